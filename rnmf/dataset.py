@@ -1,0 +1,151 @@
+"""Labelled, non-negative matrices: one for each region, all with the same rows."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from rnmf.arrays import Floats, Integers, Matrix
+from rnmf.errors import InputError
+from rnmf.labels import Labels, as_labels, numbered
+
+Absent = Literal["zero", "missing"]
+
+
+class Tallies(NamedTuple):
+    """Counts for each region: enough to plan a job without reading any cell."""
+
+    nonzero: Integers
+    missing: Integers
+    total: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Counts by region, row and column. Build one with `Dataset.read` or `Dataset.of`."""
+
+    regions: Labels
+    rows: Labels
+    columns: tuple[Labels, ...]
+    """Each region's column labels. Regions with the same columns share one tuple."""
+    matrices: Sequence[Matrix] = field(repr=False)
+    """One for each region. A store may load them on demand, so index once and keep the result."""
+    tallies: Tallies = field(repr=False)
+    absent: Absent = "zero"
+    """What a cell that a sparse matrix does not store means."""
+    about: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """JSON-ready facts from reading: the recipe, the report, the calendar and display names."""
+
+    @classmethod
+    def of(
+        cls,
+        data: Any,
+        *,
+        regions: Iterable[object] | None = None,
+        rows: Iterable[object] | None = None,
+        columns: Iterable[object] | None = None,
+        absent: Absent = "zero",
+    ) -> Self:
+        """Wrap a 3-D array, a mapping of label to matrix, or one dense or sparse matrix."""
+        if isinstance(data, cls):
+            return data
+        if isinstance(data, Mapping):
+            regions, matrices = data.keys(), [_as_matrix(matrix) for matrix in data.values()]
+        elif sparse.issparse(data) or (data := _as_floats(data)).ndim != 3:
+            matrices = [_as_matrix(data)]
+        else:
+            matrices = list(data)
+        if not matrices or any(0 in matrix.shape for matrix in matrices):
+            raise InputError("the data has no cells", "data")
+        region_labels = _axis(regions, len(matrices), "regions")
+        if len(heights := {matrix.shape[0] for matrix in matrices}) > 1:
+            message = f"every region needs the same number of rows, not {sorted(heights)}"
+            raise InputError(message, "data")
+        by_width = {m: _axis(columns, m, "columns") for m in {x.shape[1] for x in matrices}}
+        return cls(
+            regions=region_labels,
+            rows=_axis(rows, heights.pop(), "rows"),
+            columns=tuple(by_width[matrix.shape[1]] for matrix in matrices),
+            matrices=matrices,
+            tallies=tally(region_labels, matrices, absent),
+            absent=absent,
+        )
+
+    @cached_property
+    def widths(self) -> Integers:
+        """Each region's number of columns."""
+        return np.array([len(labels) for labels in self.columns])
+
+    @cached_property
+    def shares_columns(self) -> bool:
+        """Whether every region has the same column labels."""
+        first = self.columns[0]
+        return all(labels is first or labels == first for labels in self.columns)
+
+    @property
+    def cell_count(self) -> int:
+        return len(self.rows) * int(self.widths.sum())
+
+
+def tally(regions: Labels, matrices: Iterable[Matrix], absent: Absent) -> Tallies:
+    """Count each region's cells, refusing negative and infinite values."""
+    counts = []
+    for region, matrix in zip(regions, matrices, strict=True):
+        values = matrix if isinstance(matrix, np.ndarray) else matrix.data
+        missing = matrix.shape[0] * matrix.shape[1] - values.size if absent == "missing" else 0
+        lowest = values.min(initial=0)
+        if np.isnan(lowest):
+            known = values[~np.isnan(values)]
+            missing += values.size - known.size
+            values, lowest = known, known.min(initial=0)
+        with np.errstate(over="ignore"):
+            total = values.sum(dtype=np.float64) if lowest >= 0 else np.nan
+        if not np.isfinite(total):
+            raise InputError(_describe_bad_cell(region, matrix), "data")
+        counts.append((np.count_nonzero(values > 0), missing, total))
+    return Tallies(*map(np.array, zip(*counts, strict=True)))
+
+
+def _describe_bad_cell(region: str, matrix: Matrix) -> str:
+    cells = sparse.coo_array(matrix)
+    negative = cells.data < 0
+    at = int(np.argmax(negative) if negative.any() else np.nanargmax(cells.data))
+    fault = "negative" if negative.any() else "infinite or too large"
+    return (
+        f"region {region!r} holds {cells.data[at]:g} at row {cells.row[at]}, column "
+        f"{cells.col[at]} (counted from 0): values cannot be {fault}. Mark missing cells with NaN"
+    )
+
+
+def _as_floats(data: Any) -> Floats:
+    try:
+        array = np.asarray(data)
+        if array.dtype.kind not in "biufO":
+            raise TypeError(f"found values of type {array.dtype}")
+        array = array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"the data is not a regular array of numbers: {error}", "data") from None
+    return np.where(data.mask, np.nan, array) if np.ma.isMaskedArray(data) else array
+
+
+def _as_matrix(data: Any) -> Matrix:
+    matrix = data if sparse.issparse(data) else _as_floats(data)
+    if matrix.ndim != 2:
+        raise InputError(f"a matrix has two dimensions, not {matrix.ndim}", "data")
+    if sparse.issparse(matrix):
+        matrix = sparse.csr_array(matrix)
+        matrix.data = _as_floats(matrix.data)
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+    return matrix
+
+
+def _axis(labels: Iterable[object] | None, length: int, name: str) -> Labels:
+    given = numbered(length) if labels is None else as_labels(labels, name)
+    if len(given) != length:
+        raise InputError(f"{len(given)} labels were given for {length} {name}", name)
+    return given
