@@ -8,7 +8,7 @@ from rnmf.arrays import Floats
 from rnmf.dataset import Dataset
 from rnmf.errors import InputError
 from rnmf.graph import Graph
-from rnmf.labels import ByLabel, Labels, as_label, examples
+from rnmf.labels import ByLabel, Labels, as_label, examples, numbered
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,13 @@ class Model:
     data: Dataset | None = field(default=None, repr=False)
     """What it was fitted to, where that is at hand."""
     graph: Graph | None = field(default=None, repr=False)
+    names: Labels = field(default=(), repr=False)
+    """One for each component. They are "0", "1", ... until `rename` sets them."""
+    deviances: Floats | None = field(default=None, repr=False)
+    """How far each region's columns are from typical ones, kept once it has been worked out."""
+
+    def __post_init__(self) -> None:
+        self.names = self.names or numbered(self.rank)
 
     @property
     def regions(self) -> Labels:
