@@ -1,0 +1,127 @@
+"""Throw-away Redis and PostgreSQL servers on loopback, for tests and benchmarks."""
+
+import os
+import pwd
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+import uuid
+from pathlib import Path
+
+import psycopg
+import redis
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def wait_until(condition, seconds=60, interval=0.02):
+    """Return the first true value of `condition()`."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"{condition.__qualname__} was still false after {seconds} s")
+        time.sleep(interval)
+    return value
+
+
+def program(name):
+    """Find a server's program. Debian keeps PostgreSQL's off the PATH."""
+    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+    found = shutil.which(name, path=os.pathsep.join(map(str, [*debian, os.environ["PATH"]])))
+    if found is None:
+        raise FileNotFoundError(f"{name} is not installed; `make test` installs it")
+    return found
+
+
+class Server:
+    """A context manager. `stop` and `start` restart the server on the same port."""
+
+    stop_signal = signal.SIGKILL
+
+    def __init__(self):
+        self.port = free_port()
+        self.folder = Path(tempfile.mkdtemp(prefix="rnmf-server-"))
+        self.launch_options = {"cwd": self.folder, "stdout": subprocess.DEVNULL}
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    def start(self):
+        self.process = subprocess.Popen(self.command(), **self.launch_options)
+        wait_until(self.answers)
+
+    def stop(self):
+        self.process.send_signal(self.stop_signal)
+        self.process.wait()
+
+
+class RedisServer(Server):
+    """Keeps nothing on disk, so it restarts empty."""
+
+    @property
+    def url(self):
+        return f"redis://127.0.0.1:{self.port}/0"
+
+    def command(self):
+        options = ["--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        return [program("redis-server"), *options]
+
+    def answers(self):
+        try:
+            with redis.Redis.from_url(self.url, retry=None) as client:
+                return client.ping()
+        except redis.ConnectionError:
+            return False
+
+
+class PostgresServer(Server):
+    stop_signal = signal.SIGINT  # Fast shutdown: open transactions are aborted.
+
+    def __init__(self):
+        super().__init__()
+        if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
+            nobody = pwd.getpwnam("nobody")
+            os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
+            self.launch_options |= {"user": nobody.pw_uid, "group": nobody.pw_gid}
+        options = ["--username=rnmf", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync"]
+        subprocess.run([program("initdb"), *options, "data"], check=True, **self.launch_options)
+
+    def url(self, database="postgres"):
+        return f"postgresql://rnmf@127.0.0.1:{self.port}/{database}"
+
+    def command(self):
+        settings = {
+            "listen_addresses": "127.0.0.1",
+            "port": self.port,
+            "unix_socket_directories": "",
+            "fsync": "off",
+            "max_connections": 200,
+            "log_min_messages": "panic",
+        }
+        options = [f"--{name}={value}" for name, value in settings.items()]
+        return [program("postgres"), "-D", "data", *options]
+
+    def answers(self):
+        try:
+            psycopg.connect(self.url()).close()
+        except psycopg.OperationalError:
+            return False
+        return True
+
+    def create_database(self):
+        """Give the URL of a new, empty database."""
+        name = f"test_{uuid.uuid4().hex}"
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
