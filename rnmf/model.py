@@ -49,8 +49,10 @@ class Model:
     graph: Graph | None = field(default=None, repr=False)
     names: Labels = field(default=(), repr=False)
     """One for each component. They are "0", "1", ... until `rename` sets them."""
-    deviances: Floats | None = field(default=None, repr=False)
-    """How far each region's columns are from typical ones, kept once it has been worked out."""
+    inputs: Mapping[str, Dataset] = field(default_factory=dict, repr=False)
+    """The further datasets of the fit, such as `membership`, where they are at hand."""
+    baselines: dict[str, Floats] = field(default_factory=dict, repr=False)
+    """How unusual the fitted "columns" and "rows" are, kept once that has been worked out."""
 
     def __post_init__(self) -> None:
         self.names = self.names or numbered(self.rank)

@@ -25,6 +25,7 @@ def pack(model: Model) -> tuple[dict[str, Any], Arrays]:
     """Give a JSON-ready header and a few named arrays, however many regions there are."""
     bases, basis_of = _distinct(model.basis.values())
     column_sets, columns_of = _distinct(model.columns.values())
+    baselines = dict(model.baselines)
     header = {
         "format": FORMAT,
         "version": VERSION,
@@ -36,6 +37,7 @@ def pack(model: Model) -> tuple[dict[str, Any], Arrays]:
         "column_sets": [list(labels) for labels in column_sets],
         "factor_labels": {name: list(factor.labels) for name, factor in model.factors.items()},
         "graph_nodes": list(model.graph.nodes) if model.graph else None,
+        "baselines": list(baselines),
         "metrics": dict(model.metrics),
         "trace": dict(model.trace),
         "warnings": list(model.warnings),
@@ -47,11 +49,10 @@ def pack(model: Model) -> tuple[dict[str, Any], Arrays]:
         "weights": np.concatenate(list(model.weights.values()), axis=None),
         "columns_of": columns_of,
         **{f"factor.{name}": factor.values for name, factor in model.factors.items()},
+        **{f"baseline.{axis}": values for axis, values in baselines.items()},
     }
     if model.graph:
         arrays |= {"edges": model.graph.edges, "edge_weights": model.graph.weights}
-    if model.deviances is not None:
-        arrays["deviances"] = model.deviances
     return header, arrays
 
 
@@ -84,7 +85,7 @@ def unpack(header: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> Mod
         about=header["about"],
         graph=Graph(tuple(nodes), arrays["edges"], arrays["edge_weights"]) if nodes else None,
         names=tuple(header["names"]),
-        deviances=arrays.get("deviances"),
+        baselines={axis: arrays[f"baseline.{axis}"] for axis in header["baselines"]},
     )
 
 
