@@ -1,0 +1,170 @@
+"""Seeded splits of one region's matrix into cells to train on and cells to score."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from rnmf.arrays import Floats, Integers, Matrix
+from rnmf.dataset import Dataset
+from rnmf.errors import LimitError
+from rnmf.params import Holdout
+
+MOST_CELLS_VISITED = 2**26
+"""Past this size, very sparse data has a sample of its zeros hidden instead of their full share."""
+MOST_CELLS_PER_ENTRY = 100
+FEWEST_SAMPLED_ZEROS = 10_000
+DRAWS_AT_ONCE = 2**18
+FLOOR_SHARE = 1e-3
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """One region's cells to score, in row-major order."""
+
+    rows: Integers
+    columns: Integers
+    values: Floats
+    floor: float
+    """The least that a prediction counts as inside a logarithm. It depends on training alone."""
+    zero_weight: float = 1.0
+    """How many zeros each listed zero stands for, where they are a sample."""
+
+
+def split(data: Dataset, index: int, matrix: Matrix, holdout: Holdout) -> tuple[Matrix, HeldOut]:
+    """Hide cells of `matrix`, which is region `index` of `data` or the training part of it.
+
+    A region's split depends on no other region's cells, so any worker can make it. For "cells",
+    it is that region's slice of `default_rng(seed).random((regions, N, M)) < share`.
+    """
+    places, zero_weight = _choose(data, index, matrix, holdout)
+    absent = 0.0 if data.absent == "zero" else np.nan
+    values = values_at(matrix, places, absent)
+    observed = ~np.isnan(values)
+    places, values = places[observed], values[observed]
+    training = _without(matrix, places, mark=data.absent == "zero")
+    rows, columns = np.divmod(places, matrix.shape[1])
+    return training, HeldOut(rows, columns, values, prediction_floor(training), zero_weight)
+
+
+def prediction_floor(training: Matrix) -> float:
+    """Give a thousandth of the mean cell. An empty region counts as holding a total of 1."""
+    values = training if isinstance(training, np.ndarray) else training.data
+    total = float(np.fmax(values, 0).sum(dtype=np.float64)) or 1.0
+    return FLOOR_SHARE * total / math.prod(map(int, training.shape))
+
+
+def stored_places(matrix: sparse.csr_array) -> Integers:
+    """Give the row-major position of each stored entry, ascending."""
+    height, width = matrix.shape
+    row_starts = np.arange(height, dtype=np.int64) * width
+    places: Integers = np.repeat(row_starts, np.diff(matrix.indptr)) + matrix.indices
+    return places
+
+
+def values_at(matrix: Matrix, places: Integers, absent: float) -> Floats:
+    """Read cells by row-major position, as float64."""
+    if isinstance(matrix, np.ndarray):
+        return matrix[np.divmod(places, matrix.shape[1])].astype(np.float64)
+    entries, found = _locate(stored_places(matrix), places)
+    values = np.full(len(places), absent)
+    values[found] = matrix.data[entries[found]]
+    return values
+
+
+def sample_zeros(
+    matrix: sparse.csr_array, wanted: float, rng: np.random.Generator
+) -> tuple[Integers, float]:
+    """Stand in for `wanted` unstored cells with about as many as the matrix has entries.
+
+    Gives their positions and how many cells each stands for.
+    """
+    count = min(int(wanted), max(matrix.nnz, FEWEST_SAMPLED_ZEROS))
+    drawn = rng.integers(matrix.shape[0] * matrix.shape[1], size=count)
+    places = np.setdiff1d(drawn, stored_places(matrix))
+    return places, wanted / max(len(places), 1)
+
+
+def _choose(data: Dataset, index: int, matrix: Matrix, holdout: Holdout) -> tuple[Integers, float]:
+    """Give the positions to hide, ascending, and the weight of each zero among them."""
+    height, width = matrix.shape
+    rng = np.random.Generator(stream := np.random.PCG64(holdout.seed))
+    columns_before = int(data.widths[:index].sum())
+    stream.advance(columns_before if holdout.kind == "columns" else columns_before * height)
+
+    if holdout.kind == "nonzero":
+        if isinstance(matrix, np.ndarray):
+            places: Integers = np.flatnonzero(matrix > 0)
+        else:
+            places = stored_places(matrix)[matrix.data > 0]
+        return places[rng.random(len(places)) < holdout.share], 1.0
+
+    if (
+        isinstance(matrix, np.ndarray)
+        or data.cell_count <= MOST_CELLS_VISITED
+        or height * width <= MOST_CELLS_PER_ENTRY * matrix.nnz
+    ):
+        if holdout.kind == "cells":
+            return _draw_cells(height * width, holdout.share, rng), 1.0
+        columns = np.flatnonzero(rng.random(width) < holdout.share)
+        return np.add.outer(np.arange(height) * width, columns).ravel(), 1.0
+    return _choose_among_entries(matrix, data.absent == "zero", holdout, rng)
+
+
+def _choose_among_entries(
+    matrix: sparse.csr_array, has_zeros: bool, holdout: Holdout, rng: np.random.Generator
+) -> tuple[Integers, float]:
+    """Choose without visiting every cell."""
+    height, width = matrix.shape
+    stored = stored_places(matrix)
+    if holdout.kind == "columns":
+        if has_zeros:
+            raise LimitError(
+                f"hiding whole columns would fill in this very sparse {height:,} x {width:,} "
+                'matrix; hold out "cells" or "nonzero" instead',
+                "holdout.kind",
+            )
+        return stored[(rng.random(width) < holdout.share)[matrix.indices]], 1.0
+    places = stored[rng.random(len(stored)) < holdout.share]
+    if not has_zeros:
+        return places, 1.0
+    zeros, weight = sample_zeros(matrix, holdout.share * (height * width - len(stored)), rng)
+    return np.union1d(places, zeros), weight
+
+
+def _draw_cells(count: int, share: float, rng: np.random.Generator) -> Integers:
+    return np.concatenate(
+        [
+            start + np.flatnonzero(rng.random(min(DRAWS_AT_ONCE, count - start)) < share)
+            for start in range(0, count, DRAWS_AT_ONCE)
+        ]
+    )
+
+
+def _locate(stored: Integers, places: Integers) -> tuple[Integers, np.typing.NDArray[np.bool_]]:
+    """Give where each place is or would go among the stored ones, and whether it is there."""
+    entries = np.searchsorted(stored, places)
+    return entries, np.append(stored, -1)[entries] == places
+
+
+def _without(matrix: Matrix, places: Integers, mark: bool) -> Matrix:
+    """Copy a matrix with some cells missing. A sparse one stores NaN there only if `mark`."""
+    if isinstance(matrix, np.ndarray):
+        training = matrix.copy(order="C")
+        training.ravel()[places] = np.nan
+        return training
+    stored = stored_places(matrix)
+    entries, found = _locate(stored, places)
+    if mark:
+        values = matrix.data.copy()
+        values[entries[found]] = np.nan
+        values = np.insert(values, entries[~found], np.nan)
+        stored = np.insert(stored, entries[~found], places[~found])
+    else:
+        values, stored = np.delete(matrix.data, entries[found]), np.delete(stored, entries[found])
+    height, width = matrix.shape
+    starts = np.searchsorted(stored, np.arange(height + 1) * width)
+    index_type = sparse.get_index_dtype(maxval=max(height, width, len(values)))
+    structure = (stored % width).astype(index_type), starts.astype(index_type)
+    return sparse.csr_array((values, *structure), shape=matrix.shape)
