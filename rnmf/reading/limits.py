@@ -1,0 +1,29 @@
+"""The largest input that is read. Each is checked before the memory is taken."""
+
+from rnmf.errors import LimitError
+from rnmf.resources import usable_memory
+
+MAX_FILE_BYTES = 8 * 2**30
+MAX_UNPACKED_BYTES = 16 * 2**30
+MAX_JSON_BYTES = 256 * 2**20
+MAX_JSON_DEPTH = 32
+MAX_COLUMNS = 100_000
+MAX_LABELS = 5_000_000
+MAX_DAYS = 100 * 366
+MAX_EDGES = 5_000_000
+# Reading holds about 100 bytes for each line, so a small machine takes fewer.
+MAX_LINES = min(200_000_000, usable_memory() // 100)
+MAX_CELLS = min(1_000_000_000, usable_memory() // 24)
+
+_ALWAYS_UNPACKED = 256 * 2**20
+_MOST_PACKING = 200
+
+
+def most_unpacked(packed_bytes: int) -> int:
+    """Give the size to which a compressed file may grow."""
+    return min(MAX_UNPACKED_BYTES, max(_ALWAYS_UNPACKED, _MOST_PACKING * packed_bytes))
+
+
+def check_limit(count: int, limit: int, what: str, field: str = "file") -> None:
+    if count > limit:
+        raise LimitError(f"too many {what}: {count:,}, where the limit is {limit:,}", field)

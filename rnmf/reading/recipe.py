@@ -1,0 +1,208 @@
+"""The fields that say how lines become a dataset. OpenAPI, the CLI and the docs read these."""
+
+import io
+import re
+from datetime import date
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from rnmf.errors import InputError
+from rnmf.labels import as_label
+from rnmf.schema import Schema
+
+DAY = 86_400
+AXES = ("region", "row", "column")
+LOOKUP_ROLES = tuple(f"{axis}_lookup" for axis in AXES)
+"""The names of the further files that may come with a dataset."""
+
+_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": DAY}
+
+
+def _as_texts(value: Any) -> Any:
+    items = value if isinstance(value, list | tuple) else [] if value is None else [value]
+    return [as_label(item) if isinstance(item, int | float) else item for item in items]
+
+
+Repeatable = Annotated[tuple[str, ...], BeforeValidator(_as_texts)]
+
+
+def slot_seconds(slot: str) -> int:
+    match = re.fullmatch(r"([0-9]{0,6}) ?(s|m|min|h|d)", slot.strip().lower())
+    seconds = int(match[1] or 1) * _SECONDS[match[2]] if match else 0
+    if not seconds or DAY % seconds:
+        raise ValueError(f"give a length that divides a day, such as 10min, 1h or 1d, not {slot!r}")
+    return seconds
+
+
+class FileFields(Schema):
+    """How a file is written. All but the encoding are found from the file where it is clear."""
+
+    encoding: str = "utf-8"
+    """The text encoding, such as cp1252, shift_jis or utf-16."""
+    separator: Literal[",", ";", "|", "tab", "space"] | None = None
+    """What stands between the fields of a text file."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, for numbers such as 1,234 that can be read both ways."""
+    header_line: int | None = Field(None, ge=0, le=1000)
+    """The line that names the columns, counted from 1. With 0 they are named 1, 2, ..."""
+    sheet: str | None = None
+    """The sheet of a workbook."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str) -> str:
+        try:
+            io.TextIOWrapper(io.BytesIO(), encoding)
+        except (LookupError, ValueError):
+            raise ValueError(f"{encoding!r} is no text encoding; try utf-8 or cp1252") from None
+        return encoding
+
+
+class Recipe(FileFields):
+    """How the lines of a table become regions, rows and columns."""
+
+    region: Repeatable = ()
+    """The column that names the region; none means one matrix. Repeat it to join columns."""
+    time: Repeatable = ()
+    """The timestamp column; repeat it when date and hour stand apart."""
+    slot: str | None = None
+    """Fold time into rows of this length, such as 10min, 1h or 1d."""
+    period: Literal["day", "week", "year"] = "day"
+    """Fold time into columns of this length. Weeks start on Monday."""
+    timezone: str | None = None
+    """The zone whose wall clock is folded. Naive stamps are in it; aware ones are converted."""
+    row: Repeatable = ()
+    """Instead of time: the column that labels rows. Repeat it to join columns."""
+    column: Repeatable = ()
+    """Instead of time: the column that labels columns. Repeat it to join columns."""
+    value: str | None = None
+    """The column to combine; none means count the lines."""
+    aggregate: Literal["sum", "mean", "max", "any"] = "sum"
+    """How a cell's lines are combined. "any" gives 1 for bought and 0 for not."""
+    layout: Literal["long", "wide"] = "long"
+    """A wide table has one column per region or, with `row` alone, per matrix column."""
+    include: Repeatable = ()
+    """Names or globs of the wide columns to read. Default: all that no other field names."""
+    ignore: Repeatable = ()
+    """Names or globs of the wide columns to pass over."""
+    absent: Literal["zero", "missing"] | None = None
+    """What a cell with no line means. Default: zero for counted lines and for row/column, and
+    missing for wide files. Otherwise it must be given if cells are absent."""
+    missing_values: Repeatable = ()
+    """Markers that mean a missing value, besides blank, NA, N/A, #N/A, NaN and null."""
+    negative: Literal["refuse", "net", "clip", "drop"] = "refuse"
+    """Negative values: net them against the cell's other lines, clip them to 0, or drop them."""
+    filter: Repeatable = ()
+    """Keep only lines that pass: "store in 1,2", "zone not in 264,265", "fare between 0 and 90"
+    or a comparison such as "fare > 0"."""
+
+    start: date | None = None
+    """The first date to keep."""
+    end: date | None = None
+    """The last date to keep."""
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    """The order of day, month and year, for dates such as 03/04/2024."""
+    time_format: str | None = None
+    """A strftime pattern, for stamps in a spelling that is not recognised."""
+    stamps: Literal["start", "end"] | None = None
+    """Which end of its interval a stamp marks. Default: the start, but 24:00 needs an answer."""
+    slot_number: str | None = None
+    """The column that numbers the slots of each date in `time`."""
+    first_slot: int | None = Field(None, ge=0, le=1)
+    """The number of a day's first slot, where the file does not show it."""
+    day_start: str = Field("00:00", pattern=r"^([01]?[0-9]|2[0-3])(:[0-5][0-9])?$")
+    """The time at which a day starts, such as 04:00. Earlier times count to the day before."""
+    service_dates: bool = False
+    """The file already lists times before `day_start` under the date of the day before."""
+
+    region_key: str | None = None
+    """The column of `region_lookup` that holds the data's labels. Default: the one with the
+    data's name for it, or else the first."""
+    region_name: str | None = None
+    """The column of `region_lookup` that holds display names."""
+    region_rollup: Repeatable = ()
+    """The columns of `region_lookup` to roll regions up to, such as borough."""
+    row_key: str | None = None
+    """As `region_key`, for `row_lookup`."""
+    row_name: str | None = None
+    """As `region_name`, for `row_lookup`."""
+    row_rollup: Repeatable = ()
+    """As `region_rollup`, for `row_lookup`."""
+    column_key: str | None = None
+    """As `region_key`, for `column_lookup`."""
+    column_name: str | None = None
+    """As `region_name`, for `column_lookup`."""
+    column_rollup: Repeatable = ()
+    """As `region_rollup`, for `column_lookup`."""
+    min_row_total: float = Field(0, ge=0)
+    """Leave out rows whose total is smaller."""
+    min_column_total: float = Field(0, ge=0)
+    """Leave out columns whose total is smaller."""
+    group: Repeatable = ()
+    """The columns that form a shopper's group. Splits a till export, whose anonymous lines have
+    a blank `row`, into the three inputs of `mixed`."""
+
+    overlap: Literal["refuse", "replace", "add"] = "refuse"
+    """What to do when a file holds cells of an earlier file or of the dataset it extends."""
+    window: int | None = Field(None, ge=1, le=10_000_000)
+    """Keep only this many of the last columns."""
+
+    @field_validator("slot")
+    @classmethod
+    def _known_slot(cls, slot: str | None) -> str | None:
+        if slot is not None:
+            slot_seconds(slot)
+        return slot
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, zone: str | None) -> str | None:
+        try:
+            return zone if zone is None else ZoneInfo(zone).key
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f"{zone!r} is no time zone; name one like America/New_York") from None
+
+    @model_validator(mode="after")
+    def _ordered_range(self) -> Self:
+        if self.start and self.end and self.start > self.end:
+            raise ValueError(f"start ({self.start}) is after end ({self.end})")
+        return self
+
+    @property
+    def folds_time(self) -> bool:
+        return bool(self.time) and not self.row
+
+    def given(self) -> dict[str, Any]:
+        """Give the fields that differ from their defaults, ready for JSON."""
+        return self.model_dump(mode="json", exclude_defaults=True)
+
+    def check(self) -> None:
+        """Refuse fields that contradict each other or would do nothing."""
+        given, wide = self.given(), self.layout == "wide"
+        folding = "slot period slot_number"
+        timing = "timezone start end date_order time_format stamps day_start service_dates"
+        rules = [
+            ("row", self.column and not self.row, "is needed with column"),
+            ("column", self.row and not (self.column or wide), "is needed with row"),
+            ("time", not (self.time or self.row), "or else row and column must be given"),
+            ("slot", self.folds_time and not self.slot, "is needed with time, such as 1h"),
+            ("day_start", self.service_dates and "day_start" not in given, "is needed"),
+            ("aggregate", self.aggregate in ("mean", "max") and not (self.value or wide),
+             "needs a value column"),
+        ]  # fmt: skip
+        unused = [
+            (folding, not self.folds_time, "needs time, without row and column"),
+            (timing, not self.time, "needs time"),
+            ("first_slot", not self.slot_number, "needs slot_number"),
+            ("include ignore", not wide, "needs layout=wide"),
+            ("region value group", wide, "does not go with layout=wide"),
+            ("region overlap window", self.group, "does not go with group"),
+            ("group min_row_total min_column_total", self.folds_time, "needs row and column"),
+        ]
+        for names, broken, why in unused:
+            rules += [(name, broken and name in given, why) for name in names.split()]
+        for name, broken, why in rules:
+            if broken:
+                raise InputError(f"{name} {why}", name)
