@@ -1,0 +1,63 @@
+"""The service's settings, read from `RNMF_*` environment variables."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, SecretStr, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+from sqlalchemy import URL, make_url
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="RNMF_", env_ignore_empty=True, frozen=True, use_attribute_docstrings=True
+    )
+
+    data_dir: Path = Field(default_factory=lambda: Path.home() / ".rnmf")
+    """Holds the embedded database and queue, the first key and uploads on their way in."""
+    database_url: str | None = Field(None, repr=False)
+    """PostgreSQL or SQLite. Default: SQLite in the data folder."""
+    redis_url: str | None = Field(None, repr=False)
+    """Set it to run as a cluster."""
+    api_key: SecretStr | None = None
+    """The first project's key. Default: one made at the first start, kept in the data folder."""
+    log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
+
+    max_upload_bytes: int = Field(4 * 2**30, gt=0)
+    """The largest request that carries files."""
+    max_json_bytes: int = Field(128 * 2**20, gt=0)
+    """The largest JSON request."""
+    max_queued_jobs: int = Field(1000, gt=0)
+    """The most jobs that one project may have waiting."""
+    max_wait_seconds: int = Field(300, ge=0)
+    """The longest `Prefer: wait` that is honoured."""
+    max_waiting_callers: int = Field(500, ge=0)
+    """Past this many, `Prefer: wait` is answered at once."""
+    worker_memory_bytes: int | None = Field(None, gt=0)
+    """The memory that one worker may use. Default: its container's or host's."""
+
+    @field_validator("data_dir")
+    @classmethod
+    def _absolute(cls, folder: Path) -> Path:
+        return folder.expanduser().absolute()
+
+    @property
+    def database(self) -> URL:
+        """The database's address, with its driver."""
+        if self.database_url is None:
+            return URL.create("sqlite", database=str(self.data_dir / "rnmf.sqlite"))
+        url = make_url(self.database_url)
+        if url.drivername in ("postgres", "postgresql"):
+            return url.set(drivername="postgresql+psycopg")
+        return url
+
+    @property
+    def key_file(self) -> Path:
+        return self.data_dir / "api-key"
+
+    def folder(self, *names: str) -> Path:
+        """Make the data folder, for its owner only, and give it or a folder inside it."""
+        self.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder = self.data_dir.joinpath(*names)
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return folder

@@ -1,0 +1,127 @@
+"""Connections and transactions, alike on SQLite and PostgreSQL."""
+
+import sqlite3
+import threading
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pydantic_core
+from sqlalchemy import URL, Double, Engine, create_engine, event, func, select
+from sqlalchemy.exc import TimeoutError as BusyError
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.orm import Session
+from sqlalchemy.sql.functions import FunctionElement
+
+from rnmf_service.settings import Settings
+
+BUSY_SECONDS = 30
+# A process that is paused or cut off inside a transaction must not keep its row locks.
+ABANDONED_SECONDS = 10
+
+
+class Store:
+    """One process's way into the database. Make it after any fork; threads may share it."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.is_sqlite = settings.database.get_backend_name() == "sqlite"
+        if self.is_sqlite:
+            settings.folder()
+        self.engine = (_sqlite if self.is_sqlite else _postgres)(settings.database)
+        self._reader = (
+            self.engine
+            if self.is_sqlite
+            else self.engine.execution_options(isolation_level="AUTOCOMMIT")
+        )
+        self._turn_to_write = threading.Lock()
+
+    def read(self) -> Session:
+        """Open a session for reading. Each statement sees what is committed, and locks nothing."""
+        return Session(self._reader, autoflush=False)
+
+    @contextmanager
+    def write(self) -> Iterator[Session]:
+        """Run one transaction. Keep it short and never nest two: SQLite has a single writer."""
+        with (
+            self._turn(),
+            Session(self.engine, expire_on_commit=False) as session,
+            session.begin(),
+        ):
+            if self.is_sqlite:
+                # A deferred transaction that reads before it writes fails at once when busy.
+                session.connection().exec_driver_sql("BEGIN IMMEDIATE")
+            yield session
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Queue SQLite's writers here, since its own busy handler sleeps and can starve one."""
+        if not self.is_sqlite:
+            yield
+            return
+        if not self._turn_to_write.acquire(timeout=BUSY_SECONDS):
+            raise BusyError("the database is busy")
+        try:
+            yield
+        finally:
+            self._turn_to_write.release()
+
+
+def take_turns(session: Session, topic: str) -> None:
+    """Hold back other transactions on this topic until this one ends. SQLite always does."""
+    if session.get_bind().dialect.name == "postgresql":
+        session.execute(select(func.pg_advisory_xact_lock(zlib.crc32(topic.encode()))))
+
+
+class DatabaseNow(FunctionElement[float]):
+    """Seconds since 1970 by the database's clock, which every host shares."""
+
+    type = Double()
+    inherit_cache = True
+
+
+@compiles(DatabaseNow, "sqlite")
+def _sqlite_now(*_: Any, **__: Any) -> str:
+    return "((julianday('now') - 2440587.5) * 86400.0)"
+
+
+@compiles(DatabaseNow)
+def _postgres_now(*_: Any, **__: Any) -> str:
+    return "CAST(EXTRACT(EPOCH FROM clock_timestamp()) AS DOUBLE PRECISION)"
+
+
+def _engine(url: URL, **options: Any) -> Engine:
+    return create_engine(
+        url,
+        pool_size=10,
+        max_overflow=10,
+        pool_timeout=BUSY_SECONDS,
+        hide_parameters=True,
+        json_serializer=lambda value: pydantic_core.to_json(value, inf_nan_mode="null").decode(),
+        json_deserializer=pydantic_core.from_json,
+        **options,
+    )
+
+
+def _postgres(url: URL) -> Engine:
+    options = f"-c idle_in_transaction_session_timeout={ABANDONED_SECONDS}s"
+    defaults = {"connect_timeout": "5", "client_encoding": "utf8"}
+    query = {**defaults, **url.query, "options": f"{options} {url.query.get('options', '')}"}
+    return _engine(url.set(query=query), pool_pre_ping=True)
+
+
+def _sqlite(url: URL) -> Engine:
+    engine = _engine(url, connect_args={"timeout": BUSY_SECONDS, "isolation_level": None})
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        connection.execute("PRAGMA foreign_keys = ON")
+        # In WAL mode anything less may lose the last commits in a power cut.
+        connection.execute("PRAGMA synchronous = FULL")
+        connection.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
+
+    return engine

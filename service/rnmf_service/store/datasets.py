@@ -1,0 +1,79 @@
+"""Saving datasets, and loading them with their cells left in the database until needed."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from rnmf.dataset import Dataset, Tallies
+from rnmf_service.store import chunks, resources
+from rnmf_service.store.cache import remembered
+from rnmf_service.store.chunks import Part
+from rnmf_service.store.database import Store
+from rnmf_service.store.matrices import StoredMatrices, blocks
+from rnmf_service.store.resources import Filing
+from rnmf_service.store.tables import Document, StoredDataset
+
+
+def summarise(data: Dataset) -> Document:
+    return {
+        "shape": shape_of(data),
+        "total": float(data.tallies.total.sum()),
+        "missing_cells": int(data.tallies.missing.sum()),
+        "nonzero_cells": int(data.tallies.nonzero.sum()),
+        "absent": data.absent,
+        "report": data.about.get("report", {}),
+    }
+
+
+def shape_of(data: Dataset) -> Document:
+    return {"regions": len(data.regions), "rows": len(data.rows), "columns": int(data.widths.max())}
+
+
+def save_dataset(store: Store, filing: Filing, data: Dataset) -> StoredDataset:
+    row = filing.new(StoredDataset, summary=summarise(data))
+    with chunks.writing(store, chunks.encode(row.id, _parts(data))) as session:
+        return resources.add(session, row)
+
+
+def load_dataset(store: Store, id: str) -> Dataset:
+    """Give a dataset whose id has been checked against the caller's project."""
+
+    def load() -> tuple[tuple[dict[str, Any], list[int]], int]:
+        with store.read() as session:
+            outline = chunks.get(session, id, "outline")
+        header, arrays = outline
+        column_sets = [tuple(labels) for labels in header["column_sets"]]
+        fields = {
+            "regions": tuple(header["regions"]),
+            "rows": tuple(header["rows"]),
+            "columns": tuple(column_sets[at] for at in arrays["column_set"].tolist()),
+            "tallies": Tallies(*(arrays[name] for name in Tallies._fields)),
+            "absent": header["absent"],
+            "about": header["about"],
+        }
+        return (fields, header["block_starts"]), outline.memory_bytes()
+
+    fields, block_starts = remembered(id, "outline", load)
+    return Dataset(matrices=StoredMatrices(store, id, block_starts), **fields)
+
+
+def _parts(data: Dataset) -> Iterator[tuple[str, Part]]:
+    block_starts = [0]
+    for number, block in enumerate(blocks(data.matrices)):
+        block_starts.append(block_starts[-1] + block.header["regions"])
+        yield str(number), block
+    # Regions mostly share one tuple, and hashing it once for each would be slow.
+    distinct = {id(labels): labels for labels in data.columns}
+    column_sets = {labels: at for at, labels in enumerate(dict.fromkeys(distinct.values()))}
+    position = {identity: column_sets[labels] for identity, labels in distinct.items()}
+    header = {
+        "regions": data.regions,
+        "rows": data.rows,
+        "column_sets": list(column_sets),
+        "absent": data.absent,
+        "about": dict(data.about),
+        "block_starts": block_starts,
+    }
+    column_set = np.array([position[id(labels)] for labels in data.columns])
+    yield "outline", Part(header, {"column_set": column_set, **data.tallies._asdict()})

@@ -1,0 +1,42 @@
+"""Saving and loading graphs."""
+
+from rnmf.graph import Graph
+from rnmf_service.store import chunks, resources
+from rnmf_service.store.cache import remembered
+from rnmf_service.store.chunks import Part
+from rnmf_service.store.database import Store
+from rnmf_service.store.resources import Filing
+from rnmf_service.store.tables import Document, StoredGraph
+
+
+def summarise(graph: Graph) -> Document:
+    return {
+        "node_count": len(graph.nodes),
+        "edge_count": len(graph.edges),
+        "color_count": graph.color_count,
+        "isolated": list(graph.isolated),
+        "report": graph.about.get("report", {}),
+    }
+
+
+def save_graph(store: Store, filing: Filing, graph: Graph) -> StoredGraph:
+    row = filing.new(StoredGraph, summary=summarise(graph))
+    parts = {
+        "graph": Part({"nodes": graph.nodes}, {"edges": graph.edges, "weights": graph.weights}),
+        "about": Part(dict(graph.about), {}),
+    }
+    with chunks.writing(store, chunks.encode(row.id, parts.items())) as session:
+        return resources.add(session, row)
+
+
+def load_graph(store: Store, id: str, *, geometry: bool = False) -> Graph:
+    """Give a graph whose id has been checked. A fit has no need of its `about`, which is large."""
+
+    def load() -> tuple[Graph, int]:
+        with store.read() as session:
+            part = chunks.get(session, id, "graph")
+            about = chunks.get(session, id, "about") if geometry else Part({}, {})
+        graph = Graph(tuple(part.header["nodes"]), **part.arrays, about=about.header)
+        return graph, part.memory_bytes() + about.memory_bytes()
+
+    return remembered(id, "whole" if geometry else "graph", load)

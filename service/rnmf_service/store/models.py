@@ -1,0 +1,66 @@
+"""Saving fitted models, and loading them through the cache."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from sqlalchemy.orm import Session
+
+import rnmf
+from rnmf.answers.packing import pack, unpack
+from rnmf.model import Model
+from rnmf_service.store import chunks, resources
+from rnmf_service.store.cache import remembered
+from rnmf_service.store.chunks import Part
+from rnmf_service.store.database import Store
+from rnmf_service.store.datasets import load_dataset
+from rnmf_service.store.resources import Filing
+from rnmf_service.store.tables import INPUT_ROLES, FitRequest, StoredModel
+
+
+class EncodedModel(NamedTuple):
+    row: StoredModel
+    chunks: list[chunks.Row]
+
+
+def encode_model(job: FitRequest, model: Model) -> EncodedModel:
+    """Compress a job's result, before the transaction that saves it."""
+    row = Filing(job.project, job.name, job.tags).new(
+        StoredModel,
+        **{role: getattr(job, role) for role in ("dataset", "graph", *INPUT_ROLES, "init")},
+        job=job.id,
+        method=model.method,
+        params=dict(model.params),
+        metrics=dict(model.metrics),
+        shape={
+            "regions": len(model.regions),
+            "rows": len(model.rows),
+            "columns": max(map(len, model.columns.values())),
+        },
+        warnings=list(model.warnings),
+        version=rnmf.__version__,
+        component_names=list(model.names),
+    )
+    return EncodedModel(row, list(chunks.encode(row.id, [("model", Part(*pack(model)))])))
+
+
+def save_model(session: Session, encoded: EncodedModel) -> str:
+    """Add a model in the caller's transaction, and give its id."""
+    chunks.put(session, encoded.chunks)
+    return resources.add(session, encoded.row).id
+
+
+def load_model(store: Store, row: StoredModel) -> Model:
+    """Give a model with its current names and its data, whose cells load on demand."""
+    names = tuple(row.component_names)
+    return replace(load_factors(store, row.id), names=names, data=load_dataset(store, row.dataset))
+
+
+def load_factors(store: Store, id: str) -> Model:
+    """Give a model as it was fitted, without its data. It is shared: change nothing in it."""
+
+    def load() -> tuple[Model, int]:
+        with store.read() as session:
+            part = chunks.get(session, id, "model")
+        return unpack(*part), part.memory_bytes()
+
+    return remembered(id, "model", load)

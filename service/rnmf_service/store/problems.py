@@ -1,0 +1,29 @@
+"""From stored ids back to the problem that a fit solves."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rnmf.problem import Problem
+from rnmf_service.store.database import Store
+from rnmf_service.store.datasets import load_dataset
+from rnmf_service.store.graphs import load_graph
+from rnmf_service.store.models import load_model
+from rnmf_service.store.resources import find
+from rnmf_service.store.tables import INPUT_ROLES, FitRequest, StoredModel
+
+
+def problem_of(store: Store, inputs: FitRequest, method: str, params: Mapping[str, Any]) -> Problem:
+    """Define a problem over stored inputs. No cell is read until a solver asks for it."""
+    init = None
+    if inputs.init is not None:
+        with store.read() as session:
+            row = find(session, StoredModel, inputs.project, inputs.init)
+        init = load_model(store, row)
+    return Problem.define(
+        load_dataset(store, inputs.dataset),
+        load_graph(store, inputs.graph) if inputs.graph else None,
+        method,
+        params,
+        {role: load_dataset(store, id) for role in INPUT_ROLES if (id := getattr(inputs, role))},
+        init,
+    )

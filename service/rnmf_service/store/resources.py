@@ -1,0 +1,115 @@
+"""What every collection does alike: add, find, list and delete, within one project."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from sqlalchemy import ColumnElement, CompoundSelect, delete, exists, select, union_all
+from sqlalchemy.orm import Session, aliased
+
+from rnmf_service.store import cache, chunks
+from rnmf_service.store.errors import ConflictError, NotFoundError
+from rnmf_service.store.tables import Base, FitRequest, Resource, Tag
+
+Stored = TypeVar("Stored", bound=Resource)
+Lock = dict[str, bool] | None
+
+KEEP: Lock = {"read": True, "key_share": True}
+"""Nobody can delete the row until this transaction ends."""
+ALONE: Lock = {"read": False}
+"""Nobody can change, delete or keep the row until this transaction ends."""
+
+
+@dataclass(frozen=True)
+class Filing:
+    """Whose a new resource is and what it is called."""
+
+    project: str
+    name: str | None = None
+    tags: Sequence[str] = ()
+    idempotency_key: str | None = None
+    request_digest: str | None = None
+
+    def new(self, table: type[Stored], **columns: Any) -> Stored:
+        """Make a row with a fresh id, to be passed to `add`."""
+        filed = {**vars(self), "tags": list(dict.fromkeys(self.tags))}
+        return table(id=table.new_id(), **filed, **columns)
+
+
+def add(session: Session, row: Stored) -> Stored:
+    session.add(row)
+    session.add_all(
+        Tag(project=row.project, noun=row.noun, tag=tag, resource=row.id) for tag in row.tags
+    )
+    session.flush()
+    return row
+
+
+def find(session: Session, table: type[Stored], project: str, id: str, lock: Lock = None) -> Stored:
+    row = session.get(table, id, with_for_update=lock) if id.isprintable() else None
+    if row is None or row.project != project:
+        raise NotFoundError(f"this project has no {table.noun} {id!r}")
+    return row
+
+
+def find_by_key(session: Session, table: type[Stored], project: str, key: str) -> Stored | None:
+    query = select(table).where(table.project == project, table.idempotency_key == key)
+    return session.scalar(query)
+
+
+def newest(
+    session: Session,
+    table: type[Stored],
+    project: str,
+    *conditions: ColumnElement[bool],
+    tags: Sequence[str] = (),
+    before: str | None = None,
+    limit: int,
+) -> Sequence[Stored]:
+    """List rows that have all the tags, newest first, by walking an index in that order."""
+    query = select(table).where(table.project == project, *conditions)
+    order = table.id
+    for tag in tags:
+        tagged = aliased(Tag)
+        query = query.join(tagged, tagged.resource == table.id).where(
+            tagged.project == project, tagged.noun == table.noun, tagged.tag == tag
+        )
+        order = tagged.resource
+    if before is not None:
+        query = query.where(order < before)
+    return session.scalars(query.order_by(order.desc()).limit(limit)).all()
+
+
+def uses() -> CompoundSelect[Any]:
+    """Every pair of a `user` and the `used` input that it still needs, in one snapshot."""
+    tables = [mapper.class_ for mapper in Base.registry.mappers]
+    return union_all(
+        *(
+            select(table.id.label("user"), getattr(table, column).label("used")).where(which)
+            for table in sorted(tables, key=lambda table: table.__name__)
+            if issubclass(table, FitRequest)
+            for which, columns in [table.needs()]
+            for column in columns
+        )
+    )
+
+
+def remove(session: Session, table: type[Resource], project: str, id: str) -> None:
+    """Delete one row with all that it stores, unless it is unfinished or in use."""
+    find(session, table, project, id, ALONE)
+    if issubclass(table, FitRequest) and session.scalar(
+        select(exists().where(table.id == id, table.unfinished()))
+    ):
+        raise ConflictError(f"{id} has not finished; cancel it first")
+    pairs = uses().subquery()
+    if users := session.scalars(select(pairs.c.user).where(pairs.c.used == id).limit(5)).all():
+        raise ConflictError(f"{id} is in use by {', '.join(users)}; delete or cancel those first")
+    erase(session, table, [id])
+
+
+def erase(session: Session, table: type[Resource], ids: Collection[str]) -> None:
+    """Delete rows that are known to be free."""
+    session.execute(delete(table).where(table.id.in_(ids)))
+    session.execute(delete(Tag).where(Tag.resource.in_(ids)))
+    chunks.drop(session, *ids)
+    cache.forget(*ids)
