@@ -89,7 +89,7 @@ def upgrade() -> None:
         sa.Column("shape", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("warnings", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("version", sa.Text(), nullable=False),
-        sa.Column("component_names", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("component_names", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("dataset", sa.Text(), nullable=False),
         sa.Column("graph", sa.Text(), nullable=True),
         sa.Column("totals", sa.Text(), nullable=True),
