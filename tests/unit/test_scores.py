@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import sparse, stats
 from sklearn.metrics import mean_absolute_error, mean_poisson_deviance, root_mean_squared_error
 
 from rnmf.evaluation.choice import simplest_near_best
 from rnmf.evaluation.holdout import HeldOut
+from rnmf.evaluation.recall import recall_scores
 from rnmf.evaluation.scores import block_losses, error_sums, scores
 
 
@@ -54,3 +55,13 @@ def test_the_simplest_candidate_wins_unless_it_is_steadily_worse():
     choice = simplest_near_best(np.array([steadily_worse, noisily_worse, hardness]))
     assert (choice.chosen, choice.best) == (1, 2)
     assert choice.standard_error[1] == pytest.approx(stats.sem(noisily_worse - hardness))
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_recall_looks_only_for_new_purchases_among_items_not_yet_bought(form):
+    training = form(np.array([[1, np.nan, 0, 0], [0, 0, 0, 1], [1, 0, 0, 0]]))
+    later = every_cell(np.array([[1, 1, 1, 0], [0, 2, 1, 0], [5, 0, 0, 0]]))
+    factors = np.ones((3, 1)), np.array([[4.0, 3, 2, 1]])
+    recalls = [recall_scores(later, training, *factors, k)["recall"] for k in (1, 2, 100)]
+    assert recalls == [(0.5 + 0) / 2, (1 + 0.5) / 2, 1]
+    assert recall_scores(every_cell(np.zeros((3, 4))), training, *factors, 2)["recall"] is None
