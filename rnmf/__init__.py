@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from rnmf.fitting import fit as fit
     from rnmf.graph import Graph as Graph
     from rnmf.model import Model as Model
+    from rnmf.studies.results import Study as Study
+    from rnmf.studies.running import study as study
 
 __version__ = "0.1.0"
 
@@ -22,7 +24,9 @@ _HOMES = {
     "LimitError": "errors",
     "Model": "model",
     "RnmfError": "errors",
+    "Study": "studies.results",
     "fit": "fitting",
+    "study": "studies.running",
 }
 __all__ = list(_HOMES)
 
