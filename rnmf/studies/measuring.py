@@ -86,4 +86,5 @@ def _means(matrix: Matrix, axis: int, has_zeros: bool) -> Floats:
         else:
             counts = np.bincount(lines[known], minlength=length)
     means = np.full(len(totals), totals.sum() / max(counts.sum(), 1))
-    return np.divide(totals, counts, out=means, where=counts > 0)
+    np.divide(totals, counts, out=means, where=counts > 0)
+    return means
