@@ -7,6 +7,8 @@ from pydantic import Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 from sqlalchemy import URL, make_url
 
+from rnmf.reading.limits import MAX_FILE_BYTES, MAX_JSON_BYTES
+
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
@@ -23,9 +25,9 @@ class Settings(BaseSettings):
     """The first project's key. Default: one made at the first start, kept in the data folder."""
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
 
-    max_upload_bytes: int = Field(4 * 2**30, gt=0)
+    max_upload_bytes: int = Field(MAX_FILE_BYTES, gt=0)
     """The largest request that carries files."""
-    max_json_bytes: int = Field(128 * 2**20, gt=0)
+    max_json_bytes: int = Field(MAX_JSON_BYTES, gt=0)
     """The largest JSON request."""
     max_queued_jobs: int = Field(1000, gt=0)
     """The most jobs that one project may have waiting."""
@@ -35,6 +37,18 @@ class Settings(BaseSettings):
     """Past this many, `Prefer: wait` is answered at once."""
     worker_memory_bytes: int | None = Field(None, gt=0)
     """The memory that one worker may use. Default: its container's or host's."""
+    worker_threads: int | None = Field(None, gt=0)
+    """The threads of one worker. Default: one for each core that it may use."""
+    max_run_seconds: float = Field(24 * 3600, gt=0)
+    """A job fails once it has run this long, over all its attempts."""
+    max_failures: int = Field(5, gt=0)
+    """A job fails once this many attempts have lost a worker or met a fault."""
+    lease_seconds: float = Field(8, ge=1)
+    """How long a worker may be silent before its job goes to another."""
+    checkpoint_seconds: float = Field(10, gt=0)
+    """The least time between checkpoints."""
+    slice_seconds: float = Field(1, gt=0)
+    """The least that a job runs before it steps aside for one that has run less."""
 
     @field_validator("data_dir")
     @classmethod

@@ -1,0 +1,100 @@
+"""Child processes that are restarted when they die, and that end when their parent does."""
+
+import logging
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import IO, NoReturn
+
+from rnmf_service.pulse import pulse
+
+log = logging.getLogger(__name__)
+
+HAND_OVER_SECONDS = 20
+"""How long a process may take to stop once it is told to."""
+RESTART_SECONDS = 0.5
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+
+@dataclass
+class Child:
+    """A Python module, run as a program. It must call `end_with_parent`."""
+
+    module: str
+    environment: Mapping[str, str]
+    arguments: Sequence[str] = ()
+    descriptors: Sequence[int] = ()
+    output: IO[bytes] | None = None
+    process: subprocess.Popen[bytes] = field(init=False)
+
+    def start(self) -> None:
+        self.process = subprocess.Popen(
+            # -P keeps the user's current folder out of the import path.
+            [sys.executable, "-P", "-m", self.module, *self.arguments],
+            env=self.environment,
+            pass_fds=self.descriptors,
+            stdin=subprocess.PIPE,
+            stdout=self.output,
+            stderr=self.output,
+        )
+
+    def reap(self, seconds: float = 0) -> None:
+        """Wait for the process to end, and kill it if it takes too long."""
+        try:
+            self.process.communicate(timeout=seconds)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+            self.process.wait()
+
+
+@contextmanager
+def kept_running(children: Sequence[Child]) -> Iterator[None]:
+    def restart_dead() -> None:
+        for child in children:
+            if (status := child.process.poll()) is not None:
+                log.warning("%s ended with status %d and is being restarted", child.module, status)
+                child.reap()
+                child.start()
+
+    for child in children:
+        child.start()
+    try:
+        with pulse(restart_dead, RESTART_SECONDS):
+            yield
+    finally:
+        for child in children:
+            child.process.terminate()
+        deadline = time.monotonic() + HAND_OVER_SECONDS + 5
+        for child in children:
+            child.reap(deadline - time.monotonic())
+
+
+def end_with_parent() -> None:
+    """Send this process SIGTERM when its parent's end of stdin closes, as it does on any death."""
+
+    def watch() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=watch, name="parent", daemon=True).start()
+
+
+@contextmanager
+def until_terminated() -> Iterator[None]:
+    """Leave the block on SIGTERM or Ctrl-C, and let no second signal cut the clean-up short."""
+
+    def leave(*_: object) -> NoReturn:
+        for number in STOP_SIGNALS:
+            signal.signal(number, lambda *_: None)
+        raise KeyboardInterrupt
+
+    for number in STOP_SIGNALS:
+        signal.signal(number, leave)
+    with suppress(KeyboardInterrupt):
+        yield

@@ -1,0 +1,50 @@
+"""Which workers are alive, and what each is doing."""
+
+from typing import Any, NamedTuple
+
+from sqlalchemy import delete, select, update
+from sqlalchemy.orm import Session
+
+from rnmf_service.store.database import DatabaseNow
+from rnmf_service.store.queue_tables import Job, Worker
+
+REPORT_SECONDS = 1
+SILENT_SECONDS = 4
+"""A worker that has not reported for this long is not counted on."""
+FORGOTTEN_SECONDS = 3600
+
+
+class LiveWorker(NamedTuple):
+    worker: Worker
+    job: str | None
+    """The job that it is running now."""
+    project: str | None
+    """That job's project."""
+
+
+def report(session: Session, identity: dict[str, Any]) -> None:
+    session.merge(Worker(**identity, seen_at=DatabaseNow()))
+
+
+def assign(session: Session, worker_id: str, job: Job, member: int) -> None:
+    assignment = {"job": job.id, "attempt": job.attempt, "member": member}
+    session.execute(update(Worker).where(Worker.id == worker_id).values(assignment))
+
+
+def retire(session: Session, worker_id: str) -> None:
+    session.execute(delete(Worker).where(Worker.id == worker_id))
+
+
+def forget_dead(session: Session) -> None:
+    session.execute(delete(Worker).where(Worker.seen_at < DatabaseNow() - FORGOTTEN_SECONDS))
+
+
+def live_workers(session: Session) -> list[LiveWorker]:
+    running = (Job.id == Worker.job) & (Job.attempt == Worker.attempt) & (Job.status == "running")
+    query = (
+        select(Worker, Job.id, Job.project)
+        .outerjoin(Job, running)
+        .where(Worker.seen_at > DatabaseNow() - SILENT_SECONDS)
+        .order_by(Worker.started_at)
+    )
+    return [LiveWorker(*row) for row in session.execute(query)]

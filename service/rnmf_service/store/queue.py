@@ -1,0 +1,172 @@
+"""Every change of a job's status. Each function runs inside the caller's transaction.
+
+queued -> running -> succeeded, failed or cancelled, and from running back to queued.
+"""
+
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import ColumnElement, Select, func, select
+from sqlalchemy.orm import Session
+
+from rnmf_service.store import checkpoints, resources
+from rnmf_service.store.database import DatabaseNow
+from rnmf_service.store.queue_tables import UNFINISHED, Job
+
+IDLE_PICKUP_SECONDS = 0.3
+"""An idle worker would have claimed a job by now."""
+HAND_OVER_SECONDS = 3
+"""A leader that has agreed to step aside will have done so by now."""
+
+
+class SupersededError(Exception):
+    """The attempt is over: its job was cancelled, deleted or given to another crew."""
+
+
+@dataclass(frozen=True)
+class Claim:
+    """The right to write to a job, for as long as `job.attempt` is the one that runs."""
+
+    job: Job
+    """As it was when the attempt began."""
+    began: float = field(default_factory=time.monotonic)
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self.began
+
+
+def enqueue(session: Session, job: Job) -> Job:
+    """Add a job. Once it is committed, send a wake-up."""
+    return resources.add(session, job)
+
+
+def cancel(session: Session, job_id: str) -> None:
+    """End a job at once, unless it has ended. Its crew finds out at the next heartbeat."""
+    job = session.get(Job, job_id, with_for_update=True, populate_existing=True)
+    if job is not None and job.status in UNFINISHED:
+        _end(session, job, "cancelled")
+
+
+def count_due(session: Session) -> int:
+    return session.scalar(select(func.count()).where(_due())) or 0
+
+
+def claim_next(session: Session, lease_seconds: float) -> Claim | None:
+    """Start an attempt at the waiting job that has run least, the oldest first among equals."""
+    job = session.scalar(_least_served(_with_service().where(_due())))
+    if job is None:
+        return None
+    job.status = "running"
+    job.attempt += 1
+    job.workers_used = None
+    job.lease_until = DatabaseNow() + lease_seconds
+    job.started_at = func.coalesce(Job.started_at, DatabaseNow())
+    session.flush()
+    return Claim(job)
+
+
+def share_claim(session: Session, job_id: str, attempt: int) -> Claim:
+    """Give a helper the claim that its leader holds."""
+    return Claim(_running(session, select(Job), job_id, attempt))
+
+
+def hold(session: Session, claim: Claim) -> Job:
+    """Lock a claim's job and bring its run time up to date. Every write by a crew starts here."""
+    job = _running(session, select(Job).with_for_update(), claim.job.id, claim.job.attempt)
+    job.run_seconds = claim.job.run_seconds + claim.seconds
+    return job
+
+
+def renew(job: Job, lease_seconds: float) -> None:
+    job.lease_until = DatabaseNow() + lease_seconds
+
+
+def make_room(session: Session, job: Job, slice_seconds: float) -> bool:
+    """Say whether a running job should step aside. Only one does so for each job that waits.
+
+    It must have run twice as long as the other, so two long jobs swap ever more rarely.
+    """
+    query = _with_service()
+    service = query.selected_columns.service
+    own = session.scalar(query.with_only_columns(service).where(Job.id == job.id))
+    waiting = session.scalar(
+        _least_served(query).where(
+            _due(IDLE_PICKUP_SECONDS),
+            Job.room_made_at < DatabaseNow() - HAND_OVER_SECONDS,
+            2 * service + slice_seconds <= own,
+        )
+    )
+    if waiting is not None:
+        waiting.room_made_at = DatabaseNow()
+    return waiting is not None
+
+
+def succeed(session: Session, job: Job) -> None:
+    """End a held job whose result has been stored in this transaction."""
+    _end(session, job, "succeeded")
+
+
+def fail(session: Session, job: Job, reason: str) -> None:
+    job.error = reason
+    _end(session, job, "failed")
+
+
+def requeue(job: Job, delay_seconds: float = 0) -> None:
+    """Put a held job back, to go on from its checkpoint. This is not a failure."""
+    job.status = "queued"
+    job.lease_until = None
+    job.due_at = DatabaseNow() + delay_seconds
+
+
+def retry(session: Session, job: Job, cause: str, max_failures: int) -> None:
+    """Count a failure against a held job, and put it back unless that was its last chance."""
+    job.failures += 1
+    if job.failures < max_failures:
+        requeue(job)
+    else:
+        fail(session, job, f"gave up after {job.failures} failed attempts; in the last, {cause}")
+
+
+def expired() -> Select[Any]:
+    """Select the running jobs whose leaders have stopped renewing their leases."""
+    return select(Job).where(Job.status == "running", Job.lease_until < DatabaseNow())
+
+
+def _end(session: Session, job: Job, status: str) -> None:
+    job.status = status
+    job.lease_until = None
+    job.finished_at = DatabaseNow()
+    checkpoints.drop(session, job.id)
+    session.flush()
+
+
+def _running(session: Session, query: Select[Any], job_id: str, attempt: int) -> Job:
+    guarded = query.where(Job.id == job_id, Job.attempt == attempt, Job.status == "running")
+    job: Job | None = session.scalar(guarded)
+    if job is None:
+        raise SupersededError
+    return job
+
+
+def _due(for_seconds: float = 0) -> ColumnElement[bool]:
+    return (Job.status == "queued") & (Job.due_at <= DatabaseNow() - for_seconds)
+
+
+def _with_service() -> Select[Any]:
+    """Select jobs with the time that each has run. A study's trials count as one job."""
+    open_studies = select(Job.study).where(Job.unfinished()).correlate(None)
+    studies = (
+        select(Job.study, func.sum(Job.run_seconds).label("seconds"))
+        .where(Job.study.in_(open_studies))
+        .group_by(Job.study)
+        .subquery()
+    )
+    service = func.coalesce(studies.c.seconds, Job.run_seconds).label("service")
+    return select(Job, service).outerjoin(studies, studies.c.study == Job.study)
+
+
+def _least_served(query: Select[Any]) -> Select[Any]:
+    first = query.order_by(query.selected_columns.service, Job.id).limit(1)
+    return first.with_for_update(of=Job, skip_locked=True)

@@ -1,0 +1,107 @@
+"""One worker's part in one attempt at a job, and what becomes of the job when that goes wrong."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TypeVar
+
+import redis
+from sqlalchemy.exc import OperationalError, SQLAlchemyError
+from sqlalchemy.orm import Session
+
+from rnmf.engine.control import Supervisor
+from rnmf.engine.exchange import Exchange
+from rnmf.errors import RnmfError
+from rnmf.fitting import solve
+from rnmf.model import Model
+from rnmf.problem import Problem
+from rnmf_service.logs import log_context
+from rnmf_service.store import checkpoints, queue
+from rnmf_service.store.problems import problem_of
+from rnmf_service.store.queue import Claim, SupersededError
+from rnmf_service.store.queue_tables import Job
+from rnmf_workers.exchange import MemberLostError
+from rnmf_workers.runner import Runner
+
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS = 0.5
+Result = TypeVar("Result")
+
+
+class Attempt:
+    def __init__(self, runner: Runner, claim: Claim) -> None:
+        self.runner = runner
+        self.claim = claim
+        self.job = claim.job
+
+    def problem(self) -> Problem:
+        return problem_of(self.runner.store, self.job, self.job.method, self.job.params)
+
+    def fit(self, problem: Problem, exchange: Exchange, supervisor: Supervisor) -> Model | None:
+        return solve(
+            problem,
+            threads=self.runner.threads,
+            exchange=exchange,
+            supervisor=supervisor,
+            checkpoint=checkpoints.load(self.runner.store, self.job.id),
+        )
+
+    def write(self, change: Callable[[Session, Job], object]) -> None:
+        """Change the job in one transaction, unless this attempt has been superseded."""
+
+        def transaction() -> None:
+            with self.runner.store.write() as session:
+                change(session, queue.hold(session, self.claim))
+
+        self.persist(transaction)
+
+    def persist(self, transaction: Callable[[], Result]) -> Result:
+        """Outlast a restart of the database. The claim's guard makes a repeat harmless."""
+        deadline = time.monotonic() + 2 * self.runner.settings.lease_seconds
+        while True:
+            try:
+                return transaction()
+            except OperationalError:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(RETRY_SECONDS)
+
+    @contextmanager
+    def accounted_for(self) -> Iterator[None]:
+        """Turn any error in the block into the job's next state. The first member to do so wins."""
+        self.runner.claim = self.claim
+        try:
+            with log_context(job_id=self.job.id, attempt=self.job.attempt):
+                try:
+                    yield
+                except SupersededError:
+                    log.info("the job was cancelled or went to another crew")
+                except Exception as error:
+                    with suppress(SupersededError):
+                        self._settle(error)
+        finally:
+            self.runner.claim = self.runner.superseded_at = None
+
+    def _settle(self, error: Exception) -> None:
+        if isinstance(error, RnmfError):
+            self.write(lambda session, job: queue.fail(session, job, str(error)))
+            log.info("the job failed: %s", error)
+        elif isinstance(error, redis.ConnectionError | redis.TimeoutError):
+            self.write(lambda _, job: queue.requeue(job))
+            log.warning("the job goes back to the queue, as Redis was lost: %s", error)
+        else:
+            cause, most = _describe(error), self.runner.settings.max_failures
+            log.warning("the attempt ended because %s", cause, exc_info=error)
+            self.write(lambda session, job: queue.retry(session, job, cause, most))
+
+
+def _describe(error: Exception) -> str:
+    """Callers read this, so details that may name hosts or files stay in the log."""
+    if isinstance(error, MemberLostError):
+        return "a worker of its crew died or stalled, perhaps for lack of memory"
+    if isinstance(error, MemoryError):
+        return "a worker ran out of memory"
+    where = "the database" if isinstance(error, SQLAlchemyError) else "a worker"
+    return f"{where} reported {type(error).__name__}; the workers' logs say more"

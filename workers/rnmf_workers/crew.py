@@ -1,0 +1,100 @@
+"""Forming a crew in Redis, and keeping one's place in it.
+
+The leader lays out numbered seats, and each helper that comes takes the lowest. Then the leader
+removes the rest. So nobody ever waits for a task that has not started.
+"""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from rnmf_service.pulse import pulse
+from rnmf_workers.exchange import Keys, RedisExchange
+from rnmf_workers.runner import Runner
+
+ROSTER_SECONDS = 4
+"""The longest wait for workers that seem idle. It ends as soon as none does."""
+POLL_SECONDS = 0.005
+BEAT_SECONDS = 0.25
+TAKE_SEAT = """
+local seat = redis.call('LPOP', KEYS[1])
+if seat then redis.call('SET', ARGV[1] .. seat, 1, 'PX', ARGV[2]) end
+return seat
+"""
+
+
+class Crew:
+    """One member's view of its crew. Closing `scope` leaves it."""
+
+    exchange: RedisExchange
+
+    def __init__(self, runner: Runner, job_id: str, attempt: int, scope: ExitStack) -> None:
+        self.member_is_stopping = False
+        self._runner = runner
+        self._scope = scope
+        lease = runner.settings.lease_seconds
+        self._keys = Keys(job_id, attempt, round(1000 * lease))
+        self._client: Any = scope.enter_context(
+            redis.Redis.from_url(
+                str(runner.settings.redis_url), socket_timeout=lease, retry=Retry(NoBackoff(), 0)
+            )
+        )
+
+    def recruit(self, size: int, memory_bytes: int) -> list[int]:
+        """Invite helpers that have this much memory, and give the memory of each that came."""
+        keys, seats = self._keys, self._keys("seats")
+        laying = self._client.pipeline()
+        laying.set(keys("alive", 0), 1, px=keys.lifetime_ms)
+        laying.rpush(seats, *range(1, size)).pexpire(seats, 2000 * ROSTER_SECONDS).execute()
+        self._scope.enter_context(self._seated(0))
+        self._runner.wakeups.invite(size - 1, keys.job_id, keys.attempt, memory_bytes)
+
+        deadline = time.monotonic() + ROSTER_SECONDS
+        while self._client.exists(seats) and time.monotonic() < deadline:
+            if max(self._runner.idle_memories(), default=0) < memory_bytes:
+                break
+            time.sleep(POLL_SECONDS)
+        vacant, _ = self._client.pipeline().llen(seats).delete(seats).execute()
+        answers = self.exchange.receive("seated", range(1, size - vacant))
+        return [int(memory) for memory in answers.values()]
+
+    def begin(self, size: int) -> None:
+        """Tell those who came how many they are."""
+        self.exchange.size = size
+        self.exchange.send("roster", dict.fromkeys(range(1, size), b"%d" % size))
+
+    def take_seat(self) -> bool:
+        """Join the crew, unless its roster is closed."""
+        keys = self._keys
+        seat = self._client.eval(TAKE_SEAT, 1, keys("seats"), keys("alive"), keys.lifetime_ms)
+        if seat is not None:
+            self._scope.enter_context(self._seated(int(seat)))
+        return seat is not None
+
+    def await_roster(self) -> None:
+        self.exchange.send("seated", {0: b"%d" % self._runner.memory_bytes})
+        self.exchange.size = int(self.exchange.receive("roster", [0])[0])
+
+    @contextmanager
+    def _seated(self, member: int) -> Iterator[None]:
+        self.exchange = RedisExchange(self._client, self._keys, member)
+        try:
+            with pulse(self._beat, BEAT_SECONDS):
+                yield
+        finally:
+            with suppress(redis.RedisError):
+                self.exchange.close()
+
+    def _beat(self) -> None:
+        # PEXPIRE revives no key, so an emptied Redis is noticed rather than papered over.
+        keys, beat = self._keys, self._client.pipeline()
+        for name in ("alive", "inbox"):
+            beat.pexpire(keys(name, self.exchange.member), keys.lifetime_ms)
+        if self._runner.stopping.is_set():
+            beat.set(keys("stopping"), 1, px=keys.lifetime_ms)
+        self.member_is_stopping = bool(beat.exists(keys("stopping")).execute()[-1])

@@ -1,0 +1,36 @@
+"""Taking a share of a job that another worker leads."""
+
+import logging
+from contextlib import ExitStack, suppress
+
+import redis
+
+from rnmf.engine.control import Stopped, Supervisor
+from rnmf_service.store import presence, queue
+from rnmf_workers.attempt import Attempt
+from rnmf_workers.crew import Crew
+from rnmf_workers.exchange import MemberLostError
+from rnmf_workers.runner import Runner
+
+log = logging.getLogger(__name__)
+
+
+def assist(runner: Runner, job_id: str, attempt_number: int, memory_bytes: int) -> None:
+    if memory_bytes > runner.memory_bytes:
+        return
+    with ExitStack() as scope:
+        crew = Crew(runner, job_id, attempt_number, scope)
+        try:
+            with runner.store.read() as session:
+                claim = queue.share_claim(session, job_id, attempt_number)
+            if not crew.take_seat():
+                return
+            with runner.store.write() as session:
+                presence.assign(session, runner.id, claim.job, crew.exchange.member)
+            crew.await_roster()
+        except (queue.SupersededError, MemberLostError, redis.RedisError):
+            return  # The leader has moved on without this worker.
+        attempt = Attempt(runner, claim)
+        with attempt.accounted_for(), suppress(Stopped):
+            log.info("helping as member %d of %d", crew.exchange.member, crew.exchange.size)
+            attempt.fit(attempt.problem(), crew.exchange, Supervisor())
