@@ -3,7 +3,6 @@
 import json
 import zipfile
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import IO, Any, TypeVar
 
 import numpy as np
@@ -37,6 +36,7 @@ def pack(model: Model) -> tuple[dict[str, Any], Arrays]:
         "column_sets": [list(labels) for labels in column_sets],
         "factor_labels": {name: list(factor.labels) for name, factor in model.factors.items()},
         "graph_nodes": list(model.graph.nodes) if model.graph else None,
+        "absent": model.absent,
         "baselines": list(baselines),
         "metrics": dict(model.metrics),
         "trace": dict(model.trace),
@@ -84,6 +84,7 @@ def unpack(header: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> Mod
         warnings=tuple(header["warnings"]),
         about=header["about"],
         graph=Graph(tuple(nodes), arrays["edges"], arrays["edge_weights"]) if nodes else None,
+        absent=header["absent"],
         names=tuple(header["names"]),
         baselines={axis: arrays[f"baseline.{axis}"] for axis in header["baselines"]},
     )
@@ -96,7 +97,7 @@ def write_model(model: Model, file: IO[bytes]) -> None:
     np.savez(file, allow_pickle=False, **arrays)
 
 
-def read_model(file: str | Path | IO[bytes]) -> Model:
+def read_model(file: IO[bytes]) -> Model:
     """Undo `write_model`."""
     try:
         with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:

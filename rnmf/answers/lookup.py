@@ -1,0 +1,47 @@
+"""Finding a caller's labels on a model's axes."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from rnmf.arrays import Floats, Integers
+from rnmf.errors import InputError
+from rnmf.labels import Labels, as_label, examples
+from rnmf.model import Factor
+
+
+def locate(wanted: Iterable[str], labels: Labels) -> Integers:
+    """Give each wanted label's position in `labels`, or -1."""
+    position = dict(zip(labels, range(len(labels)), strict=True))
+    return np.array([position.get(label, -1) for label in wanted], dtype=np.int64)
+
+
+def require(wanted: Iterable[object], labels: Labels, noun: str, field: str) -> Integers:
+    """Give each wanted label's position in `labels`, refusing any that is not there."""
+    asked = list(map(as_label, wanted))
+    positions = locate(asked, labels)
+    if unknown := list(dict.fromkeys(asked[at] for at in np.flatnonzero(positions < 0))):
+        raise InputError(f"no {noun} {examples(unknown)}; the model has {examples(labels)}", field)
+    return positions
+
+
+def sum_by_column(columns: Iterable[Labels], arrays: Iterable[Floats]) -> Factor:
+    """Add regions' arrays, each some figures x its columns, into one line for each label."""
+    # Regions with the same columns share one tuple, and their arrays add up without a join.
+    sums: dict[int, tuple[Labels, Floats]] = {}
+    for labels, values in zip(columns, arrays, strict=True):
+        if id(labels) not in sums:
+            sums[id(labels)] = labels, np.zeros(values.shape)
+        sums[id(labels)][1][...] += values
+    every = tuple(dict.fromkeys(label for labels, _ in sums.values() for label in labels))
+    summed = np.zeros((len(every), len(values)))
+    for labels, values in sums.values():
+        summed[locate(labels, every)] += values.T
+    return Factor(every, summed)
+
+
+def check_count(count: int, field: str = "top") -> int:
+    """Refuse a list length that would silently slice from the wrong end."""
+    if count < 1:
+        raise InputError(f"{field} must be 1 or more, not {count}", field)
+    return count

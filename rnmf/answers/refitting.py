@@ -1,0 +1,36 @@
+"""A fit to newer data that starts from an earlier model."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rnmf.answers.intake import further_input, holds_lines, labelled_like
+from rnmf.errors import InputError
+from rnmf.model import Model
+
+MINIMUMS = ("min_row_total", "min_column_total")
+
+
+def refit_params(earlier: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Give the earlier settings with `changes` made. Components carry over, so the rank stays."""
+    if changes.get("rank", earlier["rank"]) != earlier["rank"]:
+        message = f"a refit keeps the rank of {earlier['rank']}; for another, start a new fit"
+        raise InputError(message, "rank")
+    return {**earlier, **changes}
+
+
+def refit(model: Model, data: Any, graph: Any, changes: Mapping[str, Any]) -> Model:
+    from rnmf.fitting import fit
+    from rnmf.reading.datasets import read_like
+
+    arguments = refit_params(model.params, changes)
+    if holds_lines(data):
+        recipe = model.about.get("recipe", {})
+        kept = {name: recipe[name] for name in MINIMUMS if name in recipe}
+        data = read_like(model.about, data, **kept)
+    if "membership" in model.inputs:
+        arguments.setdefault("membership", model.inputs["membership"])
+    for role in ("totals", "membership"):
+        if arguments.get(role) is not None:
+            arguments[role] = further_input(model, role, arguments[role])
+    data = labelled_like(model, data, columns="groups" in model.factors)
+    return fit(data, model.graph if graph is None else graph, model.method, init=model, **arguments)
