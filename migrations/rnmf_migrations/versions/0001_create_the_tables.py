@@ -73,6 +73,16 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("owner", name=op.f("pk_drafts")),
     )
     op.create_table(
+        "erased_jobs",
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("bucket", sa.Integer(), nullable=False),
+        sa.Column("jobs", sa.BigInteger(), nullable=False),
+        sa.Column("run_seconds", sa.Double(), nullable=False),
+        sa.Column("barrier_seconds", sa.Double(), nullable=False),
+        sa.Column("failures", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("status", "bucket", name=op.f("pk_erased_jobs")),
+    )
+    op.create_table(
         "graphs",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("node_count", sa.Integer(), nullable=False),
@@ -117,6 +127,7 @@ def upgrade() -> None:
         sa.Column("barrier_seconds", sa.Double(), nullable=False),
         sa.Column("attempt", sa.Integer(), nullable=False),
         sa.Column("failures", sa.Integer(), nullable=False),
+        sa.Column("interrupted", sa.Boolean(), nullable=False),
         sa.Column("lease_until", sa.Double(), nullable=True),
         sa.Column("due_at", sa.Double(), nullable=False),
         sa.Column("room_made_at", sa.Double(), nullable=False),
