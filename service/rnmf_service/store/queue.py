@@ -5,7 +5,6 @@ queued -> running -> succeeded, failed or cancelled, and from running back to qu
 
 import time
 from dataclasses import dataclass, field
-from typing import Any
 
 from sqlalchemy import ColumnElement, Select, func, select
 from sqlalchemy.orm import Session
@@ -61,6 +60,7 @@ def claim_next(session: Session, lease_seconds: float) -> Claim | None:
     job.status = "running"
     job.attempt += 1
     job.workers_used = None
+    job.interrupted = False
     job.lease_until = DatabaseNow() + lease_seconds
     job.started_at = func.coalesce(Job.started_at, DatabaseNow())
     session.flush()
@@ -95,7 +95,7 @@ def make_room(session: Session, job: Job, slice_seconds: float) -> bool:
         _least_served(query).where(
             _due(IDLE_PICKUP_SECONDS),
             Job.room_made_at < DatabaseNow() - HAND_OVER_SECONDS,
-            2 * service + slice_seconds <= own,
+            Job.interrupted | (2 * service + slice_seconds <= own),
         )
     )
     if waiting is not None:
@@ -124,12 +124,13 @@ def retry(session: Session, job: Job, cause: str, max_failures: int) -> None:
     """Count a failure against a held job, and put it back unless that was its last chance."""
     job.failures += 1
     if job.failures < max_failures:
+        job.interrupted = True
         requeue(job)
     else:
         fail(session, job, f"gave up after {job.failures} failed attempts; in the last, {cause}")
 
 
-def expired() -> Select[Any]:
+def expired() -> Select[Job]:
     """Select the running jobs whose leaders have stopped renewing their leases."""
     return select(Job).where(Job.status == "running", Job.lease_until < DatabaseNow())
 
@@ -142,9 +143,9 @@ def _end(session: Session, job: Job, status: str) -> None:
     session.flush()
 
 
-def _running(session: Session, query: Select[Any], job_id: str, attempt: int) -> Job:
+def _running(session: Session, query: Select[Job], job_id: str, attempt: int) -> Job:
     guarded = query.where(Job.id == job_id, Job.attempt == attempt, Job.status == "running")
-    job: Job | None = session.scalar(guarded)
+    job = session.scalar(guarded)
     if job is None:
         raise SupersededError
     return job
@@ -154,7 +155,7 @@ def _due(for_seconds: float = 0) -> ColumnElement[bool]:
     return (Job.status == "queued") & (Job.due_at <= DatabaseNow() - for_seconds)
 
 
-def _with_service() -> Select[Any]:
+def _with_service() -> Select[Job, float]:
     """Select jobs with the time that each has run. A study's trials count as one job."""
     open_studies = select(Job.study).where(Job.unfinished()).correlate(None)
     studies = (
@@ -167,6 +168,6 @@ def _with_service() -> Select[Any]:
     return select(Job, service).outerjoin(studies, studies.c.study == Job.study)
 
 
-def _least_served(query: Select[Any]) -> Select[Any]:
-    first = query.order_by(query.selected_columns.service, Job.id).limit(1)
-    return first.with_for_update(of=Job, skip_locked=True)
+def _least_served(query: Select[Job, float]) -> Select[Job, float]:
+    ordered = query.order_by(Job.interrupted.desc(), query.selected_columns.service, Job.id)
+    return ordered.limit(1).with_for_update(of=Job, skip_locked=True)

@@ -39,6 +39,8 @@ class Job(FitRequest):
     """Raised by every claim. A write that names an older attempt is refused."""
     failures: Mapped[int] = mapped_column(default=0)
     """The attempts that ended with a lost worker or a fault."""
+    interrupted: Mapped[bool] = mapped_column(default=False)
+    """Whether it waits after such a failure, which puts it at the head of the queue."""
     lease_until: Mapped[float | None]
     due_at: Mapped[float] = mapped_column(default=DatabaseNow())
     """When it may be claimed."""
