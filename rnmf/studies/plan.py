@@ -1,7 +1,7 @@
 """From a request to checked candidates. This reads labels and tallies, never a cell."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import product
 from typing import Any, Literal, Self, TypeVar
 
@@ -38,18 +38,21 @@ class Plan(Schema):
         data: Dataset,
         graph: Graph | None,
         inputs: Mapping[str, Dataset],
+        admit: Callable[[Problem], object] = lambda problem: None,
     ) -> Self:
-        """Expand the grids, and check every candidate as a fit would."""
+        """Expand the grids, and check every candidate as a fit would, then by `admit`."""
         given = {"graph": graph, **inputs}
         _refuse_unused(request, [role for role, value in given.items() if value is not None])
         candidates: dict[str, Candidate] = {}
         problems: list[Problem] = []
-        for candidate in _candidates(request):
+        for candidate, paths in _candidates(request):
             params = {**candidate.params, "holdout": request.holdout.model_dump()}
             try:
                 problems.append(problem_for(candidate.method, params, data, graph, inputs))
+                admit(problems[-1])
             except InputError as error:
-                raise type(error)(f"{candidate.label}: {error}", fields=error.fields) from None
+                fields = {paths.get(name, name): why for name, why in error.fields.items()}
+                raise type(error)(f"{candidate.label}: {error}", fields=fields) from None
             candidates.setdefault(f"{candidate.method} {problems[-1].params!r}", candidate)
         list_lengths = {problem.params.recall_at for problem in problems}
         if len(list_lengths) > 1:
@@ -104,7 +107,8 @@ def _refuse_unused(request: StudyRequest, roles: list[str]) -> None:
         raise InputError(f"{name} is not taken by {' or '.join(methods)}; leave it out", name)
 
 
-def _candidates(request: StudyRequest) -> Iterator[Candidate]:
+def _candidates(request: StudyRequest) -> Iterator[tuple[Candidate, dict[str, str]]]:
+    """Give each candidate, with where in the request each of its parameters stands."""
     grids = []
     for entry in request.methods:
         accepted = METHODS[entry.method].params.model_fields
@@ -114,12 +118,14 @@ def _candidates(request: StudyRequest) -> Iterator[Candidate]:
     if count > MAX_CANDIDATES:
         message = f"the grids give {count:,} candidates, and a study takes {MAX_CANDIDATES}"
         raise LimitError(message, "params")
-    for entry, grid in zip(request.methods, grids, strict=True):
+    for at, (entry, grid) in enumerate(zip(request.methods, grids, strict=True)):
+        paths = {name: f"params.{name}" for name in grid}
+        paths |= {name: f"methods.{at}.params.{name}" for name in entry.params}
         telling = [name for name in grid if len(grid[name]) > 1 or name in entry.params]
         for values in product(*grid.values()):
             params = dict(zip(grid, values, strict=True))
             label = " ".join([entry.method, *(f"{name}={params[name]}" for name in telling)])
-            yield Candidate(label=label, method=entry.method, params=params)
+            yield Candidate(label=label, method=entry.method, params=params), paths
 
 
 def _choices(name: str, value: Any) -> list[Any] | tuple[Any, ...] | range:

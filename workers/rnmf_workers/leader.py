@@ -17,6 +17,7 @@ from rnmf_service.store import presence, queue
 from rnmf_service.store.database import DatabaseNow
 from rnmf_service.store.models import encode_model, save_model
 from rnmf_service.store.queue_tables import Job
+from rnmf_service.store.studies import measure_trial
 from rnmf_workers.attempt import Attempt
 from rnmf_workers.crew import Crew
 from rnmf_workers.runner import Runner
@@ -75,7 +76,7 @@ def lead(attempt: Attempt) -> None:
             log.info("the job goes back to the queue with a checkpoint")
         else:
             assert model is not None
-            _finish(attempt, steward, model)
+            _finish(attempt, steward, problem, model)
 
 
 def _gather(
@@ -125,14 +126,15 @@ def _wait_for_memory(attempt: Attempt, problem: Problem) -> None:
     log.info("too few workers are free to hold the job")
 
 
-def _finish(attempt: Attempt, steward: Steward, model: Model) -> None:
-    encoded = encode_model(attempt.job, model)
+def _finish(attempt: Attempt, steward: Steward, problem: Problem, model: Model) -> None:
+    outcome, keeps_model = measure_trial(attempt.runner.store, attempt.job, problem, model)
+    encoded = encode_model(attempt.job, model) if keeps_model else None
 
     def store_result(session: Session, job: Job) -> None:
         steward.record(session, job)
-        job.model = save_model(session, encoded)
+        job.model = save_model(session, encoded) if encoded else None
         job.warnings = list(dict.fromkeys([*job.warnings, *model.warnings]))
-        queue.succeed(session, job)
+        queue.succeed(session, job, outcome)
 
     attempt.write(store_result)
     log.info("the job succeeded", extra={"seconds": round(attempt.claim.seconds, 3)})

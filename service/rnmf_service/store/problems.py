@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from rnmf.dataset import Dataset
+from rnmf.graph import Graph
 from rnmf.problem import Problem
 from rnmf_service.store.database import Store
 from rnmf_service.store.datasets import load_dataset
@@ -19,11 +21,16 @@ def problem_of(store: Store, inputs: FitRequest, method: str, params: Mapping[st
         with store.read() as session:
             row = find(session, StoredModel, inputs.project, inputs.init)
         init = load_model(store, row)
-    return Problem.define(
+    data, graph, further = sources_of(store, inputs)
+    return Problem.define(data, graph, method, params, further, init)
+
+
+def sources_of(
+    store: Store, inputs: FitRequest
+) -> tuple[Dataset, Graph | None, dict[str, Dataset]]:
+    """Give the data, the graph and the further datasets by role."""
+    return (
         load_dataset(store, inputs.dataset),
         load_graph(store, inputs.graph) if inputs.graph else None,
-        method,
-        params,
         {role: load_dataset(store, id) for role in INPUT_ROLES if (id := getattr(inputs, role))},
-        init,
     )

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from sqlalchemy import ColumnElement, Select, func, select
 from sqlalchemy.orm import Session
 
-from rnmf_service.store import checkpoints, resources
+from rnmf.studies.trials import Outcome
+from rnmf_service.store import checkpoints, resources, trials
 from rnmf_service.store.database import DatabaseNow
 from rnmf_service.store.queue_tables import UNFINISHED, Job
 
@@ -64,6 +65,8 @@ def claim_next(session: Session, lease_seconds: float) -> Claim | None:
     job.lease_until = DatabaseNow() + lease_seconds
     job.started_at = func.coalesce(Job.started_at, DatabaseNow())
     session.flush()
+    if job.study is not None:
+        trials.note_start(session, job)
     return Claim(job)
 
 
@@ -103,9 +106,9 @@ def make_room(session: Session, job: Job, slice_seconds: float) -> bool:
     return waiting is not None
 
 
-def succeed(session: Session, job: Job) -> None:
+def succeed(session: Session, job: Job, outcome: Outcome | None = None) -> None:
     """End a held job whose result has been stored in this transaction."""
-    _end(session, job, "succeeded")
+    _end(session, job, "succeeded", outcome)
 
 
 def fail(session: Session, job: Job, reason: str) -> None:
@@ -135,11 +138,13 @@ def expired() -> Select[Job]:
     return select(Job).where(Job.status == "running", Job.lease_until < DatabaseNow())
 
 
-def _end(session: Session, job: Job, status: str) -> None:
+def _end(session: Session, job: Job, status: str, outcome: Outcome | None = None) -> None:
     job.status = status
     job.lease_until = None
     job.finished_at = DatabaseNow()
     checkpoints.drop(session, job.id)
+    if job.study is not None:
+        trials.note_end(session, job, outcome)
     session.flush()
 
 

@@ -1,6 +1,6 @@
 """The queue's tables: jobs, their checkpoints and the workers that run them."""
 
-from sqlalchemy import BigInteger, ColumnElement
+from sqlalchemy import BigInteger, ColumnElement, ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column
 
 from rnmf_service.store.database import DatabaseNow
@@ -19,7 +19,7 @@ class Job(FitRequest):
     workers: Mapped[int | None]
     """The crew size wanted. None leaves it to the leader."""
     warnings: Mapped[list[str]] = mapped_column(default=list)
-    study: Mapped[str | None]
+    study: Mapped[str | None] = mapped_column(ForeignKey("studies.id", ondelete="CASCADE"))
     """The study that this job is a trial of."""
 
     status: Mapped[str] = mapped_column(default="queued")

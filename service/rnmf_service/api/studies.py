@@ -1,0 +1,83 @@
+"""Routes for studies."""
+
+from datetime import datetime
+
+from apiflask import APIBlueprint
+from flask import url_for
+
+from rnmf.studies.request import StudyRequest
+from rnmf.studies.results import StudyResult
+from rnmf_service.api.collection import ListQuery, Naming, Output, View, add_collection, create_once
+from rnmf_service.api.context import found, store, wakeups
+from rnmf_service.api.jobs import Inputs, Status
+from rnmf_service.api.waiting import awaited
+from rnmf_service.store.studies import cancel_study, submit_study
+from rnmf_service.store.study_tables import StoredStudy
+
+routes = APIBlueprint("studies", __name__, url_prefix="/v1/studies")
+
+
+class StudySubmission(Naming, StudyRequest, Inputs):
+    """Each candidate is given only those of the inputs that its method takes."""
+
+
+class StudyProgress(Output):
+    done: int
+    """The number of trials that have ended."""
+    total: int
+
+
+class StudyView(View):
+    status: Status
+    progress: StudyProgress
+    dataset: str
+    graph: str | None
+    totals: str | None
+    membership: str | None
+    validation: str | None
+    request: StudyRequest
+    warnings: list[str]
+    result: StudyResult | None
+    """The table and the recommendation, once it has succeeded."""
+    model: str | None
+    """The id of the recommended setting's fit to all the data."""
+    error: str | None
+    finished_at: datetime | None
+
+
+class StudyQuery(ListQuery):
+    status: Status | None = None
+    """Only studies in this state."""
+
+
+add_collection(routes, StoredStudy, StudyView, StudyQuery)
+
+
+@routes.post("")
+@routes.input(StudySubmission, arg_name="body")
+@routes.output(StudyView, 202)
+def create(body: StudySubmission) -> tuple[StoredStudy, dict[str, str]]:
+    """Compare methods and settings on shared splits
+
+    Its trials are jobs, listed by `GET /v1/jobs?study=ID`.
+    """
+    request = StudyRequest.parse(body.model_dump(include=set(StudyRequest.model_fields)))
+    inputs = body.model_dump(include=set(Inputs.model_fields))
+    study = create_once(
+        StoredStudy, body, lambda new: submit_study(store(), new, request, **inputs)
+    )
+    wakeups().send()
+    return awaited(StoredStudy, study), {"Location": url_for(".get", id=study.id)}
+
+
+@routes.post("/<id>/cancel")
+@routes.output(StudyView)
+def cancel(id: str) -> StoredStudy:
+    """Cancel a study and its trials
+
+    A study that has already ended stays as it is.
+    """
+    study = found(StoredStudy, id)
+    with store().write() as session:
+        cancel_study(session, study.id)
+    return found(StoredStudy, id)
