@@ -109,56 +109,6 @@ def upgrade() -> None:
         op.f("ix_graphs_project_name_id"), "graphs", ["project", "name", "id"], unique=False
     )
     op.create_table(
-        "jobs",
-        sa.Column("id", sa.Text(), nullable=False),
-        sa.Column("method", sa.Text(), nullable=False),
-        sa.Column("params", sa.JSON(none_as_null=True), nullable=False),
-        sa.Column("workers", sa.Integer(), nullable=True),
-        sa.Column("warnings", sa.JSON(none_as_null=True), nullable=False),
-        sa.Column("study", sa.Text(), nullable=True),
-        sa.Column("status", sa.Text(), nullable=False),
-        sa.Column("progress", sa.JSON(none_as_null=True), nullable=True),
-        sa.Column("workers_used", sa.Integer(), nullable=True),
-        sa.Column("model", sa.Text(), nullable=True),
-        sa.Column("error", sa.Text(), nullable=True),
-        sa.Column("started_at", sa.Double(), nullable=True),
-        sa.Column("finished_at", sa.Double(), nullable=True),
-        sa.Column("run_seconds", sa.Double(), nullable=False),
-        sa.Column("barrier_seconds", sa.Double(), nullable=False),
-        sa.Column("attempt", sa.Integer(), nullable=False),
-        sa.Column("failures", sa.Integer(), nullable=False),
-        sa.Column("interrupted", sa.Boolean(), nullable=False),
-        sa.Column("lease_until", sa.Double(), nullable=True),
-        sa.Column("due_at", sa.Double(), nullable=False),
-        sa.Column("room_made_at", sa.Double(), nullable=False),
-        sa.Column("oversized_since", sa.Double(), nullable=True),
-        sa.Column("dataset", sa.Text(), nullable=False),
-        sa.Column("graph", sa.Text(), nullable=True),
-        sa.Column("totals", sa.Text(), nullable=True),
-        sa.Column("membership", sa.Text(), nullable=True),
-        sa.Column("validation", sa.Text(), nullable=True),
-        sa.Column("init", sa.Text(), nullable=True),
-        sa.Column("project", sa.Text(), nullable=False),
-        sa.Column("name", sa.Text(), nullable=True),
-        sa.Column("tags", sa.JSON(none_as_null=True), nullable=False),
-        sa.Column("created_at", sa.Double(), nullable=False),
-        sa.Column("idempotency_key", sa.Text(), nullable=True),
-        sa.Column("request_digest", sa.Text(), nullable=True),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_jobs")),
-    )
-    op.create_index(op.f("ix_jobs_project_id"), "jobs", ["project", "id"], unique=False)
-    op.create_index(
-        op.f("ix_jobs_project_idempotency_key"), "jobs", ["project", "idempotency_key"], unique=True
-    )
-    op.create_index(
-        op.f("ix_jobs_project_name_id"), "jobs", ["project", "name", "id"], unique=False
-    )
-    op.create_index(
-        op.f("ix_jobs_project_status_id"), "jobs", ["project", "status", "id"], unique=False
-    )
-    op.create_index(op.f("ix_jobs_status"), "jobs", ["status"], unique=False)
-    op.create_index(op.f("ix_jobs_study"), "jobs", ["study"], unique=False)
-    op.create_table(
         "models",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("job", sa.Text(), nullable=False),
@@ -259,6 +209,59 @@ def upgrade() -> None:
         sa.Column("member", sa.Integer(), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_workers")),
     )
+    op.create_table(
+        "jobs",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("method", sa.Text(), nullable=False),
+        sa.Column("params", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("workers", sa.Integer(), nullable=True),
+        sa.Column("warnings", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("study", sa.Text(), nullable=True),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("progress", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("workers_used", sa.Integer(), nullable=True),
+        sa.Column("model", sa.Text(), nullable=True),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.Column("started_at", sa.Double(), nullable=True),
+        sa.Column("finished_at", sa.Double(), nullable=True),
+        sa.Column("run_seconds", sa.Double(), nullable=False),
+        sa.Column("barrier_seconds", sa.Double(), nullable=False),
+        sa.Column("attempt", sa.Integer(), nullable=False),
+        sa.Column("failures", sa.Integer(), nullable=False),
+        sa.Column("interrupted", sa.Boolean(), nullable=False),
+        sa.Column("lease_until", sa.Double(), nullable=True),
+        sa.Column("due_at", sa.Double(), nullable=False),
+        sa.Column("room_made_at", sa.Double(), nullable=False),
+        sa.Column("oversized_since", sa.Double(), nullable=True),
+        sa.Column("dataset", sa.Text(), nullable=False),
+        sa.Column("graph", sa.Text(), nullable=True),
+        sa.Column("totals", sa.Text(), nullable=True),
+        sa.Column("membership", sa.Text(), nullable=True),
+        sa.Column("validation", sa.Text(), nullable=True),
+        sa.Column("init", sa.Text(), nullable=True),
+        sa.Column("project", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=True),
+        sa.Column("tags", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("idempotency_key", sa.Text(), nullable=True),
+        sa.Column("request_digest", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["study"], ["studies.id"], name=op.f("fk_jobs_study"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_jobs")),
+    )
+    op.create_index(op.f("ix_jobs_project_id"), "jobs", ["project", "id"], unique=False)
+    op.create_index(
+        op.f("ix_jobs_project_idempotency_key"), "jobs", ["project", "idempotency_key"], unique=True
+    )
+    op.create_index(
+        op.f("ix_jobs_project_name_id"), "jobs", ["project", "name", "id"], unique=False
+    )
+    op.create_index(
+        op.f("ix_jobs_project_status_id"), "jobs", ["project", "status", "id"], unique=False
+    )
+    op.create_index(op.f("ix_jobs_status"), "jobs", ["status"], unique=False)
+    op.create_index(op.f("ix_jobs_study"), "jobs", ["study"], unique=False)
     op.create_table(
         "trials",
         sa.Column("job", sa.Text(), nullable=False),
