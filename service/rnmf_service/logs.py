@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -9,6 +10,8 @@ from datetime import UTC, datetime
 
 _context: ContextVar[Mapping[str, object]] = ContextVar("log_context")
 _STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime"}
+# The web server quotes malformed headers, and an error may quote anything.
+_KEY = re.compile(r"rnmf_[\w-]{43}|(?i:bearer) +[^\s\"'\\]+")
 
 
 class JsonFormatter(logging.Formatter):
@@ -23,7 +26,7 @@ class JsonFormatter(logging.Formatter):
         }
         if record.exc_info:
             line["exception"] = self.formatException(record.exc_info)
-        return json.dumps(line, default=str)
+        return _KEY.sub("[key]", json.dumps(line, default=str))
 
 
 def configure_logging(level: str) -> None:

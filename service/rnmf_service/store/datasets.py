@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from rnmf.dataset import Dataset, Tallies
+from rnmf.methods import SIDE_INPUTS
 from rnmf_service.store import chunks, resources
 from rnmf_service.store.cache import remembered
 from rnmf_service.store.chunks import Part
@@ -30,10 +31,22 @@ def shape_of(data: Dataset) -> Document:
     return {"regions": len(data.regions), "rows": len(data.rows), "columns": int(data.widths.max())}
 
 
-def save_dataset(store: Store, filing: Filing, data: Dataset) -> StoredDataset:
-    row = filing.new(StoredDataset, summary=summarise(data))
-    with chunks.writing(store, chunks.encode(row.id, _parts(data))) as session:
-        return resources.add(session, row)
+def save_dataset(
+    store: Store, filing: Filing, data: Dataset, *sides: Dataset, extends: str | None = None
+) -> StoredDataset:
+    """Store a dataset and any `sides`, its totals and membership, all or none."""
+    main = filing.new(StoredDataset, **summarise(data), extends=extends)
+    rows = {main: data}
+    for role, side in zip(SIDE_INPUTS, sides, strict=False):
+        name = filing.name and f"{filing.name} {role}"
+        row = Filing(filing.project, name, filing.tags).new(StoredDataset, **summarise(side))
+        setattr(main, role, row.id)
+        rows[row] = side
+    encoded = (chunk for row in rows for chunk in chunks.encode(row.id, _parts(rows[row])))
+    with chunks.writing(store, encoded) as session:
+        for row in rows:
+            resources.add(session, row)
+    return main
 
 
 def load_dataset(store: Store, id: str) -> Dataset:

@@ -20,7 +20,7 @@ def summarise(graph: Graph) -> Document:
 
 
 def save_graph(store: Store, filing: Filing, graph: Graph) -> StoredGraph:
-    row = filing.new(StoredGraph, summary=summarise(graph))
+    row = filing.new(StoredGraph, **summarise(graph))
     parts = {
         "graph": Part({"nodes": graph.nodes}, {"edges": graph.edges, "weights": graph.weights}),
         "about": Part(dict(graph.about), {}),

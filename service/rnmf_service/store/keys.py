@@ -64,7 +64,7 @@ def revoke_key(store: Store, id: str) -> None:
     with store.write() as session:
         row = session.get(ApiKey, id)
         if row is None:
-            raise NotFoundError(f"there is no key {id!r}; `rnmf keys list` shows their ids")
+            raise NotFoundError("no key has this id; `rnmf keys list` shows their ids")
         if row.revoked_at is None:
             row.revoked_at = DatabaseNow()
 

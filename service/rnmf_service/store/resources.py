@@ -7,8 +7,10 @@ from typing import Any, TypeVar
 from sqlalchemy import ColumnElement, CompoundSelect, delete, exists, select, union_all
 from sqlalchemy.orm import Session, aliased
 
-from rnmf_service.store import cache, chunks
+from rnmf.errors import InputError
+from rnmf_service.store import cache, chunks, statistics
 from rnmf_service.store.errors import ConflictError, NotFoundError
+from rnmf_service.store.queue_tables import Job
 from rnmf_service.store.tables import Base, FitRequest, Resource, Tag
 
 Stored = TypeVar("Stored", bound=Resource)
@@ -45,10 +47,20 @@ def add(session: Session, row: Stored) -> Stored:
     return row
 
 
-def find(session: Session, table: type[Stored], project: str, id: str, lock: Lock = None) -> Stored:
+def find(
+    session: Session,
+    table: type[Stored],
+    project: str,
+    id: str,
+    lock: Lock = None,
+    *,
+    field: str | None = None,
+) -> Stored:
+    """Give a project's row. An id that came in a request's `field` is that field's fault."""
     row = session.get(table, id, with_for_update=lock) if id.isprintable() else None
     if row is None or row.project != project:
-        raise NotFoundError(f"this project has no {table.noun} {id!r}")
+        message = f"this project has no {table.noun} {id!r}"
+        raise InputError(message, field) if field else NotFoundError(message)
     return row
 
 
@@ -109,6 +121,8 @@ def remove(session: Session, table: type[Resource], project: str, id: str) -> No
 
 def erase(session: Session, table: type[Resource], ids: Collection[str]) -> None:
     """Delete rows that are known to be free."""
+    if table is Job:
+        statistics.carry_over(session, ids)
     session.execute(delete(table).where(table.id.in_(ids)))
     session.execute(delete(Tag).where(Tag.resource.in_(ids)))
     chunks.drop(session, *ids)

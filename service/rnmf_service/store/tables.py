@@ -4,7 +4,7 @@ import secrets
 import time
 from typing import Any, ClassVar
 
-from sqlalchemy import JSON, ColumnElement, Double, Index, MetaData, Text, true
+from sqlalchemy import JSON, BigInteger, ColumnElement, Double, Index, MetaData, Text, true
 from sqlalchemy.orm import DeclarativeBase, Mapped, declared_attr, mapped_column
 
 from rnmf_service.store.database import DatabaseNow
@@ -91,14 +91,27 @@ class StoredDataset(Resource):
     __tablename__ = "datasets"
     noun = "dataset"
 
-    summary: Mapped[Document]
+    shape: Mapped[Document]
+    total: Mapped[float]
+    missing_cells: Mapped[int] = mapped_column(BigInteger)
+    nonzero_cells: Mapped[int] = mapped_column(BigInteger)
+    absent: Mapped[str]
+    report: Mapped[Document]
+    extends: Mapped[str | None]
+    totals: Mapped[str | None]
+    """With `membership`, the datasets that were split from the same till export."""
+    membership: Mapped[str | None]
 
 
 class StoredGraph(Resource):
     __tablename__ = "graphs"
     noun = "graph"
 
-    summary: Mapped[Document]
+    node_count: Mapped[int]
+    edge_count: Mapped[int]
+    color_count: Mapped[int]
+    isolated: Mapped[list[str]]
+    report: Mapped[Document]
 
 
 class StoredModel(FitRequest):
@@ -115,6 +128,10 @@ class StoredModel(FitRequest):
     version: Mapped[str]
     """The release of rnmf that fitted it."""
     component_names: Mapped[list[str]]
+
+    @property
+    def converged(self) -> bool:
+        return bool(self.metrics["converged"])
 
     @classmethod
     def needs(cls) -> tuple[ColumnElement[bool], tuple[str, ...]]:
@@ -151,6 +168,19 @@ class Draft(Base):
 
     owner: Mapped[str] = mapped_column(primary_key=True)
     created_at: Mapped[float] = mapped_column(default=DatabaseNow())
+
+
+class ErasedJobs(Base):
+    """The sums of deleted jobs by status and length, so that metrics never count down."""
+
+    __tablename__ = "erased_jobs"
+
+    status: Mapped[str] = mapped_column(primary_key=True)
+    bucket: Mapped[int] = mapped_column(primary_key=True)
+    jobs: Mapped[int] = mapped_column(BigInteger)
+    run_seconds: Mapped[float]
+    barrier_seconds: Mapped[float]
+    failures: Mapped[int] = mapped_column(BigInteger)
 
 
 class ApiKey(Base):

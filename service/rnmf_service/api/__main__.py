@@ -1,0 +1,70 @@
+"""Serve the API with gunicorn, on a listening socket whose descriptor is the one argument."""
+
+import sys
+from typing import Any
+
+from flask import Flask
+from gunicorn.app.base import BaseApplication
+from gunicorn.glogging import Logger
+
+from rnmf_service.logs import configure_logging
+from rnmf_service.processes import end_with_parent
+from rnmf_service.settings import Settings
+
+WORKING_THREADS = 64
+IDLE_CONNECTIONS = 400
+
+
+class Server(BaseApplication):  # type: ignore[misc]
+    """One process with many threads, which share its cache and its metrics.
+
+    Heavy work releases the interpreter's lock, and a waiting caller has a thread of its own on
+    top of the working ones. To serve more, run more of these.
+    """
+
+    def __init__(self, settings: Settings, descriptor: int) -> None:
+        self.settings = settings
+        self.descriptor = descriptor
+        super().__init__()
+
+    def load_config(self) -> None:
+        threads = WORKING_THREADS + self.settings.max_waiting_callers
+        options = {
+            "bind": f"fd://{self.descriptor}",
+            "worker_class": "gthread",
+            "workers": 1,
+            "threads": threads,
+            "worker_connections": threads + IDLE_CONNECTIONS,
+            # Longer than clients and proxies keep a connection, so that they close it first.
+            "keepalive": 75,
+            "timeout": 120,
+            "graceful_timeout": 15,
+            "control_socket_disable": True,
+            "logger_class": SharedLogger,
+            "post_worker_init": _release_waiters_on_stop,
+        }
+        for name, value in options.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> Flask:
+        from rnmf_service.api.app import create_app  # After the fork: Polars does not survive one.
+
+        return create_app(self.settings)
+
+
+class SharedLogger(Logger):  # type: ignore[misc]
+    """Leaves gunicorn's warnings to the process's JSON log."""
+
+    def setup(self, cfg: Any) -> None:
+        self.error_log.propagate = True
+
+
+def _release_waiters_on_stop(worker: Any) -> None:
+    worker.wsgi.extensions["watcher"].serving = lambda: worker.alive
+
+
+if __name__ == "__main__":
+    settings = Settings()
+    configure_logging(settings.log_level)
+    end_with_parent()
+    Server(settings, int(sys.argv[1])).run()

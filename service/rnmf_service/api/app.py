@@ -1,0 +1,57 @@
+"""The application factory."""
+
+from apiflask import APIFlask
+from prometheus_client import CollectorRegistry
+
+import rnmf
+from rnmf_service.api import datasets, graphs, jobs, models, operations, studies
+from rnmf_service.api.access import guard
+from rnmf_service.api.inputs import refuse_unknown_query
+from rnmf_service.api.metrics import QueueCollector
+from rnmf_service.api.observing import observe
+from rnmf_service.api.openapi import describe
+from rnmf_service.api.outputs import FiniteJson
+from rnmf_service.api.problems import explain
+from rnmf_service.api.uploads import UploadingRequest, sweep_uploads
+from rnmf_service.api.waiting import Watcher
+from rnmf_service.broker import Wakeups
+from rnmf_service.settings import Settings
+from rnmf_service.store.database import Store
+
+BLUEPRINTS = [
+    datasets.routes,
+    graphs.routes,
+    jobs.routes,
+    models.routes,
+    studies.routes,
+    operations.routes,
+]
+
+
+def create_app(settings: Settings) -> APIFlask:
+    """Build the API over a database that is already migrated."""
+    app = APIFlask(
+        __name__,
+        title="rnmf",
+        version=rnmf.__version__,
+        static_folder=None,
+        docs_oauth2_redirect_path=None,
+        json_errors=False,
+    )
+    app.request_class = UploadingRequest
+    app.json = FiniteJson(app)
+    app.config["MAX_CONTENT_LENGTH"] = settings.max_json_bytes
+    store, metrics = Store(settings), CollectorRegistry()
+    app.extensions.update(
+        store=store, wakeups=Wakeups(settings), watcher=Watcher(store), metrics=metrics
+    )
+    metrics.register(QueueCollector())
+    observe(app, metrics)
+    app.before_request(guard)
+    app.before_request(refuse_unknown_query)
+    app.register_error_handler(Exception, explain)
+    for blueprint in BLUEPRINTS:
+        app.register_blueprint(blueprint)
+    describe(app)
+    sweep_uploads(settings.folder("uploads"))
+    return app

@@ -1,0 +1,149 @@
+"""What every collection has alike: names and tags, paging, get, delete and safe retries."""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from typing import Annotated, Any
+
+from apiflask import APIBlueprint, EmptySchema
+from flask import request
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model
+from sqlalchemy.exc import IntegrityError
+
+from rnmf.errors import InputError
+from rnmf.schema import Schema
+from rnmf_service.api.context import caller, found, store
+from rnmf_service.api.waiting import awaited
+from rnmf_service.store import resources
+from rnmf_service.store.resources import Filing, Stored
+from rnmf_service.store.tables import Document, Resource
+
+MAX_KEY_LENGTH = 255
+
+
+def _split_at_commas(tags: Any) -> Any:
+    tags = [tags] if isinstance(tags, str) else tags
+    if isinstance(tags, list | tuple) and all(isinstance(tag, str) for tag in tags):
+        return [piece.strip() for tag in tags for piece in tag.split(",")]
+    return tags
+
+
+Text = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*$")]
+Tags = Annotated[tuple[Text, ...], Field(max_length=20), BeforeValidator(_split_at_commas)]
+
+
+class Naming(Schema):
+    name: Text | None = None
+    """A name to find it by. It need not be unique."""
+    tags: Tags = ()
+    """Labels to find it by. Repeat the field, or put commas between them."""
+
+
+class ListQuery(Schema):
+    """A subclass's further fields are columns that must equal the value given."""
+
+    name: Text | None = None
+    """Only those with this name."""
+    tags: Tags = ()
+    """Only those with all of these tags."""
+    page_size: int = Field(50, ge=1, le=1000)
+    """The most items in one page."""
+    page_token: str | None = Field(None, pattern=r"^([a-z]+_[0-9a-f]{26})?$")
+    """The `next_page_token` of the page before."""
+
+
+class Output(BaseModel):
+    model_config = ConfigDict(from_attributes=True, use_attribute_docstrings=True)
+
+
+class View(Output):
+    id: str
+    name: str | None
+    tags: list[str]
+    created_at: datetime
+
+
+def add_collection(
+    routes: APIBlueprint,
+    table: type[Resource],
+    view: type[View],
+    filters: type[ListQuery] = ListQuery,
+    *,
+    where: Callable[[Any], Sequence[Any]] = lambda query: (),
+) -> None:
+    """Add list, get and delete. `where` gives further conditions for a list's query."""
+    noun = table.noun
+    page = create_model(
+        f"{noun.title()}Page",
+        __base__=Output,
+        items=list[view],
+        next_page_token=str | None,  # type: ignore[valid-type]
+    )
+
+    @routes.get("")
+    @routes.doc(summary=f"List each {noun} of the project, newest first")
+    @routes.input(filters, location="query", arg_name="query")
+    @routes.output(page)
+    def list_all(query: ListQuery) -> Document:
+        equal = query.model_dump(exclude={"tags", "page_size", "page_token"}, exclude_none=True)
+        with store().read() as session:
+            rows = resources.newest(
+                session,
+                table,
+                caller().project,
+                *(getattr(table, column) == value for column, value in equal.items()),
+                *where(query),
+                tags=query.tags,
+                before=query.page_token or None,
+                limit=query.page_size + 1,
+            )
+        items = rows[: query.page_size]
+        return {"items": items, "next_page_token": items[-1].id if rows[len(items) :] else None}
+
+    @routes.get("/<id>")
+    @routes.doc(summary=f"Get a {noun}")
+    @routes.output(view)
+    def get(id: str) -> Resource:
+        return awaited(table, found(table, id))
+
+    @routes.delete("/<id>")
+    @routes.doc(summary=f"Delete a {noun}, unless it is in use")
+    @routes.output(EmptySchema, 204)
+    def delete(id: str) -> str:
+        with store().write() as session:
+            resources.remove(session, table, caller().project, id)
+        return ""
+
+
+def create_once(table: type[Stored], body: Schema, create: Callable[[Filing], Stored]) -> Stored:
+    """Create a resource, or give the one that this request's `Idempotency-Key` already made."""
+    key = request.headers.get("Idempotency-Key")
+    naming = getattr(body, "name", None), getattr(body, "tags", None) or ()
+    if key is None:
+        return create(Filing(caller().project, *naming))
+    if not 0 < len(key) <= MAX_KEY_LENGTH or not key.isprintable():
+        message = f"Idempotency-Key takes 1 to {MAX_KEY_LENGTH} printable characters"
+        raise InputError(message, "Idempotency-Key")
+    digest = _digest(body)
+
+    def earlier() -> Stored | None:
+        with store().read() as session:
+            row = resources.find_by_key(session, table, caller().project, key)
+        if row and row.request_digest != digest:
+            message = f"this Idempotency-Key made {row.id} from another request; use a new key"
+            raise InputError(message, "Idempotency-Key")
+        return row
+
+    try:
+        return earlier() or create(Filing(caller().project, *naming, key, digest))
+    except IntegrityError:  # A twin of this request committed first.
+        if twin := earlier():
+            return twin
+        raise
+
+
+def _digest(body: Schema) -> str:
+    # Defaults are left out, so that a retry still matches after an upgrade adds a field.
+    given = body.model_dump(mode="json", exclude_defaults=True)
+    return hashlib.sha256(json.dumps([request.path, given], sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,28 @@
+"""What a route may reach for: the process's store and the caller."""
+
+from typing import cast
+
+from flask import current_app, g
+
+from rnmf_service.broker import Wakeups
+from rnmf_service.store.database import Store
+from rnmf_service.store.keys import Caller
+from rnmf_service.store.resources import Stored, find
+
+
+def store() -> Store:
+    return cast(Store, current_app.extensions["store"])
+
+
+def wakeups() -> Wakeups:
+    return cast(Wakeups, current_app.extensions["wakeups"])
+
+
+def caller() -> Caller:
+    return cast(Caller, g.caller)
+
+
+def found(table: type[Stored], id: str, field: str | None = None) -> Stored:
+    """Give the caller's row. Another project's is as absent as one that never existed."""
+    with store().read() as session:
+        return find(session, table, caller().project, id, field=field)

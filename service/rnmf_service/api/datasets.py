@@ -1,0 +1,146 @@
+"""Routes for datasets."""
+
+from typing import Any, Literal, Self
+
+from apiflask import APIBlueprint
+from flask import Response, jsonify
+from pydantic import AliasChoices, Field, model_validator
+
+from rnmf.dataset import Absent, Dataset
+from rnmf.reading.recipe import LOOKUP_ROLES, Recipe
+from rnmf.schema import Schema
+from rnmf_service.api.collection import Naming, Output, Text, View, add_collection, create_once
+from rnmf_service.api.context import found, store
+from rnmf_service.api.inputs import Upload, takes
+from rnmf_service.api.outputs import also_answers, attachment, downloads
+from rnmf_service.store.datasets import load_dataset, save_dataset, summarise
+from rnmf_service.store.tables import Document, StoredDataset
+
+routes = APIBlueprint("datasets", __name__, url_prefix="/v1/datasets")
+
+MEDIA_TYPES = {
+    "csv": "text/csv",
+    "parquet": "application/vnd.apache.parquet",
+    "npz": "application/octet-stream",
+}
+Label = str | int | float
+
+
+class DryRun(Schema):
+    dry_run: bool = Field(False, validation_alias=AliasChoices("dry_run", "validate_only"))
+    """Read the data and give the report, with status 200, but store nothing."""
+
+
+class DatasetFields(Naming, DryRun, Recipe):
+    extend: Text | None = None
+    """The id of a dataset that the new one continues. Fields left out are taken from it."""
+
+
+class DatasetForm(DatasetFields):
+    file: tuple[Upload, ...]
+    """CSV, TSV, Parquet, xlsx, JSON Lines, NPZ or gzip. Repeat it to join several files."""
+    region_lookup: Upload | None = None
+    """A table that names regions or rolls them up."""
+    row_lookup: Upload | None = None
+    """A table that names rows or rolls them up."""
+    column_lookup: Upload | None = None
+    """A table that names columns or rolls them up."""
+
+
+class DatasetJson(DatasetFields):
+    matrices: dict[str, Any] | list[Any] | None = Field(
+        None, validation_alias=AliasChoices("matrices", "matrix", "data")
+    )
+    """A matrix for each region, by label or in a list, or one matrix. `null` is a missing cell."""
+    regions: list[Label] | None = None
+    """The labels of a list of matrices."""
+    rows: list[Label] | None = None
+    """The labels of the rows."""
+    columns: list[Any] | dict[str, Any] | None = None
+    """The labels of the columns."""
+    lines: list[dict[str, Any]] | None = None
+    """Instead of matrices: the lines of a table, read as a file's would be."""
+
+    @model_validator(mode="after")
+    def _has_data(self) -> Self:
+        if (self.matrices is None) == (self.lines is None):
+            raise ValueError("give either matrices or lines")
+        return self
+
+
+class Shape(Output):
+    regions: int
+    rows: int
+    columns: int
+    """Of the widest region."""
+
+
+class DatasetSummary(Output):
+    shape: Shape
+    total: float
+    missing_cells: int
+    nonzero_cells: int
+    absent: Absent
+    report: Document
+    """Lines read, kept and left out, with reasons and examples; what was inferred; warnings."""
+
+
+class DatasetView(DatasetSummary, View):
+    extends: str | None
+    """The dataset that this one continues."""
+    totals: str | None
+    """After an upload with `group`: the id of the groups' totals."""
+    membership: str | None
+    """After an upload with `group`: the id of the members' groups."""
+
+
+class DownloadQuery(Schema):
+    format: Literal["csv", "parquet", "npz"] = "csv"
+    """Each can be uploaded again with no fields, and gives the same values."""
+
+
+add_collection(routes, StoredDataset, DatasetView)
+
+
+@routes.post("")
+@takes(form=DatasetForm, json=DatasetJson)
+@routes.input(DryRun, location="query", arg_name="query")
+@routes.output(DatasetView, 201)
+@also_answers(200, DatasetSummary, "The report of a dry run")
+def create(body: DatasetForm | DatasetJson, query: DryRun) -> StoredDataset | Response:
+    """Upload a dataset"""
+    if body.dry_run or query.dry_run:
+        return jsonify(summarise(_read(body)[0]))
+    return create_once(
+        StoredDataset,
+        body,
+        lambda filing: save_dataset(store(), filing, *_read(body), extends=body.extend),
+    )
+
+
+@routes.get("/<id>/download")
+@routes.input(DownloadQuery, location="query", arg_name="query")
+@routes.doc(responses=downloads(*MEDIA_TYPES.values()))
+def download(id: str, query: DownloadQuery) -> Response:
+    """Download a dataset's cells"""
+    data = load_dataset(store(), found(StoredDataset, id).id)
+    return attachment(
+        lambda file: data.write(file, format=query.format),
+        MEDIA_TYPES[query.format],
+        f"{id}.{query.format}",
+    )
+
+
+def _read(body: DatasetForm | DatasetJson) -> tuple[Dataset, ...]:
+    """Give the dataset, followed by its totals and membership if it is a till export."""
+    given = {name: getattr(body, name) for name in body.model_fields_set}
+    fields = {name: given[name] for name in (*Recipe.model_fields, *LOOKUP_ROLES) if name in given}
+    source: Any
+    if isinstance(body, DatasetForm):
+        source = list(body.file)
+    else:
+        own = DatasetJson.model_fields.keys() - DatasetFields.model_fields.keys()
+        source = {name: given[name] for name in own if given.get(name) is not None}
+    if body.extend:
+        fields["extend"] = load_dataset(store(), found(StoredDataset, body.extend, "extend").id)
+    return Dataset.read_till(source, **fields) if body.group else (Dataset.read(source, **fields),)

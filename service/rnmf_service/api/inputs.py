@@ -1,0 +1,111 @@
+"""Reading queries, JSON bodies and forms into schemas, with repeated fields and clear errors."""
+
+import functools
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
+from typing import Any, cast, get_args, get_origin
+
+from apiflask.schema_adapters import registry
+from apiflask.schema_adapters.pydantic import PydanticAdapter
+from flask import Request, current_app, request
+from werkzeug.exceptions import BadRequest, UnsupportedMediaType
+
+from rnmf.errors import InputError, LimitError
+from rnmf.reading.documents import parse_json
+from rnmf.schema import Schema
+from rnmf_service.api.access import Route, is_guarded
+from rnmf_service.api.context import store
+from rnmf_service.api.uploads import Upload, received
+
+__all__ = ["SchemaAdapter", "Upload", "refuse_unknown_query", "takes"]
+
+FORM = "multipart/form-data"
+JSON = "application/json"
+LARGE_BYTES = 64 * 2**20
+_large_upload = threading.Lock()
+
+
+class SchemaAdapter(PydanticAdapter):
+    """APIFlask's own adapter keeps only the first of a repeated field, and lets NaN in."""
+
+    def validate_input(self, request: Request, location: str, **_: Any) -> Schema:
+        schema = cast(type[Schema], self.model_class)
+        if location == "query":
+            return _parse_fields(schema, request.args.items(multi=True))
+        return _parse_json(schema)
+
+
+# A route takes its adapter when it is defined, and every module of routes imports this one.
+registry.register("pydantic", SchemaAdapter)
+
+
+def takes(
+    *, form: type[Schema] | None = None, json: type[Schema] | None = None
+) -> Callable[[Route], Route]:
+    """Pass a route its `body`, which may come as a form with files or as JSON."""
+    bodies = {media_type: schema for media_type, schema in ((FORM, form), (JSON, json)) if schema}
+
+    def decorate(route: Route) -> Route:
+        @functools.wraps(route)
+        def parsing(**arguments: Any) -> Any:
+            if form and request.mimetype == FORM:
+                request.max_content_length = store().settings.max_upload_bytes
+                files = [(name, received(file)) for name, file in request.files.items(multi=True)]
+                body = _parse_fields(form, [*request.form.items(multi=True), *files])
+                size = sum(file.path.stat().st_size for _, file in files)
+            elif json and request.is_json:
+                body, size = _parse_json(json), 0
+            else:
+                raise UnsupportedMediaType(f"set Content-Type to {' or '.join(bodies)}")
+            # Reading a large file takes much of the memory, so large ones take turns.
+            with _large_upload if size > LARGE_BYTES else nullcontext():
+                return route(body=body, **arguments)
+
+        vars(parsing)["bodies"] = bodies
+        return cast(Route, parsing)
+
+    return decorate
+
+
+def refuse_unknown_query() -> None:
+    """A route with a query schema checks for itself."""
+    route = current_app.view_functions.get(request.endpoint or "")
+    if request.args and route and is_guarded(request.path):
+        inputs = getattr(route, "_spec", {}).get("args", ())
+        if not any(location == "query" for _, location in inputs):
+            why = "this call takes no query parameters"
+            fields = dict.fromkeys(request.args, why)
+            raise InputError(f"{', '.join(fields)}: {why}", fields=fields)
+
+
+def _parse_json(schema: type[Schema]) -> Schema:
+    try:
+        document = parse_json(request.get_data(cache=False) or b"{}")
+    except LimitError:
+        raise
+    except InputError as error:
+        raise BadRequest(str(error)) from None
+    if not isinstance(document, dict):
+        raise InputError("the body must be a JSON object")
+    return schema.parse(document)
+
+
+def _parse_fields(schema: type[Schema], pairs: Iterable[tuple[str, Any]]) -> Schema:
+    given: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in _repeatable(schema):
+            given.setdefault(name, []).append(value)
+        elif name in given and name in schema.model_fields:
+            raise InputError(f"{name} is given more than once, but takes one value", name)
+        else:
+            given[name] = value
+    return schema.parse(given)
+
+
+@functools.cache
+def _repeatable(schema: type[Schema]) -> set[str]:
+    def is_list(annotation: Any) -> bool:
+        return get_origin(annotation) in (list, tuple) or any(map(is_list, get_args(annotation)))
+
+    return {name for name, field in schema.model_fields.items() if is_list(field.annotation)}

@@ -1,0 +1,81 @@
+"""Routes for stored models: their settings, factors and history."""
+
+from apiflask import APIBlueprint
+from flask import Response
+from pydantic import ConfigDict
+
+from rnmf.answers.exports import MEDIA_TYPES, FactorFormat, FactorsDocument, write_factors
+from rnmf.schema import Schema
+from rnmf_service.api.collection import ListQuery, Output, Text, View, add_collection
+from rnmf_service.api.context import found, store
+from rnmf_service.api.datasets import Shape
+from rnmf_service.api.jobs import Fit
+from rnmf_service.api.outputs import attachment, downloads
+from rnmf_service.store.models import load_factors, load_model
+from rnmf_service.store.tables import Document, StoredModel
+
+routes = APIBlueprint("models", __name__, url_prefix="/v1/models")
+
+
+class ModelView(Fit, View):
+    job: str
+    shape: Shape
+    metrics: Document
+    converged: bool
+    """False when the fit stopped at `max_iter`."""
+    component_names: list[str]
+    version: str
+    """The release of rnmf that fitted it."""
+
+
+class ModelQuery(ListQuery):
+    dataset: Text | None = None
+    """Only models of this dataset."""
+
+
+class FactorsQuery(Schema):
+    format: FactorFormat = "json"
+    """In NPZ the members are `basis/<region>` and `weights/<region>`."""
+    region: str | None = None
+    """Only this region's factors."""
+
+
+class Iteration(Output):
+    model_config = ConfigDict(extra="allow")
+
+    iteration: int
+    objective: float | None
+    data_loss: float | None
+    penalty: float | None
+    accepted: bool
+    """False when an accelerated step was taken back."""
+
+
+class History(Output):
+    items: list[Iteration]
+
+
+add_collection(routes, StoredModel, ModelView, ModelQuery)
+
+
+@routes.get("/<id>/factors")
+@routes.input(FactorsQuery, location="query", arg_name="query")
+@routes.output(FactorsDocument)
+@routes.doc(responses=downloads(*MEDIA_TYPES.values()))
+def factors(id: str, query: FactorsQuery) -> Response:
+    """Download a model's labelled factors"""
+    model = load_model(store(), found(StoredModel, id))
+    return attachment(
+        lambda file: write_factors(model, query.format, file, query.region),
+        MEDIA_TYPES[query.format],
+        f"{id}.{query.format}",
+    )
+
+
+@routes.get("/<id>/history")
+@routes.output(History)
+def history(id: str) -> Document:
+    """Get the metrics of each iteration"""
+    trace = load_factors(store(), found(StoredModel, id).id).trace
+    steps = zip(*trace.values(), strict=True)
+    return {"items": [dict(zip(trace, values, strict=True)) for values in steps]}

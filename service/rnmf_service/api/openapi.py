@@ -1,0 +1,112 @@
+"""Completes the OpenAPI document with what all routes have in common, and serves its page."""
+
+import re
+from importlib.resources import files
+from typing import Any
+
+from apiflask import APIFlask
+from flask import Blueprint
+from pydantic import BaseModel
+
+from rnmf_service.api.access import is_guarded, writes
+from rnmf_service.api.collection import MAX_KEY_LENGTH
+from rnmf_service.api.problems import MEDIA_TYPE, Problem
+from rnmf_service.store.tables import Document
+
+DESCRIPTION = (
+    "Upload a dataset and a graph, submit a job, and read its model. "
+    "Errors are RFC 9457 problem documents."
+)
+ERRORS = {
+    400: "The request cannot be parsed",
+    401: "The key is absent, unknown or revoked",
+    403: "The key may not do this",
+    404: "The project has no such thing",
+    409: "It is in use, or not finished",
+    413: "The request is too large",
+    415: "The body is of a type that this call does not take",
+    422: "A field is wrong, or the input is past a limit",
+    429: "The project has too many jobs waiting; see Retry-After",
+    503: "The database or broker is unavailable; see Retry-After",
+}
+IDEMPOTENCY_KEY = {
+    "name": "Idempotency-Key",
+    "in": "header",
+    "description": "Repeating a request with the same key creates nothing new.",
+    "schema": {"type": "string", "minLength": 1, "maxLength": MAX_KEY_LENGTH},
+}
+PREFER = {
+    "name": "Prefer",
+    "in": "header",
+    "description": "`wait=N` holds the answer until the work ends, for up to N seconds.",
+    "schema": {"type": "string"},
+}
+
+
+def describe(app: APIFlask) -> None:
+    assets = str(files("flask_swagger_ui") / "dist")
+    app.register_blueprint(Blueprint("docs", __name__, assets, "/docs/assets"))
+    app.config.update(
+        OPENAPI_VERSION="3.1.0",
+        DESCRIPTION=DESCRIPTION,
+        SECURITY_SCHEMES={"key": {"type": "http", "scheme": "bearer"}},
+        AUTO_SERVERS=False,
+        AUTO_OPERATION_ID=True,
+        AUTO_404_RESPONSE=False,
+        AUTO_VALIDATION_ERROR_RESPONSE=False,
+        DOCS_FAVICON="docs/assets/favicon-32x32.png",
+        SWAGGER_UI_CSS="docs/assets/swagger-ui.css",
+        SWAGGER_UI_BUNDLE_JS="docs/assets/swagger-ui-bundle.js",
+        SWAGGER_UI_STANDALONE_PRESET_JS="docs/assets/swagger-ui-standalone-preset.js",
+        SWAGGER_UI_CONFIG={"validatorUrl": None},
+    )
+    app.spec_processor(lambda spec: _complete(app, spec))
+
+
+def _complete(app: APIFlask, spec: Any) -> Any:
+    problem = {MEDIA_TYPE: {"schema": _reference(spec, Problem)}}
+    for rule in app.url_map.iter_rules():
+        path = re.sub(r"<(?:\w+:)?(\w+)>", r"{\1}", rule.rule)
+        route = app.view_functions[rule.endpoint]
+        for method, operation in spec["paths"].get(path, {}).items():
+            if method.upper() not in (rule.methods or ()):
+                continue
+            if bodies := getattr(route, "bodies", {}):
+                content = {name: {"schema": _reference(spec, bodies[name])} for name in bodies}
+                operation["requestBody"] = {"content": content}
+            for status, model, when in getattr(route, "also_answers", ()):
+                content = {"application/json": {"schema": _reference(spec, model)}}
+                operation["responses"][str(status)] = {"description": when, "content": content}
+            statuses = [503] if path == "/readyz" else []
+            if is_guarded(path):
+                statuses = _add_conventions(path, method, operation, writes(method.upper(), route))
+            for status in statuses:
+                answer = {"description": ERRORS[status], "content": problem}
+                operation["responses"][str(status)] = answer
+    return spec
+
+
+def _add_conventions(path: str, method: str, operation: Document, writes: bool) -> list[int]:
+    """Add the key and the common headers to an operation, and give its possible errors."""
+    queues = "202" in operation["responses"]
+    operation["security"] = [{"key": []}]
+    if method == "post":
+        operation["parameters"].append(IDEMPOTENCY_KEY)
+    if queues or (method == "get" and path in ("/v1/jobs/{id}", "/v1/studies/{id}")):
+        operation["parameters"].append(PREFER)
+    possible = {
+        **dict.fromkeys((400, 413, 415), "requestBody" in operation),
+        403: writes or path == "/metrics",
+        404: "{" in path or method == "post" or path.endswith("/latest"),
+        409: writes,
+        429: queues,
+    }
+    return [status for status in ERRORS if possible.get(status, True)]
+
+
+def _reference(spec: Document, model: type[BaseModel]) -> Document:
+    name, home = model.__name__, "#/components/schemas"
+    schema = model.model_json_schema(ref_template=f"{home}/{name}.{{model}}")
+    parts = {f"{name}.{part}": each for part, each in schema.pop("$defs", {}).items()}
+    spec["components"]["schemas"].update({name: schema, **parts})
+    return {"$ref": f"{home}/{name}"}

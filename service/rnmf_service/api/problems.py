@@ -1,0 +1,119 @@
+"""Every error as an RFC 9457 problem document."""
+
+import logging
+
+import sqlalchemy.exc
+from flask import Response, g, jsonify, request
+from pydantic import BaseModel, ConfigDict
+from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
+from werkzeug.http import HTTP_STATUS_CODES
+
+from rnmf.errors import InputError, LimitError
+from rnmf_service.store.errors import ConflictError, NotFoundError, QueueFullError
+
+log = logging.getLogger(__name__)
+
+MEDIA_TYPE = "application/problem+json"
+RETRY_SECONDS = 5
+KINDS = {
+    400: "malformed-request",
+    401: "unauthorized",
+    403: "forbidden",
+    404: "not-found",
+    405: "method-not-allowed",
+    409: "conflict",
+    413: "too-large",
+    415: "unsupported-media-type",
+    422: "invalid-input",
+    429: "queue-full",
+    500: "internal-error",
+    503: "unavailable",
+}
+_STATUSES = {NotFoundError: 404, ConflictError: 409, QueueFullError: 429}
+_DATABASE_AWAY = (
+    sqlalchemy.exc.OperationalError,
+    sqlalchemy.exc.InterfaceError,
+    sqlalchemy.exc.TimeoutError,
+)
+
+
+class FieldProblem(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    pointer: str
+    """A JSON Pointer to the field, such as `#/params/rank`. Form and query fields get one too."""
+    field: str
+    """The same as a dotted path, such as `params.rank`."""
+    detail: str
+
+
+class Problem(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    type: str
+    """A stable name for the kind of problem, such as `urn:rnmf:problem:not-found`."""
+    title: str
+    status: int
+    detail: str
+    """What went wrong and what to do."""
+    errors: list[FieldProblem]
+    request_id: str
+    """Finds the request in the service's log."""
+
+
+def explain(error: Exception) -> Response:
+    if isinstance(error, InputError):
+        kind = "limit-exceeded" if isinstance(error, LimitError) else None
+        return _problem(422, str(error), kind, error.fields)
+    if type(error) in _STATUSES:
+        return _problem(_STATUSES[type(error)], str(error))  # type: ignore[index]
+    if isinstance(error, RequestEntityTooLarge):
+        return _problem(413, _size_limits())
+    if isinstance(error, HTTPException):
+        response = _problem(error.code or 500, error.description or error.name)
+        response.headers.extend(pair for pair in error.get_headers() if pair[0] != "Content-Type")
+        return response
+    if isinstance(error, _DATABASE_AWAY) or getattr(error, "connection_invalidated", False):
+        log.warning("the database did not answer", exc_info=error)
+        return _problem(503, "the database is unavailable; try again shortly")
+    log.error("the request failed", exc_info=error)
+    return _problem(500, "the service failed; its log has the cause under this request's id")
+
+
+def _size_limits() -> str:
+    limits = f"a request of this kind is limited to {request.max_content_length:,} bytes"
+    if request.mimetype != "multipart/form-data":
+        return f"{limits}; upload large data as a file"
+    return (
+        f"{limits} and {request.max_form_parts:,} parts, and a text field to "
+        f"{request.max_form_memory_size:,} bytes; compress the files, or send some and `extend`"
+    )
+
+
+def _problem(
+    status: int, detail: str, kind: str | None = None, fields: dict[str, str] | None = None
+) -> Response:
+    title = HTTP_STATUS_CODES[status]
+    problem = Problem(
+        type=f"urn:rnmf:problem:{kind or KINDS.get(status, title.lower().replace(' ', '-'))}",
+        title=title,
+        status=status,
+        detail=detail,
+        errors=[
+            FieldProblem(pointer=_pointer(field), field=field, detail=why)
+            for field, why in (fields or {}).items()
+        ],
+        request_id=g.request_id,
+    )
+    response = jsonify(problem)
+    response.status_code, response.content_type = status, MEDIA_TYPE
+    if status == 401:
+        response.headers["WWW-Authenticate"] = "Bearer"
+    if status in (429, 503):
+        response.headers["Retry-After"] = str(RETRY_SECONDS)
+    return response
+
+
+def _pointer(field: str) -> str:
+    escaped = field.replace("~", "~0").replace("/", "~1").replace(".", "/")
+    return f"#/{escaped}" if field else "#"
