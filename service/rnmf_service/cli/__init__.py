@@ -3,7 +3,7 @@
 import typer
 
 from rnmf.errors import RnmfError
-from rnmf_service.cli import running
+from rnmf_service.cli import administering, running
 
 app = typer.Typer(
     help="Find patterns in counts spread over places.",
@@ -12,6 +12,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(running.commands)
+app.add_typer(administering.commands)
 
 
 def main() -> None:
