@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, Self
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +12,9 @@ from scipy import sparse
 from rnmf.arrays import Floats, Integers, Matrix
 from rnmf.errors import InputError
 from rnmf.labels import Labels, as_labels, numbered
+
+if TYPE_CHECKING:
+    import polars as pl
 
 Absent = Literal["zero", "missing"]
 
@@ -74,6 +78,68 @@ class Dataset:
             absent=absent,
         )
 
+    # The readers are imported on use, so that fitting arrays never loads Polars.
+    @staticmethod
+    def read(sources: Any, *, extend: "Dataset | None" = None, **fields: Any) -> "Dataset":
+        """Read a file, a pandas or Polars frame, JSON data, or a list of files or frames.
+
+        `fields` are those of `rnmf.reading.recipe.Recipe`, and the tables `region_lookup`,
+        `row_lookup` and `column_lookup`. With `extend`, the result holds that dataset's cells
+        too, and fields that are left out come from its recipe.
+        """
+        from rnmf.reading.datasets import read_dataset
+
+        return read_dataset(sources, extend, **fields)
+
+    @staticmethod
+    def read_till(sources: Any, **fields: Any) -> "Till":
+        """Split a till export by `row` (member, blank if anonymous), `column` and `group`."""
+        from rnmf.reading.till import read_till
+
+        return read_till(sources, **fields)
+
+    def write(self, target: str | Path | IO[bytes], format: str = "parquet") -> None:
+        """Write a `csv`, `parquet` or `npz` file that `Dataset.read` reads back with no fields."""
+        from rnmf.reading.downloads import write
+
+        write(self, target, format)
+
+    def to_frame(self) -> "pl.DataFrame":
+        """List the cells by region, row and column. Sparse data lists few of its absent ones."""
+        from rnmf.reading.downloads import to_frame
+
+        return to_frame(self)
+
+    def align(
+        self,
+        regions: Labels | None = None,
+        rows: Labels | None = None,
+        columns: Labels | None = None,
+    ) -> tuple["Dataset", dict[str, list[str]]]:
+        """Place the cells on these labels, and name this data's labels that are not among them."""
+        from rnmf.reading.cells import aligned
+
+        return aligned(self, (regions, rows, columns))
+
+    @property
+    def shape(self) -> dict[str, int]:
+        """The numbers of regions, rows and columns: the most columns, if regions differ."""
+        widest = int(self.widths.max())
+        return {"regions": len(self.regions), "rows": len(self.rows), "columns": widest}
+
+    @property
+    def total(self) -> float:
+        return float(self.tallies.total.sum())
+
+    @property
+    def missing_cells(self) -> int:
+        return int(self.tallies.missing.sum())
+
+    @property
+    def report(self) -> Mapping[str, Any]:
+        """What was read, kept, left out and inferred, with warnings."""
+        return dict(self.about.get("report", {}))
+
     @cached_property
     def widths(self) -> Integers:
         """Each region's number of columns."""
@@ -88,6 +154,17 @@ class Dataset:
     @property
     def cell_count(self) -> int:
         return len(self.rows) * int(self.widths.sum())
+
+
+class Till(NamedTuple):
+    """The inputs of `mixed`."""
+
+    data: Dataset
+    """Members x items. Its report accounts for every line of the export."""
+    totals: Dataset
+    """Groups x items, from the anonymous lines."""
+    membership: Dataset
+    """Members x groups."""
 
 
 def tally(regions: Labels, matrices: Iterable[Matrix], absent: Absent) -> Tallies:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import rustworkx
@@ -26,27 +26,43 @@ class Graph:
     """JSON-ready facts from reading: the report and the geometry."""
 
     @classmethod
-    def of(cls, edges: "Graph | Iterable[Sequence[Any]]", nodes: Iterable[object] = ()) -> Self:
-        """Build a graph from pairs or weighted triples. `nodes` may add some with no edge."""
-        if isinstance(edges, cls):
+    def of(cls, edges: "Graph | Iterable[Sequence[Any]]", nodes: Iterable[object] = ()) -> "Graph":
+        """Build a graph from pairs or weighted triples. `nodes` may add some with no edge.
+
+        A repeated pair keeps its largest weight. Loops and edges of weight 0 are left out.
+        """
+        if isinstance(edges, Graph):
             return edges
+        if isinstance(edges, str | bytes) or not isinstance(edges, Iterable):
+            raise InputError("give pairs or triples, or read a file with Graph.read", "graph")
         position = {label: at for at, label in enumerate(dict.fromkeys(map(as_label, nodes)))}
         weights: dict[tuple[int, ...], float] = {}
-        for edge in edges:
-            if isinstance(edge, str) or len(edge) not in (2, 3):
-                raise InputError(f"{edge!r} is not a pair or a weighted triple", "graph")
-            ends = sorted(position.setdefault(as_label(end), len(position)) for end in edge[:2])
-            weight = float(edge[2]) if len(edge) == 3 else 1.0
-            if not 0 <= weight < np.inf:
-                raise InputError(f"the weight of {edge!r} is not a number from 0 up", "graph")
-            if ends[0] != ends[1] and weight > 0:
-                weights[tuple(ends)] = weight
+        for a, b, weight in map(as_edge, edges):
+            ends = tuple(sorted(position.setdefault(end, len(position)) for end in (a, b)))
+            if ends[0] != ends[1] and weight > weights.get(ends, 0):
+                weights[ends] = weight
         pairs = sorted(weights)
         return cls(
             tuple(position),
             np.array(pairs, dtype=np.int64).reshape(-1, 2),
             np.array([weights[pair] for pair in pairs]),
         )
+
+    @staticmethod
+    def read(source: Any, **fields: Any) -> "Graph":
+        """Read an edge list, an adjacency matrix, GeoJSON or points, from a file, frame or JSON.
+
+        `fields` are those of `rnmf.reading.graph_recipe.GraphRecipe`, and two further sources:
+        `extra_edges`, such as bridges, and `geometry`, a map to go with an edge list.
+        """
+        from rnmf.reading.graphs import read_graph  # On use, so that fitting never loads Polars.
+
+        return read_graph(source, **fields)
+
+    @property
+    def report(self) -> Mapping[str, Any]:
+        """Components, isolated nodes, colours, and what was merged or left out in reading."""
+        return dict(self.about.get("report", {}))
 
     def over(self, labels: Labels) -> "Graph":
         """Give the graph among `labels`, in their order. A label it lacks becomes isolated."""
@@ -81,3 +97,14 @@ class Graph:
         """The nodes with no edge."""
         degrees = np.bincount(self.edges.ravel(), minlength=len(self.nodes))
         return tuple(self.nodes[at] for at in np.flatnonzero(degrees == 0))
+
+
+def as_edge(edge: Sequence[Any], field: str = "graph") -> tuple[str, str, float]:
+    """Check a pair or a weighted triple."""
+    try:
+        a, b, weight = (*edge, 1.0) if len(edge) == 2 else edge
+        if not isinstance(edge, str) and 0 <= float(weight) < np.inf:
+            return as_label(a), as_label(b), float(weight)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise InputError(f"{edge!r:.80} is not a pair, or a triple with a weight from 0 up", field)

@@ -174,6 +174,13 @@ class Recipe(FileFields):
     def folds_time(self) -> bool:
         return bool(self.time) and not self.row
 
+    @property
+    def absent_cells(self) -> Literal["zero", "missing"] | None:
+        """`absent` or its default, which totals over time do not have."""
+        if self.absent or self.layout == "wide":
+            return self.absent or "missing"
+        return None if self.folds_time and self.value else "zero"
+
     def given(self) -> dict[str, Any]:
         """Give the fields that differ from their defaults, ready for JSON."""
         return self.model_dump(mode="json", exclude_defaults=True)
@@ -198,7 +205,7 @@ class Recipe(FileFields):
             ("first_slot", not self.slot_number, "needs slot_number"),
             ("include ignore", not wide, "needs layout=wide"),
             ("region value group", wide, "does not go with layout=wide"),
-            ("region overlap window", self.group, "does not go with group"),
+            ("region window", self.group, "does not go with group"),
             ("group min_row_total min_column_total", self.folds_time, "needs row and column"),
         ]
         for names, broken, why in unused:

@@ -1,0 +1,219 @@
+"""A dataset as a list of cells, the form in which it is merged, trimmed and relabelled."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from rnmf.arrays import Floats, Integers, Matrix
+from rnmf.dataset import Absent, Dataset, tally
+from rnmf.errors import InputError
+from rnmf.labels import Labels
+from rnmf.reading.axes import distinct
+from rnmf.reading.calendar import Calendar
+from rnmf.reading.limits import MAX_CELLS, check_limit
+from rnmf.reading.recipe import AXES, Recipe
+
+Axes = tuple[Labels, Labels, Labels]
+
+_DENSE_SHARE = 1 / 3
+
+
+def cell_space(axes: Sequence[Labels]) -> int:
+    """Give the number of cells, refusing more than a key or a sparse index can hold."""
+    check_limit(len(axes[0]) * len(axes[1]), MAX_CELLS, "rows in all regions together")
+    space = math.prod(map(len, axes))
+    check_limit(space, 2**62, "cells, counting the empty ones")
+    return space
+
+
+@dataclass(frozen=True)
+class Cells:
+    axes: Axes
+    """The labels of regions, rows and columns."""
+    keys: Integers
+    """Flat positions in the regions x rows x columns array, each once."""
+    values: Floats
+    """NaN where a cell is missing."""
+    lines: Integers
+    """How many of the lines just read went into each cell."""
+
+    @classmethod
+    def combine(
+        cls,
+        axes: Axes,
+        keys: Integers,
+        values: Floats | None,
+        aggregate: str = "sum",
+        lines: Integers | None = None,
+    ) -> Self:
+        """Combine entries with equal keys, in their order. Without values, count them."""
+        found, at = distinct(keys, cell_space(axes))
+        counts = np.bincount(at, minlength=len(found))
+        merged = counts if lines is None else np.bincount(at, lines, len(found)).astype(np.int64)
+        if values is None:
+            return cls(axes, found, counts.astype(np.float64), merged)
+        if (blank := np.isnan(values)).any():
+            at, values = at[~blank], values[~blank]
+            counts = np.bincount(at, minlength=len(found))
+        if aggregate == "max":
+            combined = np.full(len(found), -np.inf)
+            np.maximum.at(combined, at, values)
+        else:
+            combined = np.bincount(at, values, len(found)).astype(np.float64, copy=False)
+        if aggregate == "mean":
+            combined /= np.maximum(counts, 1)
+        combined[counts == 0] = np.nan
+        return cls(axes, found, combined, merged)
+
+    @classmethod
+    def of(cls, dataset: Dataset, *, zeros: bool = False) -> Self:
+        """List what a dataset stores. With `zeros`, list the zeros that it leaves out too."""
+        shared = dataset.shares_columns
+        columns = dataset.columns[0] if shared else union(dataset.columns)
+        axes = (dataset.regions, dataset.rows, columns)
+        height, width = len(dataset.rows), len(columns)
+        keys, values = [], []
+        for region, (matrix, own) in enumerate(zip(dataset.matrices, dataset.columns, strict=True)):
+            if zeros and dataset.absent == "zero" and not isinstance(matrix, np.ndarray):
+                check_limit(dataset.cell_count, MAX_CELLS, "cells")
+                matrix = matrix.toarray()
+            if isinstance(matrix, np.ndarray):
+                (row, column), stored = np.indices(matrix.shape).reshape(2, -1), matrix.ravel()
+            else:
+                row = np.repeat(np.arange(height), np.diff(matrix.indptr))
+                column, stored = matrix.indices, matrix.data
+            column = column if shared else _moves(own, columns)[column]
+            keys.append((region * height + row) * width + column)
+            values.append(stored)
+        joined = np.concatenate(keys)
+        return cls(axes, joined, np.concatenate(values, dtype=np.float64), np.zeros_like(joined))
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(self.axes[0]), len(self.axes[1]), len(self.axes[2])
+
+    @cached_property
+    def coordinates(self) -> tuple[Integers, Integers, Integers]:
+        _, height, width = self.shape
+        flat_row = self.keys // width
+        region = flat_row // height
+        return region, flat_row - region * height, self.keys - flat_row * width
+
+    def totals(self, axis: int) -> Floats:
+        return np.bincount(self.coordinates[axis], np.fmax(self.values, 0), self.shape[axis])
+
+    def describe(self, at: int) -> str:
+        region, row, column = (self.axes[axis][self.coordinates[axis][at]] for axis in range(3))
+        return f"region {region!r}, " * (self.shape[0] > 1) + f"row {row!r}, column {column!r}"
+
+    def where(self, mask: NDArray[np.bool_]) -> Self:
+        if mask.all():
+            return self
+        return replace(self, keys=self.keys[mask], values=self.values[mask], lines=self.lines[mask])
+
+    def on(self, axes: Axes) -> Self:
+        """Move the cells to other labels, dropping those whose label is not among them."""
+        if axes == self.axes:
+            return self
+        cell_space(axes)
+        region, row, column = (
+            at if old == new else _moves(old, new)[at]
+            for old, new, at in zip(self.axes, axes, self.coordinates, strict=True)
+        )
+        keys = (region * len(axes[1]) + row) * len(axes[2]) + column
+        return replace(self, axes=axes, keys=keys).where((region | row | column) >= 0)
+
+    def with_missing(self, places: Integers) -> Self:
+        """Mark these flat positions as missing in every region, unless they hold a count."""
+        if not len(places):
+            return self
+        regions, height, width = self.shape
+        check_limit(regions * len(places), MAX_CELLS // 4, "missing cells")
+        added = (np.arange(regions)[:, None] * (height * width) + places).ravel()
+        kept = self.where((self.values > 0) | ~np.isin(self.keys % (height * width), places))
+        added = added[~np.isin(added, kept.keys)]
+        return replace(
+            self,
+            keys=np.concatenate([kept.keys, added]),
+            values=np.concatenate([kept.values, np.full(len(added), np.nan)]),
+            lines=np.concatenate([kept.lines, np.zeros_like(added)]),
+        )
+
+    def to_dataset(self, absent: Absent, about: dict[str, Any] | None = None) -> Dataset:
+        """Build the matrices: sparse if most cells need not be stored, float32 if that is exact."""
+        regions, rows, columns = self.axes
+        if not (space := cell_space(self.axes)):
+            raise InputError("the data has no cells", "file")
+        if len(self.keys) == space:
+            absent = "zero"
+        stored = self.values != 0 if absent == "zero" else ~np.isnan(self.values)
+        values = narrowed(self.values)
+        matrices: list[Matrix]
+        if np.count_nonzero(stored) < _DENSE_SHARE * space:
+            matrices = _sparse(self.keys[stored], values[stored], self.shape)
+        else:
+            check_limit(space, MAX_CELLS, "cells")
+            array = np.full(space, 0 if absent == "zero" else np.nan, dtype=values.dtype)
+            array[self.keys] = values
+            matrices = list(array.reshape(self.shape))
+        tallies = tally(regions, matrices, absent)
+        shared = (columns,) * len(regions)
+        return Dataset(regions, rows, shared, matrices, tallies, absent, about or {})
+
+
+def aligned(
+    dataset: Dataset, wanted: Sequence[Labels | None]
+) -> tuple[Dataset, dict[str, list[str]]]:
+    recipe = Recipe.parse(dataset.about.get("recipe", {}))
+    absent = "missing" if dataset.absent == "missing" else recipe.absent_cells or "missing"
+    cells = Cells.of(dataset, zeros=absent == "missing")
+    regions, rows, columns = (
+        own if labels is None else tuple(labels)
+        for own, labels in zip(cells.axes, wanted, strict=True)
+    )
+    axes = (regions, rows, columns)
+    unknown = {
+        f"{name}s": [own[at] for at in np.flatnonzero(_moves(own, labels) < 0)]
+        for name, own, labels in zip(AXES, cells.axes, axes, strict=True)
+    }
+    placed = cells.on(axes)
+    if "calendar" in dataset.about and axes[1:] == cells.axes[1:]:
+        placed = placed.with_missing(np.flatnonzero(~Calendar.of(dataset.about).covered))
+    return placed.to_dataset(absent, dict(dataset.about)), unknown
+
+
+def union(axes: Sequence[Labels]) -> Labels:
+    """Give all the labels, in order of first appearance."""
+    return tuple(dict.fromkeys(label for labels in axes for label in labels))
+
+
+def narrowed(values: Floats) -> Floats:
+    with np.errstate(over="ignore"):
+        small = values.astype(np.float32)
+    return small if np.array_equal(small, values, equal_nan=True) else values
+
+
+def _moves(old: Labels, new: Labels) -> Integers:
+    position = {label: at for at, label in enumerate(new)}
+    return np.array([position.get(label, -1) for label in old], dtype=np.int64)
+
+
+def _sparse(keys: Integers, values: Floats, shape: tuple[int, int, int]) -> list[Matrix]:
+    regions, height, width = shape
+    order = np.argsort(keys, kind="stable")
+    keys, values = keys[order], values[order]
+    starts = np.searchsorted(keys, np.arange(regions * height + 1) * width)
+    columns = (keys % width).astype(np.int32)
+    matrices = []
+    for region in range(regions):
+        own = starts[region * height : (region + 1) * height + 1]
+        span = slice(own[0], own[-1])
+        parts = (values[span], columns[span], (own - own[0]).astype(np.int32))
+        matrices.append(sparse.csr_array(parts, shape=(height, width)))
+    return matrices

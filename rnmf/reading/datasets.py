@@ -1,0 +1,222 @@
+"""Read files and frames into a dataset: new, extending another, or by a stored recipe."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from rnmf.dataset import Absent, Dataset
+from rnmf.errors import InputError
+from rnmf.labels import Labels
+from rnmf.reading.axes import natural_order
+from rnmf.reading.calendar import Calendar, day_number
+from rnmf.reading.cells import Axes, Cells, union
+from rnmf.reading.downloads import HEADER, OBSERVED_ONLY
+from rnmf.reading.headers import folded
+from rnmf.reading.lookups import read_lookup
+from rnmf.reading.matrices import from_json, from_npz
+from rnmf.reading.merging import merge, trim
+from rnmf.reading.notes import Notes
+from rnmf.reading.parts import Part, read_part
+from rnmf.reading.recipe import AXES, FileFields, Recipe
+from rnmf.reading.report import report, warn_of_cells
+from rnmf.reading.sources import File, is_file
+from rnmf.reading.tables import Table, loaded
+from rnmf.writing import unquoted
+
+VERSION = 1
+
+_ONE_UPLOAD_ONLY = {"start", "end", "overlap", "separator", "header_line", "sheet"}
+_TRIMMING = {"min_row_total", "min_column_total", "window"}
+_FIXED = ("slot", "period", "timezone", "day_start", "aggregate")
+_SETTLED = ("date_order", "first_slot")
+_FOR_MATRICES = {*FileFields.model_fields, *_TRIMMING, "absent", "overlap"} | {
+    f"{axis}_{part}" for axis in AXES for part in ("key", "name")
+}
+
+
+def read_dataset(sources: Any, extend: Dataset | None = None, **fields: Any) -> Dataset:
+    reading = Reading.begin(extend.about if extend else {}, fields, _ONE_UPLOAD_ONLY)
+    if reading.recipe.group:
+        raise InputError("group splits a till export in three; use Dataset.read_till", "group")
+    return reading.dataset(sources, extend)
+
+
+def read_like(about: Mapping[str, Any], sources: Any, **fields: Any) -> Dataset:
+    """Read new lines as a stored dataset's were read, but without its date range and trimming."""
+    reading = Reading.begin(about, fields, _ONE_UPLOAD_ONLY | _TRIMMING | {"group"})
+    reading.unsaid = "missing"
+    return reading.dataset(sources, None)
+
+
+@dataclass
+class Reading:
+    """One request's recipe and lookups, and the notes gathered while its sources are read."""
+
+    recipe: Recipe
+    names: dict[str, Mapping[str, str]]
+    rollups: dict[str, Mapping[str, str]]
+    notes: Notes = field(default_factory=Notes)
+    keeps_order: bool = False
+    """Whether the source's own order of labels is meant."""
+    unsaid: Absent | None = None
+    """What absent cells mean if the recipe does not tell."""
+
+    @classmethod
+    def begin(cls, about: Mapping[str, Any], fields: dict[str, Any], forget: set[str]) -> Self:
+        files = {axis: fields.pop(f"{axis}_lookup", None) for axis in AXES}
+        stored = {key: one for key, one in about.get("recipe", {}).items() if key not in forget}
+        recipe = Recipe.parse(stored | {key: one for key, one in fields.items() if one is not None})
+        if stored.get("time") or stored.get("row"):
+            before = Recipe.parse(stored)
+            for name in (*_FIXED, "absent") if before.absent else _FIXED:
+                if (was := getattr(before, name)) != getattr(recipe, name):
+                    raise InputError(f"{name} must stay as the dataset has it: {was}", name)
+        reading = cls(recipe, dict(about.get("names", {})), dict(about.get("rollups", {})))
+        for axis, source in files.items():
+            if source is not None:
+                rollup, reading.names[axis] = read_lookup(source, axis, recipe)
+                if rollup is not None:
+                    reading.rollups[axis] = rollup
+            for name in {f"{axis}_{part}" for part in ("key", "name", "rollup")}:
+                if source is None and name in recipe.given() and name not in stored:
+                    raise InputError(f"{name} needs the file {axis}_lookup", name)
+        return reading
+
+    def dataset(self, sources: Any, extend: Dataset | None) -> Dataset:
+        found = self.parts(sources)
+        whole = len(found) == 1 and not extend and not _TRIMMING & set(self.recipe.given())
+        if whole and isinstance(found[0], Dataset):
+            return self.finish(found[0], None)
+        parts = [one if isinstance(one, Part) else self._as_part(one, "the data") for one in found]
+        if extend:
+            parts.insert(0, self._as_part(extend, "the dataset"))
+        if len({bool(part.spans) for part in parts}) > 1:
+            raise InputError("folded time cannot be joined with other rows and columns", "time")
+        cells, calendar = self.merged(parts, extend)
+        cells = trim(cells, self.recipe, self.notes)
+        if calendar and self.recipe.window:
+            first = day_number(cells.axes[2][0])
+            spans = [(max(a, first), b) for a, b in calendar.spans if b >= first]
+            calendar = Calendar.over(self.recipe, spans)
+            cells = cells.on((cells.axes[0], calendar.rows, calendar.columns))
+        absent = self._absent(cells, calendar)
+        warn_of_cells(cells, self.recipe, calendar, self.notes)
+        if calendar:
+            cells = cells.with_missing(np.flatnonzero(~calendar.covered))
+        return self.finish(cells.to_dataset(absent), calendar)
+
+    def parts(self, sources: Any) -> list[Part | Dataset]:
+        several = isinstance(sources, list | tuple) and all(
+            is_file(one) or hasattr(one, "columns") for one in sources
+        )
+        if several and not sources:
+            raise InputError("give at least one file", "file")
+        return [self._read(source) for source in (sources if several else [sources])]
+
+    def _read(self, source: Any) -> Part | Dataset:
+        recipe = self.recipe
+        named = (*recipe.region, *recipe.time, *recipe.row, *recipe.column, recipe.value or "")
+        with loaded(source, [name for name in named if name], recipe) as content:
+            if isinstance(content, Table):
+                return self._from_table(content)
+            if unused := sorted(set(recipe.given()) - _FOR_MATRICES):
+                raise InputError(f"{unused[0]} applies to tables, not to matrices", unused[0])
+            self.keeps_order = True
+            if isinstance(content, File):
+                return from_npz(content, recipe.absent or "zero")
+            return from_json(content, recipe.absent or "zero")
+
+    def _from_table(self, table: Table) -> Part:
+        titles = [title for title in table.titles.values() if title]
+        download = list(map(folded, titles)) in ([*HEADER], [*AXES, OBSERVED_ONLY])
+        if not (self.recipe.time or self.recipe.row or self.recipe.region):
+            inferred = {}
+            if download:
+                inferred = dict(zip(HEADER, titles, strict=True))
+                if folded(titles[-1]) == OBSERVED_ONLY:
+                    inferred["absent"] = "missing"
+            elif len(titles) == 2 and self.recipe.layout == "long" and not self.recipe.value:
+                inferred = {"row": titles[0], "column": titles[1], "aggregate": "any"}
+            self.notes.inferred |= inferred
+            self.recipe = Recipe.parse(inferred | self.recipe.given())
+        self.recipe.check()
+        self.keeps_order |= download or (self.recipe.layout == "wide" and not self.recipe.column)
+        if table.separator:
+            self.notes.inferred["separator"] = table.separator
+        if table.lines_above > 1:
+            self.notes.inferred["header_line"] = str(table.lines_above)
+        part = read_part(table, self.recipe, self.rollups, self.notes)
+        if download and table.separator:
+            regions, rows, columns = (tuple(map(unquoted, axis)) for axis in part.cells.axes)
+            part = replace(part, cells=replace(part.cells, axes=(regions, rows, columns)))
+        return part
+
+    def _as_part(self, dataset: Dataset, name: str) -> Part:
+        if dataset.absent == "missing" and self.recipe.absent_cells != "missing":
+            self.recipe = self.recipe.model_copy(update={"absent": "missing"})
+        zero = self.recipe.absent_cells == "zero"
+        cells = Cells.of(dataset, zeros=not zero)
+        if zero:  # A zero cannot be told from a cell that had no line, so it overlaps nothing.
+            cells = cells.where(cells.values != 0)
+        if "calendar" not in dataset.about:
+            return Part(name, cells)
+        # What was missing only for lying outside the dataset's days may be covered now.
+        calendar = Calendar.of(dataset.about)
+        inside = calendar.covered[cells.keys % calendar.covered.size]
+        return Part(name, cells.where(inside | (cells.values > 0)), calendar.spans)
+
+    def merged(
+        self, parts: Sequence[Part], extend: Dataset | None = None
+    ) -> tuple[Cells, Calendar | None]:
+        def ordered(axis: int, first: Labels) -> Labels:
+            labels = union([part.cells.axes[axis] for part in parts])
+            return labels if self.keeps_order else union([first, natural_order(labels)])
+
+        regions = union([part.cells.axes[0] for part in parts])
+        spans = [span for part in parts for span in part.spans]
+        calendar = Calendar.over(self.recipe, spans) if spans else None
+        if calendar or not self.keeps_order:
+            regions = tuple(sorted(regions))
+        axes: Axes
+        if calendar:
+            axes = (regions, calendar.rows, calendar.columns)
+        else:
+            _, rows, columns = parts[0].cells.axes if extend else ((), (), ())
+            axes = (regions, ordered(1, rows), ordered(2, columns))
+        return merge(parts, axes, self.recipe, calendar, self.notes), calendar
+
+    def _absent(self, cells: Cells, calendar: Calendar | None) -> Absent:
+        if absent := self.recipe.absent_cells or self.unsaid:
+            if not self.recipe.absent:
+                self.notes.inferred["absent"] = absent
+            return absent
+        assert calendar
+        expected = cells.shape[0] * int(calendar.covered.sum())
+        listed = np.count_nonzero(calendar.covered[cells.keys % calendar.covered.size])
+        if listed < expected:
+            raise InputError(
+                f"{expected - listed:,} of {expected:,} cells have no line. Give absent as "
+                '"zero" if the file lists only what happened, or as "missing" if they are unknown',
+                "absent",
+            )
+        return "zero"
+
+    def finish(self, dataset: Dataset, calendar: Calendar | None) -> Dataset:
+        """Attach the report and all that is needed to read more lines in the same way."""
+        inferred = self.notes.inferred
+        settled = {name: inferred[name] for name in _SETTLED if name in inferred}
+        axes = zip(AXES, (dataset.regions, dataset.rows, dataset.columns[0]), strict=True)
+        about = {
+            "version": VERSION,
+            "recipe": Recipe.parse(settled | self.recipe.given()).given(),
+            "report": report(dataset, self.notes),
+            "names": {
+                axis: {label: names[label] for label in labels if label in names}
+                for axis, labels in axes
+                if (names := self.names.get(axis))
+            },
+            "rollups": self.rollups,
+        }
+        return replace(dataset, about=about | ({"calendar": calendar.facts()} if calendar else {}))

@@ -1,0 +1,100 @@
+"""Find the separator and the header among the first lines of a table."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from rnmf.errors import InputError
+from rnmf.reading.recipe import FileFields
+
+SEARCHED_LINES = 200
+SEPARATORS = {"tab": "\t", ";": ";", "|": "|", ",": ",", "space": " "}
+
+
+class Record(NamedTuple):
+    cells: list[str]
+    last_line: int
+    """Counted from 1. A quoted cell may span several."""
+
+
+def folded(name: str) -> str:
+    """Give a column's name without the differences of case and spacing."""
+    return re.sub(r"[\s_]+", " ", name).strip().casefold()
+
+
+def _filled(record: Record) -> int:
+    return sum(bool(cell.strip()) for cell in record.cells)
+
+
+def _matches(record: Record, wanted: Collection[str]) -> int:
+    return len(set(map(folded, record.cells)) & set(map(folded, wanted)))
+
+
+def _records(head: str, separator: str, count: int) -> list[Record]:
+    reader = csv.reader(io.StringIO(head), delimiter=separator)
+    records: list[Record] = []
+    try:
+        records.extend(Record(cells, reader.line_num) for cells in islice(reader, count))
+    except csv.Error:  # A quote that never closes under this separator.
+        return records
+    return records
+
+
+def split_head(head: str, wanted: Collection[str], fields: FileFields) -> tuple[str, list[Record]]:
+    """Choose the separator that shows most wanted names, then the one that splits most evenly."""
+    count = SEARCHED_LINES + (fields.header_line or 0)
+    head = "\n".join(head.split("\n", count)[:count])
+    names = [fields.separator] if fields.separator else SEPARATORS
+    marks = [SEPARATORS[name] for name in names if SEPARATORS[name] in head or fields.separator]
+    splits = {mark: _records(head, mark, count) for mark in marks or ","}
+
+    def merit(mark: str) -> tuple[int, float]:
+        widths = Counter(len(record.cells) for record in splits[mark] if _filled(record))
+        width, lines = widths.most_common(1)[0] if widths else (0, 0)
+        evenness = lines * (width > 1) * (0.1 if mark == " " else 1)
+        return _best_match(splits[mark], wanted)[0], evenness
+
+    best = max(splits, key=merit) if len(splits) > 1 else next(iter(splits))
+    return best, splits[best]
+
+
+def _best_match(records: Sequence[Record], wanted: Collection[str]) -> tuple[int, int]:
+    """Give the most wanted names on one record, and the first such record."""
+    best = (0, 0)
+    for at, record in enumerate(records if wanted else ()):
+        if (found := _matches(record, wanted)) > best[0] and _filled(record) >= min(2, found):
+            best = (found, at)
+            if found == len(set(wanted)) > 1:
+                break
+    return best
+
+
+def find_header(
+    records: Sequence[Record], wanted: Collection[str], fields: FileFields
+) -> tuple[list[str], int]:
+    """Give the columns' names, and the number of lines before the data."""
+    if not any(map(_filled, records)):
+        raise InputError("the first lines of the file are empty or cannot be split", "file")
+    if fields.header_line == 0:
+        width = max(len(record.cells) for record in records)
+        return [str(number + 1) for number in range(width)], 0
+    if fields.header_line:
+        header = next((one for one in records if one.last_line >= fields.header_line), None)
+        if header is None or not _filled(header):
+            raise InputError(f"line {fields.header_line} names no columns", "header_line")
+        return header
+    found, at = _best_match(records, wanted)
+    if found > 1:
+        return records[at]
+    # A title fills fewer cells than a data line. A header may leave its corner empty.
+    usual = Counter(filter(None, map(_filled, records))).most_common(1)[0][0]
+    full = [
+        one
+        for one in records
+        if _filled(one) + (_filled(one) > 1 and not one.cells[0].strip()) >= usual
+    ]
+    return next((one for one in full if _matches(one, wanted)), full[0])

@@ -1,0 +1,178 @@
+"""Dates and times as people spell them. One order of day and month must fit a whole column."""
+
+import re
+from datetime import datetime
+from typing import NamedTuple
+
+import polars as pl
+
+from rnmf.reading.lines import Column
+from rnmf.reading.numbers import marked_missing
+from rnmf.reading.recipe import DAY, Recipe
+from rnmf.reading.tables import parsing
+
+SECOND = 1_000_000
+
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {"sept": 9} | {
+    name[:length]: at + 1 for at, name in enumerate(_MONTHS.split()) for length in (3, 9)
+}
+_PART = r"[0-9]{1,4}|[a-z]{3,9}"
+_GAP = r"(?:st|nd|rd|th)?[-/., 年月]+"
+_SPELLING = (
+    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+)?"
+    rf"(?<a>{_PART})(?<gap>{_GAP})(?<b>{_PART}){_GAP}(?<c>[0-9]{{1,4}})[.日]?"
+    r"(?:(?:t|[,_ ]+(?:at )?)(?<hour>[0-9]{1,2})"
+    r"(?:[:.h ](?<minute>[0-9]{1,2})(?:[:. ](?<second>[0-9]{1,2}(?:[.,][0-9]+)?))?)?"
+    r" ?(?:(?<half>[ap])\.?m\.?)?"
+    r" ?(?<zone>z|utc|gmt)? ?(?:(?<sign>[+-])(?<ahead>[0-9]{2}):?(?<ahead_minutes>[0-9]{2})?)?)?$"
+)
+_REWRITES = {
+    r"\s+": " ",
+    r"^([0-9]{5,})\.0+$": "$1",
+    r"^((?:19|20)[0-9]{2})([01][0-9])([0-3][0-9])t?([0-9]{2})([0-9]{2})?([0-9]{2})?(z?)$": (
+        "$1-$2-$3 $4:0$5:0$6$7"
+    ),
+    r":0([0-9]{2})": ":$1",
+    r"^([0-9]{4})([0-9]{2})([0-9]{2})( |$)": "$1-$2-$3$4",
+    r"^([0-9]{1,2})([a-z]{3})([0-9]{2,4})": "$1-$2-$3",
+}
+_ISO = {10: "%Y-%m-%d", 16: "%Y-%m-%d %H:%M", 19: "%Y-%m-%d %H:%M:%S"}
+_SPREADSHEET_EPOCH = 25_569
+
+
+class Spelled(NamedTuple):
+    wall: pl.Series
+    """Microseconds from 1970 on the clock as written; null where the cell is blank."""
+    offset: pl.Series | None = None
+    """How far that clock is ahead of UTC, null where the cell does not say."""
+
+
+def read_spellings(column: Column, recipe: Recipe) -> Spelled:
+    text = column.cells
+    if recipe.time_format:
+        return _by_format(column, recipe.time_format)
+    first = text.first(ignore_nulls=True)
+    if isinstance(first, str) and len(first) in _ISO and re.match(r"[0-9]{4}-", first):
+        pattern = _ISO[len(first)].replace(" ", "T" if "T" in first else " ")
+        stamps = text.str.to_datetime(pattern, time_unit="us", strict=False)
+        # The parser would take the 24 of 24-03-01 for the year 24.
+        if stamps.null_count() == text.null_count() and not (stamps < datetime(1000, 1, 1)).any():
+            return Spelled(stamps.to_physical())
+    found = text.drop_nulls().unique()
+    found = found.filter(~marked_missing(found, recipe.missing_values))
+    if found.is_empty():
+        return Spelled(pl.repeat(None, len(text), dtype=pl.Int64, eager=True))
+    parsed = _from_numbers(found, column) or _from_words(found, column, recipe)
+    wall, offset = (
+        None if part is None else text.replace_strict(found, part, default=None) for part in parsed
+    )
+    assert wall is not None
+    return Spelled(wall, offset if offset is not None and offset.count() else None)
+
+
+def _by_format(column: Column, pattern: str) -> Spelled:
+    with parsing("time_format"):
+        stamps = column.cells.str.to_datetime(pattern, time_unit="us", strict=False)
+    unread = stamps.is_null() & column.cells.is_not_null()
+    column.refuse(unread, f"stamps do not match {pattern!r}", "Correct either", "time_format")
+    wall = stamps.to_physical()
+    return Spelled(wall, wall * 0 if getattr(stamps.dtype, "time_zone", None) else None)
+
+
+def _from_numbers(found: pl.Series, column: Column) -> Spelled | None:
+    """Read Unix times from 2001 to 2029, and a spreadsheet's days from 1954 to 2064."""
+    inferred = column.lines.notes.inferred
+    if found.str.contains(r"^1[0-8][0-9]{8}([0-9]{3}){0,2}(\.[0-9]+)?$").all():
+        inferred["time"] = "Unix time"
+        seconds = found.str.head(10).cast(pl.Int64)
+        return Spelled(seconds * SECOND, seconds * 0)
+    if found.str.contains(r"^[2-5][0-9]{4}([.,][0-9]+)?$").all():
+        inferred["time"] = "spreadsheet day numbers"
+        days = found.str.replace(",", ".").cast(pl.Float64) - _SPREADSHEET_EPOCH
+        return Spelled((days * DAY).round().cast(pl.Int64) * SECOND)
+    return None
+
+
+def _from_words(found: pl.Series, column: Column, recipe: Recipe) -> Spelled:
+    def refuse(mask: pl.Series, fault: str, remedy: str, field: str) -> None:
+        if mask.any():
+            column.refuse(column.cells.is_in(found.filter(mask).implode()), fault, remedy, field)
+
+    text = found.str.to_lowercase()
+    for pattern, replacement in _REWRITES.items():
+        text = text.str.replace_all(pattern, replacement)
+    parts = text.str.extract_groups(_SPELLING).struct.unnest()
+    clock, offset = parts.select(_clock(), _offset())
+    orders = [recipe.date_order] if recipe.date_order else _likely_orders(parts)
+    days = {order: parts.select(_day(order)).to_series() for order in orders}
+    order, *rivals = sorted(days, key=lambda order: days[order].null_count())
+    refuse(
+        days[order].is_null() | clock.is_null(),
+        "these are not dates and times" + (f" in the order {order}" if parts["a"].count() else ""),
+        "Correct them, filter their lines out, or give date_order or time_format",
+        "time",
+    )
+    for rival in rivals:
+        if not days[rival].has_nulls():
+            remedy = f"Give date_order as {order} or {rival}"
+            fault = "the order of day, month and year is unclear"
+            refuse(days[order] != days[rival], fault, remedy, "date_order")
+    if not recipe.date_order and any(days[rival].has_nulls() for rival in rivals):
+        column.lines.notes.inferred["date_order"] = order
+    if recipe.stamps is None:
+        refuse(
+            clock == DAY * SECOND,
+            "the hour 24 suggests that stamps mark the end of their interval",
+            'Give stamps as "end", or as "start" if it means the first hour of the next day',
+            "stamps",
+        )
+    return Spelled(days[order] * (DAY * SECOND) + clock, offset)
+
+
+def _likely_orders(parts: pl.DataFrame) -> list[str]:
+    short = parts.filter(pl.col("a", "c").str.len_chars().pipe(pl.max_horizontal) <= 2)
+    # With two-digit years, the year is the end that varies less.
+    first, last = short["a"].n_unique(), short["c"].n_unique()
+    year_first = ["ymd"] if short.height and first <= last else []
+    # Nobody writes the month first with dots.
+    dotted = parts["gap"].str.starts_with(".").all()
+    return ["dmy", *([] if dotted else ["mdy"]), *year_first]
+
+
+def _day(order: str) -> pl.Expr:
+    """Give days from 1970. A four-digit year in front or a month's name overrides `order`."""
+    a, b, c = pl.col("a"), pl.col("b"), pl.col("c")
+    named_first, named_second = a.str.contains("[a-z]"), b.str.contains("[a-z]")
+    year_first = ~named_first & (a.str.len_chars() == 4)
+    if order == "ymd":
+        year_first |= ~named_first & ~named_second & (c.str.len_chars() <= 2)
+    month_first = named_first | (~year_first & ~named_second & (order == "mdy"))
+    year = pl.when(year_first).then(a).otherwise(c)
+    century = pl.when(year < "70").then(pl.lit("20")).otherwise(pl.lit("19"))
+    length = year.str.len_chars()
+    year = pl.when(length == 4).then(year).when(length == 2).then(century + year)
+    month = pl.when(month_first).then(a).otherwise(b)
+    month = month.replace({name: str(number) for name, number in _MONTH_NUMBERS.items()})
+    day = pl.when(year_first).then(c).when(month_first).then(b).otherwise(a)
+    date = pl.concat_str(year, month, day, separator="-").str.to_date("%Y-%m-%d", strict=False)
+    return date.cast(pl.Int64)
+
+
+def _number(name: str) -> pl.Expr:
+    return pl.col(name).str.replace(",", ".").cast(pl.Float64).fill_null(0)
+
+
+def _clock() -> pl.Expr:
+    hour, minute, second, half = *map(_number, ("hour", "minute", "second")), pl.col("half")
+    valid = (minute < 60) & (second < 60) & (half.is_null() | (hour <= 12))
+    hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "p"))
+    seconds = hour * 3600 + minute * 60 + second
+    return pl.when(valid & (seconds <= DAY)).then(seconds * SECOND).cast(pl.Int64).alias("clock")
+
+
+def _offset() -> pl.Expr:
+    seconds = _number("ahead") * 3600 + _number("ahead_minutes") * 60
+    signed = pl.when(pl.col("sign") == "-").then(-seconds).otherwise(seconds)
+    stated = pl.col("sign").is_not_null() | pl.col("zone").is_not_null()
+    return pl.when(stated).then(signed * SECOND).cast(pl.Int64).alias("offset")

@@ -1,0 +1,242 @@
+"""Any source as named columns of unparsed cells, or as a JSON document or an NPZ file."""
+
+import re
+import zipfile
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import fastexcel
+import polars as pl
+
+from rnmf.errors import InputError, RnmfError
+from rnmf.labels import as_label, examples
+from rnmf.reading.documents import check_depth, parse_json
+from rnmf.reading.headers import SEARCHED_LINES, Record, find_header, folded, split_head
+from rnmf.reading.limits import (
+    MAX_CELLS,
+    MAX_COLUMNS,
+    MAX_JSON_BYTES,
+    MAX_LINES,
+    check_limit,
+)
+from rnmf.reading.recipe import FileFields
+from rnmf.reading.sources import CHUNK, File, is_file, opened
+
+OVERFLOW = "overflow"
+"""The column that catches a text line's fields past the end of the header."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """The frame's columns are keyed by position, so that no header is read as a pattern."""
+
+    name: str
+    titles: dict[str, str]
+    """Each column's header, by key."""
+    frame: pl.LazyFrame
+    lines_above: int = 0
+    separator: str | None = None
+
+    @cached_property
+    def _keys(self) -> dict[str, list[str]]:
+        keys: dict[str, list[str]] = {}
+        for key, title in self.titles.items():
+            keys.setdefault(folded(title), []).append(key)
+        return keys
+
+    def first_of(self, *titles: str) -> str | None:
+        """Give the key of the first of these columns that the table has."""
+        return next((self.find(title, "file") for title in titles if self.has(title)), None)
+
+    def has(self, title: str) -> bool:
+        return folded(title) in self._keys
+
+    def find(self, title: str, field: str) -> str:
+        """Give a column's key, whatever the case of its header."""
+        keys = self._keys.get(folded(title), [])
+        if len(keys) > 1:
+            keys = [key for key in keys if self.titles[key] == title] or keys
+        if len(keys) == 1:
+            return keys[0]
+        if keys:
+            raise InputError(f"{self.name} has {len(keys)} columns named {title!r}", field)
+        found = examples([title[:60] for title in self.titles.values()], 30)
+        raise InputError(f"{self.name} has no column {title!r}; its columns are {found}", field)
+
+
+@contextmanager
+def parsing(name: str) -> Iterator[None]:
+    """Report a parser's failure as the file's fault. Native parsers may also panic."""
+    try:
+        yield
+    except (RnmfError, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:
+        cause = str(error).split("\n")[0][:200]
+        if "CSV malformed" in cause or "as dtype `str`" in cause:
+            cause = f'a quote mark (") is unpaired or inside an unquoted field ({cause})'
+        raise InputError(f"{name} cannot be read: {cause}", "file") from error
+
+
+@contextmanager
+def loaded(
+    source: Any, wanted: Collection[str], fields: FileFields
+) -> Iterator[Table | Mapping[str, Any] | File]:
+    """Open a source. `wanted` are names that mark the header's line."""
+    if not is_file(source):
+        with parsing("the data"):
+            found = _from_object("the data", source)
+        yield found
+        return
+    with opened(source, fields.encoding) as file:
+        with parsing(file.name):
+            content = _from_file(file, wanted, fields)
+        yield content
+
+
+def as_table(content: object, field: str) -> Table:
+    if not isinstance(content, Table):
+        raise InputError(f"{field} must be a table, such as a CSV file", field)
+    return content
+
+
+def _from_file(
+    file: File, wanted: Collection[str], fields: FileFields
+) -> Table | Mapping[str, Any] | File:
+    if file.kind == "npz":
+        return file
+    if file.kind == "json":
+        return _from_json(file)
+    if file.kind == "xlsx":
+        return _from_workbook(file, wanted, fields)
+    if file.kind == "text":
+        return _from_text(file, wanted, fields)
+    frame = pl.scan_parquet(file.content, glob=False, hive_partitioning=False)
+    check_limit(frame.select(pl.len()).collect().item(), MAX_LINES, f"lines in {file.name}")
+    return _from_frame(file.name, frame)
+
+
+def _keyed(titles: Sequence[str]) -> dict[str, str]:
+    check_limit(len(titles), MAX_COLUMNS, "columns in a table")
+    return {f"c{at}": title.strip() for at, title in enumerate(titles)}
+
+
+def _from_frame(name: str, frame: pl.LazyFrame) -> Table:
+    titles = _keyed(frame.collect_schema().names())
+    return Table(name, titles, frame.select(pl.nth(at).alias(key) for at, key in enumerate(titles)))
+
+
+def _from_object(name: str, source: Any) -> Table | Mapping[str, Any]:
+    if isinstance(source, Mapping):
+        return _from_object(name, source["lines"]) if set(source) == {"lines"} else source
+    if isinstance(source, pl.DataFrame | pl.LazyFrame):
+        return _from_frame(name, source.lazy())
+    if hasattr(source, "reset_index"):
+        # A pandas index that has a name or holds dates is a column like any other.
+        if any(source.index.names) or source.index.dtype.kind == "M":
+            source = source.reset_index()
+        source = source.rename(columns=as_label)
+        mixed = {title: "string" for title, kind in source.dtypes.items() if kind == "object"}
+        return _from_frame(name, pl.from_pandas(source.astype(mixed)).lazy())
+    if isinstance(source, list) and source and all(isinstance(one, dict) for one in source):
+        titles = dict.fromkeys(title for line in source for title in line)
+        check_limit(len(titles) * len(source), MAX_CELLS // 10, "cells in JSON lines")
+        cells = {title: [_as_text(line.get(title)) for line in source] for title in titles}
+        table = _from_frame(name, pl.LazyFrame(cells, schema=dict.fromkeys(cells, pl.String)))
+        return replace(table, separator=",")
+    if isinstance(source, list):
+        return {"matrices": source}
+    raise InputError(f"give a path, a data frame or JSON, not a {type(source).__name__}", "file")
+
+
+def _as_text(cell: object) -> str | None:
+    return None if cell is None else as_label(cell)
+
+
+def _from_json(file: File) -> Table | Mapping[str, Any]:
+    with file.open() as stream:
+        head = stream.read(CHUNK)
+        # JSON Lines: a whole object on one line, and another object after it.
+        if not re.match(rb"\s*\{[^\n]*\}[ \t]*\n\s*\{", head):
+            check_limit(file.size, MAX_JSON_BYTES, "bytes of JSON")
+            document = parse_json(head + stream.read())
+            flat = isinstance(document, dict) and not any(
+                isinstance(member, list | dict) for member in document.values()
+            )
+            return _from_object(file.name, [document] if flat else document)
+        stream.seek(0)
+        while lines := stream.readlines(CHUNK):
+            check_depth(b"".join(lines))
+    schema = pl.scan_ndjson(file.content, infer_schema_length=None).collect_schema()
+    # As text, an id is not rounded because another line holds a fraction.
+    frame = pl.scan_ndjson(file.content, schema=dict.fromkeys(schema, pl.String))
+    return replace(_from_frame(file.name, frame), separator=",")
+
+
+def _from_text(file: File, wanted: Collection[str], fields: FileFields) -> Table:
+    with file.open() as stream:
+        head = stream.read(4 * CHUNK).decode(errors="ignore")
+    separator, records = split_head(head, wanted, fields)
+    header, lines_above = find_header(records, wanted, fields)
+    titles = _keyed(header)
+    frame = pl.scan_csv(
+        file.content,
+        has_header=False,
+        separator=separator,
+        skip_lines=lines_above,
+        schema=dict.fromkeys([*titles, OVERFLOW], pl.String),
+        missing_columns="insert",
+        extra_columns="ignore",
+        truncate_ragged_lines=True,
+        raise_if_empty=False,
+        glob=False,
+    )
+    return Table(file.name, titles, frame, lines_above, separator)
+
+
+def _from_workbook(file: File, wanted: Collection[str], fields: FileFields) -> Table:
+    _check_extent(file)
+    book = fastexcel.read_excel(file.content)
+    if fields.sheet is not None and fields.sheet not in book.sheet_names:
+        message = f"{file.name} has no sheet {fields.sheet!r}, only {examples(book.sheet_names)}"
+        raise InputError(message, "sheet")
+    headers = {}
+    for sheet in book.sheet_names if fields.sheet is None else [fields.sheet]:
+        head = book.load_sheet(
+            sheet, header_row=None, skip_rows=0, n_rows=SEARCHED_LINES, dtypes="string"
+        )
+        rows = head.to_polars().fill_null("").rows()
+        if rows:
+            records = [Record(list(row), at + 1) for at, row in enumerate(rows)]
+            headers[sheet] = find_header(records, wanted, fields)
+    if not headers:
+        raise InputError(f"{file.name} is empty", "file")
+    names = set(map(folded, wanted))
+    merit = {sheet: len(names & set(map(folded, found[0]))) for sheet, found in headers.items()}
+    best = [sheet for sheet in merit if merit[sheet] == max(merit.values())]
+    if len(best) > 1:
+        raise InputError(f"{file.name} has the sheets {examples(best)}; name one as sheet", "sheet")
+    header, lines_above = headers[best[0]]
+    body = book.load_sheet(best[0], header_row=None, skip_rows=lines_above, schema_sample_rows=None)
+    frame = _from_frame(file.name, body.to_polars().lazy()).frame
+    return Table(file.name, _keyed(header), frame, lines_above)
+
+
+def _check_extent(file: File) -> None:
+    """Refuse a sheet with a far-off cell: the parser allocates the whole rectangle."""
+    with file.open() as stream, zipfile.ZipFile(stream) as archive:
+        for name in archive.namelist():
+            if not name.startswith("xl/worksheets/"):
+                continue
+            height, width = 0, 1
+            with archive.open(name) as sheet:
+                while chunk := sheet.read(CHUNK):
+                    rows = re.findall(rb'row r="([0-9]{1,9})"', chunk)
+                    height = max([height, *map(int, rows)])
+                    for letters in set(re.findall(rb' r="([A-Z]{1,4})[0-9]', chunk)):
+                        digits = enumerate(reversed(letters))
+                        width = max(width, sum((code - 64) * 26**at for at, code in digits))
+            check_limit(height * width, MAX_CELLS // 10, "cells in a sheet")
