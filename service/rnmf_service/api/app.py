@@ -34,7 +34,7 @@ def create_app(settings: Settings) -> APIFlask:
         __name__,
         title="rnmf",
         version=rnmf.__version__,
-        static_folder=None,
+        static_folder=None,  # type: ignore[arg-type]
         docs_oauth2_redirect_path=None,
         json_errors=False,
     )

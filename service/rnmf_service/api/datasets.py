@@ -1,10 +1,10 @@
 """Routes for datasets."""
 
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from apiflask import APIBlueprint
 from flask import Response, jsonify
-from pydantic import AliasChoices, Field, model_validator
+from pydantic import AliasChoices, Field
 
 from rnmf.dataset import Absent, Dataset
 from rnmf.reading.recipe import LOOKUP_ROLES, Recipe
@@ -49,23 +49,17 @@ class DatasetForm(DatasetFields):
 
 class DatasetJson(DatasetFields):
     matrices: dict[str, Any] | list[Any] | None = Field(
-        None, validation_alias=AliasChoices("matrices", "matrix", "data")
+        None, validation_alias=AliasChoices("matrices", "matrix", "data", "values")
     )
     """A matrix for each region, by label or in a list, or one matrix. `null` is a missing cell."""
-    regions: list[Label] | None = None
-    """The labels of a list of matrices."""
+    regions: list[Label] | dict[str, Any] | None = None
+    """The labels of a list of matrices, or else the matrices by label."""
     rows: list[Label] | None = None
     """The labels of the rows."""
-    columns: list[Any] | dict[str, Any] | None = None
+    columns: list[Label] | None = None
     """The labels of the columns."""
     lines: list[dict[str, Any]] | None = None
     """Instead of matrices: the lines of a table, read as a file's would be."""
-
-    @model_validator(mode="after")
-    def _has_data(self) -> Self:
-        if (self.matrices is None) == (self.lines is None):
-            raise ValueError("give either matrices or lines")
-        return self
 
 
 class Shape(Output):

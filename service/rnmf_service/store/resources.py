@@ -123,6 +123,8 @@ def erase(session: Session, table: type[Resource], ids: Collection[str]) -> None
     """Delete rows that are known to be free."""
     if table is Job:
         statistics.carry_over(session, ids)
+    elif trials := session.scalars(select(Job.id).where(Job.study.in_(ids))).all():
+        erase(session, Job, trials)
     session.execute(delete(table).where(table.id.in_(ids)))
     session.execute(delete(Tag).where(Tag.resource.in_(ids)))
     chunks.drop(session, *ids)
