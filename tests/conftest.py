@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from rnmf_service.stack import embedded_settings, running_stack
 from tests.servers import PostgresServer, RedisServer
 
 
@@ -41,3 +42,10 @@ def redis_server():
 @pytest.fixture
 def redis_url(redis_server):
     return redis_server.url
+
+
+@pytest.fixture(scope="session")
+def stack(tmp_path_factory):
+    """The embedded stack as real processes: `url`, `key` and `store`."""
+    with running_stack(embedded_settings(tmp_path_factory.mktemp("stack"))) as stack:
+        yield stack

@@ -10,9 +10,11 @@ from sqlalchemy.orm import Session
 
 from rnmf.engine.control import Stopped
 from rnmf.engine.exchange import Alone
+from rnmf.errors import LimitError
 from rnmf.model import Model
 from rnmf.problem import Problem
 from rnmf_service.pulse import pulse
+from rnmf_service.sizing import crew_size, fewest_workers, fits
 from rnmf_service.store import presence, queue
 from rnmf_service.store.database import DatabaseNow
 from rnmf_service.store.models import encode_model, save_model
@@ -21,7 +23,6 @@ from rnmf_service.store.studies import measure_trial
 from rnmf_workers.attempt import Attempt
 from rnmf_workers.crew import Crew
 from rnmf_workers.runner import Runner
-from rnmf_workers.sizing import crew_size, fits
 from rnmf_workers.steward import Steward
 
 log = logging.getLogger(__name__)
@@ -49,10 +50,11 @@ def lead(attempt: Attempt) -> None:
         problem = attempt.problem()
         wanted = attempt.job.workers or problem.useful_crew(runner.threads)
 
-        def size_on_offer() -> int:
-            return crew_size(problem, wanted, runner.memory_bytes, runner.idle_memories()) or 1
+        def size_on_offer(helpers: list[int]) -> int:
+            others = helpers + runner.idle_memories()
+            return crew_size(problem, wanted, runner.memory_bytes, others)
 
-        crew, helpers = _gather(attempt, problem, size_on_offer(), scope)
+        crew, helpers = _gather(attempt, problem, size_on_offer([]), scope)
         if not fits(problem, [runner.memory_bytes, *helpers]):
             _wait_for_memory(attempt, problem)
             return
@@ -104,20 +106,18 @@ def _note_start(job: Job, size: int) -> None:
 def _wait_for_memory(attempt: Attempt, problem: Problem) -> None:
     """Try again shortly, unless all the workers there are have long been too few."""
     runner = attempt.runner
-    others = [live.worker.memory_bytes for live in runner.peers()]
-    largest, *rest = sorted([runner.memory_bytes, *others], reverse=True)
-    hopeless = crew_size(problem, 1, largest, rest) is None
-    size = min(1 + len(rest), problem.largest_crew)
-    reason = (
-        f"it needs about {problem.memory_bytes(size) / 2**20:,.0f} MiB on each of {size} "
-        f"worker(s), which is more than they have; add workers or memory, or lower the rank"
-    )
+    memories = [runner.memory_bytes, *(live.worker.memory_bytes for live in runner.peers())]
+    try:
+        fewest_workers(problem, memories)
+        refusal = None
+    except LimitError as error:
+        refusal = error
 
     def postpone(session: Session, job: Job) -> None:
         now = session.scalars(select(DatabaseNow())).one()
-        job.oversized_since = since = (job.oversized_since or now) if hopeless else None
+        job.oversized_since = since = (job.oversized_since or now) if refusal else None
         if since is not None and now - since > OVERSIZED_LEASES * runner.settings.lease_seconds:
-            queue.fail(session, job, reason)
+            queue.fail(session, job, str(refusal))
         else:
             # The jitter keeps two large jobs from taking half the workers each, time after time.
             queue.requeue(job, random.uniform(1, 3) * runner.settings.slice_seconds)

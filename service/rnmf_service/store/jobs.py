@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from rnmf.errors import InputError, LimitError
+from rnmf.errors import InputError
 from rnmf.methods import method_named
 from rnmf.problem import Problem
 from rnmf.resources import usable_memory
 from rnmf_service.settings import Settings
+from rnmf_service.sizing import fewest_workers
 from rnmf_service.store import presence, queue
 from rnmf_service.store.database import Store, take_turns
 from rnmf_service.store.errors import QueueFullError
@@ -94,14 +95,4 @@ def check_memory(store: Store, problem: Problem) -> int:
     most = problem.largest_crew if store.settings.redis_url else 1
     # With no worker alive to ask, assume that any number like this host may come.
     sizes = sizes or [store.settings.worker_memory_bytes or usable_memory()] * min(most, 1024)
-    offers = sorted(sizes, reverse=True)[:most]
-    for crew, smallest in enumerate(offers, 1):
-        if problem.memory_bytes(crew) <= smallest:
-            return crew
-    needed = problem.memory_bytes(len(offers))
-    where = "its worker" if len(offers) == 1 else f"each of {len(offers)} workers"
-    raise LimitError(
-        f"this job needs about {needed / 2**20:,.0f} MiB of memory ({needed} bytes) on {where}, "
-        f"which may use {offers[-1] / 2**20:,.0f} MiB; lower the rank, use coarser slots or fewer "
-        "columns, or provide larger or more workers"
-    )
+    return fewest_workers(problem, sorted(sizes, reverse=True)[:most])

@@ -1,0 +1,103 @@
+"""The embedded stack: SQLite, a folder as the broker, and processes that `rnmf serve` keeps."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack, closing
+
+import pytest
+
+from rnmf_service.stack import embedded_settings
+from rnmf_service.store import checkpoints
+from rnmf_service.store.database import Store
+from rnmf_service.store.presence import live_workers
+from tests.commands import RNMF, Command, await_ready
+from tests.servers import free_port, wait_until
+from tests.workload import ENDLESS, Workload, iterations_lasting
+
+
+@pytest.fixture(scope="module")
+def workload(stack):
+    with closing(Workload(stack.url, stack.key, stack.store)) as workload:
+        yield workload
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_job_gives_the_bits_of_a_plain_fit(workload, threads):
+    job = workload.ended(workload.submit(workers=2, threads=threads), seconds=180)
+    assert job.workers_used == 1
+    assert workload.is_right(job)
+
+
+def test_a_short_job_does_not_wait_for_a_long_one(workload):
+    long = workload.submit(max_iter=ENDLESS)
+    before = workload.underway(long)
+    short = workload.ended(workload.submit())
+    after = workload.when(long, lambda job: job.attempt > 1 and job.workers_used)
+    workload.cancel(long)
+    assert (short.status, after.failures) == ("succeeded", 0)
+    assert after.progress["iteration"] > before.progress["iteration"]
+
+
+def test_a_job_survives_the_death_of_its_worker_of_serve_and_of_the_whole_stack(tmp_path):
+    port, settings = free_port(), embedded_settings(tmp_path)
+    url = f"http://127.0.0.1:{port}"
+    environment = {
+        "RNMF_DATA_DIR": tmp_path,
+        "RNMF_LEASE_SECONDS": 2,
+        "RNMF_CHECKPOINT_SECONDS": 0.1,
+    }
+    with ExitStack() as scope:
+
+        def serve():
+            command = Command(["serve", "--port", port], environment, tmp_path / "log")
+            return scope.enter_context(command)
+
+        def attempt_has_begun(number):
+            return workload.when(job_id, lambda job: job.attempt == number and job.workers_used)
+
+        first = serve()
+        await_ready(url)
+        store = scope.enter_context(closing(Store(settings)))
+        key = settings.key_file.read_text().strip()
+        workload = scope.enter_context(closing(Workload(url, key, store)))
+        job_id = workload.submit(max_iter=iterations_lasting(2), threads=1)
+
+        wait_until(lambda: checkpoints.load(store, job_id), seconds=180)
+        with store.read() as session:
+            os.kill(live_workers(session)[0].worker.pid, signal.SIGKILL)
+        assert attempt_has_begun(2).failures == 1
+
+        first.process.kill()
+        wait_until(lambda: not first.members())
+        second = serve()
+        assert attempt_has_begun(3).failures == 1
+
+        second.kill()
+        third = serve()
+        job = workload.ended(job_id)
+        assert (job.attempt, job.failures) == (4, 2)
+        assert workload.is_right(job)
+        assert third.terminate() == 0
+        assert third.members() == []
+
+
+def test_a_port_in_use_and_a_bad_setting_are_named_without_a_traceback(tmp_path):
+    def error_of(*arguments, **environment):
+        environment = {**os.environ, "RNMF_DATA_DIR": str(tmp_path), **environment}
+        ended = subprocess.run([RNMF, *arguments], env=environment, capture_output=True, text=True)
+        assert ended.returncode == 1
+        assert "Traceback" not in ended.stderr
+        return ended.stderr
+
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "in use" in error_of("serve", "--port", str(taken.getsockname()[1]))
+    assert "RNMF_MAX_FAILURES" in error_of("migrate", RNMF_MAX_FAILURES="many")
+
+
+def test_the_command_starts_without_heavy_imports():
+    script = "import sys, rnmf_service.cli; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"numba", "numpy", "polars", "sqlalchemy", "celery", "flask"} & set(loaded)

@@ -1,0 +1,62 @@
+"""The `rnmf` command as real processes."""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+
+from tests.servers import wait_until
+
+RNMF = str(Path(sys.executable).with_name("rnmf"))
+
+
+class Command:
+    """Runs in a process group of its own, so that it can be killed whole, as a host would be."""
+
+    def __init__(self, arguments, environment, log):
+        with log.open("ab") as output:
+            self.process = subprocess.Popen(
+                [RNMF, *map(str, arguments)],
+                env={**os.environ, **{name: str(value) for name, value in environment.items()}},
+                stdout=output,
+                stderr=output,
+                process_group=0,
+            )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def kill(self):
+        if self.members():
+            with suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+
+    def terminate(self):
+        """Give the exit status after a SIGTERM."""
+        self.process.terminate()
+        return self.process.wait(60)
+
+    def members(self):
+        """The ids of the group's living processes."""
+        table = subprocess.check_output(["ps", "-A", "-o", "pid=,pgid=,stat="], text=True)
+        return [
+            int(pid)
+            for pid, group, state in map(str.split, table.splitlines())
+            if int(group) == self.process.pid and not state.startswith("Z")
+        ]
+
+
+def await_ready(url):
+    def is_ready():
+        with suppress(httpx.TransportError):
+            return httpx.get(f"{url}/readyz", trust_env=False).is_success
+
+    wait_until(is_ready, interval=0.1)

@@ -1,0 +1,69 @@
+"""A crew's messages through a real Redis."""
+
+from contextlib import ExitStack
+
+import pytest
+import redis
+
+from rnmf_workers.exchange import PIECE_BYTES, Keys, KeysLostError, MemberLostError, RedisExchange
+
+KEYS = Keys("job", attempt=1, lifetime_ms=60_000)
+
+
+@pytest.fixture
+def client(redis_url):
+    with redis.Redis.from_url(redis_url) as client:
+        yield client
+
+
+@pytest.fixture
+def crew(client, redis_url):
+    with ExitStack() as scope:
+        client.mset({KEYS("alive", member): 1 for member in range(3)})
+        clients = [scope.enter_context(redis.Redis.from_url(redis_url)) for _ in range(3)]
+        yield [RedisExchange(own, KEYS, member) for member, own in enumerate(clients)]
+
+
+@pytest.mark.parametrize("length", [0, 1, PIECE_BYTES, 2 * PIECE_BYTES + 1])
+def test_messages_of_any_length_arrive_whole(crew, length):
+    messages = {
+        sender: (bytes(range(sender, 251)) * (length // 200 + 1))[:length] for sender in (1, 2)
+    }
+    for sender, message in messages.items():
+        crew[sender].send("step", {0: message})
+    assert crew[0].receive("step", [1, 2]) == messages
+
+
+def test_a_message_that_overtakes_waits_for_its_own_step(crew):
+    crew[1].send("second", {0: b"early"})
+    crew[1].close()
+    crew[2].send("first", {0: b"late"})
+    assert crew[0].receive("first", [2]) == {2: b"late"}
+    assert crew[0].receive("second", [1]) == {1: b"early"}
+
+
+def test_a_wait_ends_when_the_sender_is_gone(crew):
+    crew[1].close()
+    with pytest.raises(MemberLostError):
+        crew[0].receive("step", [1])
+
+
+def test_an_emptied_redis_is_not_blamed_on_a_member(crew, client):
+    client.flushall()
+    with pytest.raises(KeysLostError):
+        crew[0].receive("step", [1])
+
+
+def test_a_broken_connection_is_an_error_and_nothing_is_sent_twice(crew, client):
+    crew[1].send("step", {0: b"once", 1: b"echo"})
+    crew[1].receive("step", [1])
+    client.client_kill_filter(_type="normal", skipme=True)
+    with pytest.raises(redis.ConnectionError):
+        crew[1].receive("next", [0])
+    assert client.llen(KEYS("inbox", 0)) == 1
+
+
+def test_unread_messages_expire(crew, client):
+    crew[1].send("step", {0: b"unread"})
+    crew[1].close()
+    assert 0 < client.pttl(KEYS("inbox", 0)) <= KEYS.lifetime_ms
