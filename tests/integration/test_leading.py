@@ -42,7 +42,7 @@ def test_a_job_that_the_workers_can_no_longer_hold_waits_and_then_says_why(api, 
     assert read(api, job_id).status == "queued"
     job = wait_until(lambda: api.work() or ((job := read(api, job_id)).finished_at and job))
     assert (job.status, job.failures) == ("failed", 0)
-    assert "MiB on each of 1 worker" in job.error
+    assert "MiB of memory" in job.error
 
 
 def test_a_stopping_worker_claims_nothing(api, submit):

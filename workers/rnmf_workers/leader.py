@@ -64,13 +64,7 @@ def lead(attempt: Attempt) -> None:
         if crew is not None:
             crew.begin(size)
         steward.crew = crew
-        steward.could_grow = lambda: (
-            size
-            < (
-                crew_size(problem, wanted, runner.memory_bytes, helpers + runner.idle_memories())
-                or 1
-            )
-        )
+        steward.could_grow = lambda: size_on_offer(helpers) > size
         try:
             model = attempt.fit(problem, crew.exchange if crew else Alone(), steward)
         except Stopped:
