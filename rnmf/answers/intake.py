@@ -2,21 +2,25 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from os import PathLike
 from typing import Any
 
-from rnmf.dataset import Dataset
+import numpy as np
+from scipy import sparse
+
+from rnmf.answers.lookup import locate
+from rnmf.dataset import Dataset, Tallies
 from rnmf.errors import InputError
-from rnmf.labels import Labels, numbered
-from rnmf.model import Model
+from rnmf.labels import Labels, examples, numbered
+from rnmf.model import Axis, Model
+from rnmf.reading.datasets import read_like
+from rnmf.reading.sources import is_file
 
 
 def holds_lines(data: Any) -> bool:
     """Whether this is a file, a frame or a list of lines, as opposed to matrices."""
-    if isinstance(data, list) and data:
-        return isinstance(data[0], Mapping) or holds_lines(data[0])
-    named = hasattr(data, "path") or hasattr(data, "columns")
-    return isinstance(data, str | bytes | PathLike) or (named and not isinstance(data, Dataset))
+    first = data[0] if isinstance(data, list) and data else data
+    frame = hasattr(first, "columns") and not isinstance(first, Dataset)
+    return frame or is_file(first) or (first is not data and isinstance(first, Mapping))
 
 
 def labelled_like(model: Model, data: Any, *, columns: bool) -> Dataset:
@@ -27,12 +31,80 @@ def labelled_like(model: Model, data: Any, *, columns: bool) -> Dataset:
     if isinstance(data, Dataset):
         return data
     bare = Dataset.of(data, absent=model.absent)
-    regions = bare.regions if isinstance(data, Mapping) else _like(model.regions, bare.regions)
+    regions = bare.regions if isinstance(data, Mapping) else _or_known(bare.regions, model.regions)
     labels = bare.columns
     if columns:
         known = (model.columns.get(region, ()) for region in regions)
-        labels = tuple(map(_like, known, labels))
-    return replace(bare, regions=regions, rows=_like(model.rows, bare.rows), columns=labels)
+        labels = tuple(map(_or_known, labels, known))
+    return replace(bare, regions=regions, rows=_or_known(bare.rows, model.rows), columns=labels)
+
+
+def new_data(
+    model: Model, data: Any, axis: Axis | None, region: object, fields: Mapping[str, Any]
+) -> tuple[Dataset, Axis]:
+    """Label what is to be projected, and tell whether it holds new columns or new rows."""
+    if axis not in (None, "rows", "columns"):
+        raise InputError(f'axis is "rows" or "columns", not {axis!r}', "axis")
+    lines = holds_lines(data)
+    if fields and not lines:
+        raise InputError(f"{examples(list(fields))} can be given with raw lines only", min(fields))
+    named, bare = isinstance(data, Mapping), not (lines or isinstance(data, Dataset))
+    if lines:
+        data = read_like(model.about, data, **fields)
+    elif bare:
+        data, axis = _from_matrices(model, data, axis)
+    recipe = data.about.get("recipe", {})
+
+    def labelled(labels: Labels, known: Labels) -> Labels:
+        # "0", "1", ... are real labels if they were read from lines, or if the model has them.
+        real = recipe.get("time") or recipe.get("row") or (not bare and set(labels) == set(known))
+        return labels if real else _or_known(labels, known)
+
+    if data.regions == numbered(1) and not (named or recipe.get("region")):
+        data = replace(data, regions=(model.region_label(region),))
+    elif not named:
+        data = replace(data, regions=labelled(data.regions, model.regions))
+    with_rows = replace(data, rows=labelled(data.rows, model.rows))
+    if (axis or _axis_by_labels(model, with_rows)) == "columns":
+        return with_rows, "columns"
+    items = model.columns[model.regions[0]]
+    return replace(data, columns=tuple(labelled(each, items) for each in data.columns)), "rows"
+
+
+def on_model_labels(
+    model: Model, data: Dataset, axis: Axis, region: object
+) -> tuple[Dataset, dict[str, Labels]]:
+    """Put new data on the model's regions and fixed axis, and name the labels that it lacks."""
+    wanted = model.chosen_regions(region)
+    _require_overlap("regions", data.regions, wanted)
+    unknown = dict.fromkeys(("rows", "columns"), numbered(0))
+    unknown["regions"] = tuple(each for each in data.regions if each not in model.basis)
+    kept = np.flatnonzero(locate(data.regions, wanted) >= 0).tolist()
+    data = replace(
+        data,
+        regions=tuple(data.regions[at] for at in kept),
+        columns=tuple(data.columns[at] for at in kept),
+        matrices=[data.matrices[at] for at in kept],
+        tallies=Tallies._make(counts[kept] for counts in data.tallies),
+    )
+    if axis == "columns":
+        fixed, given, known = "rows", data.rows, model.rows
+    else:
+        fixed, given, known = "columns", data.columns[0], model.columns[wanted[0]]
+    if given == known:
+        return data, unknown
+    _require_overlap(fixed, given, known)
+    if not data.about.get("recipe") and (axis == "rows" or sparse.issparse(data.matrices[0])):
+        # A basket lists only what was bought, while a dense day that lacks hours is incomplete.
+        data = replace(data, about={**data.about, "recipe": {"absent": model.absent}})
+    data, left_out = data.align(**{fixed: known})
+    return data, unknown | {fixed: tuple(left_out[fixed])}
+
+
+def _require_overlap(axis: str, given: Labels, known: Labels) -> None:
+    if set(known).isdisjoint(given):
+        message = f"the new data has the {axis} {examples(given)}, and the model {examples(known)}"
+        raise InputError(f"no label in common: {message}", "data")
 
 
 def with_data(model: Model, data: Any, inputs: Mapping[str, Any]) -> Model:
@@ -58,8 +130,59 @@ def further_input(model: Model, role: str, given: Any) -> Dataset:
     groups = model.factors["groups"].labels
     items = model.columns[model.region_label()]
     rows, columns = (model.rows, groups) if role == "membership" else (groups, items)
-    return replace(bare, rows=_like(rows, bare.rows), columns=(_like(columns, bare.columns[0]),))
+    return replace(
+        bare, rows=_or_known(bare.rows, rows), columns=(_or_known(bare.columns[0], columns),)
+    )
 
 
-def _like(known: Labels, given: Labels) -> Labels:
-    return known if len(known) == len(given) else numbered(len(given))
+def _from_matrices(model: Model, data: Any, axis: Axis | None) -> tuple[Dataset, Axis]:
+    """Tell the axis from the shape. A vector is one day or one member."""
+    if isinstance(data, Mapping):
+        shaped, vector = {label: _as_column(matrix) for label, matrix in data.items()}, False
+    else:
+        shaped = _as_column(data)
+        vector = shaped is not data
+    bare = Dataset.of(shaped, absent=model.absent)
+    if not isinstance(data, Mapping) and len(bare.regions) not in (1, len(model.regions)):
+        message = f"the data has {len(bare.regions)} regions and the model {len(model.regions)}"
+        raise InputError(f"{message}; give a mapping of label to matrix", "data")
+    height, width = len(model.rows), len(model.columns[model.regions[0]])
+    fits = {
+        "columns": len(bare.rows) == height,
+        "rows": len(model.regions) == 1 and len(bare.rows if vector else bare.columns[0]) == width,
+    }
+    members_first = fits["rows"] and ("groups" in model.factors or not fits["columns"])
+    axis = axis or ("rows" if members_first else "columns")
+    if not fits[axis]:
+        members = f", and new rows {width} columns" if len(model.regions) == 1 else ""
+        raise InputError(
+            f"the data is {len(bare.rows)} x {len(bare.columns[0])}, but new columns need {height} "
+            f"rows{members}. With labels, any part of them will do",
+            "data",
+        )
+    turned = axis == "rows" and vector
+    return Dataset.of(bare.matrices[0].T, absent=bare.absent) if turned else bare, axis
+
+
+def _as_column(data: Any) -> Any:
+    if isinstance(data, list | tuple) and not any(hasattr(each, "__len__") for each in data):
+        return [[value] for value in data]
+    return data.reshape(-1, 1) if getattr(data, "ndim", None) == 1 else data
+
+
+def _axis_by_labels(model: Model, data: Dataset) -> Axis:
+    """New columns come with the model's rows; new members come with some of its columns."""
+    if len(model.regions) > 1 or model.about.get("calendar"):
+        return "columns"
+    if "groups" in model.factors:
+        return "rows"
+    known_rows = len(set(data.rows).intersection(model.rows))
+    known_columns = len(set(data.columns[0]).intersection(model.columns[model.regions[0]]))
+    few_rows = 2 * known_rows <= len(data.rows)
+    some_members = known_rows < len(model.rows) and 2 * known_columns > len(data.columns[0])
+    return "rows" if few_rows or some_members else "columns"
+
+
+def _or_known(labels: Labels, known: Labels) -> Labels:
+    """Take an axis that came with no labels to be the model's, if it is as long."""
+    return known if len(labels) == len(known) and labels == numbered(len(labels)) else labels

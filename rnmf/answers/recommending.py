@@ -1,6 +1,7 @@
 """The items that members, or groups, are expected to buy most and have not bought yet."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -39,6 +40,16 @@ def recommend(
         bought = bought[chosen]
     names = tuple(model.rows[at] for at in chosen.tolist())
     return ranked_items(model, label, names, model.basis[label][chosen], top, bought)
+
+
+def recommend_page(
+    model: Model, start: int, size: int, member: Labels | None, **request: Any
+) -> tuple[pl.DataFrame, int | None]:
+    """Recommend to `size` of the members, and give where the next page starts, if there is one."""
+    if request["group"] is not None:
+        return model.recommend(member, **request), None
+    members, end = member or model.rows, start + size
+    return model.recommend(members[start:end], **request), end if end < len(members) else None
 
 
 def _recommend_to_group(

@@ -5,9 +5,12 @@ from typing import Any
 
 from rnmf.answers.intake import further_input, holds_lines, labelled_like
 from rnmf.errors import InputError
+from rnmf.methods import METHODS, SIDE_INPUTS
 from rnmf.model import Model
+from rnmf.reading.datasets import read_like
+from rnmf.reading.till import read_till
 
-MINIMUMS = ("min_row_total", "min_column_total")
+TRIMMING = ("min_row_total", "min_column_total", "window")
 
 
 def refit_params(earlier: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -19,17 +22,20 @@ def refit_params(earlier: Mapping[str, Any], changes: Mapping[str, Any]) -> dict
 
 
 def refit(model: Model, data: Any, graph: Any, changes: Mapping[str, Any]) -> Model:
-    from rnmf.fitting import fit
-    from rnmf.reading.datasets import read_like
+    from rnmf.fitting import fit  # The service checks settings without loading Numba.
 
     arguments = refit_params(model.params, changes)
-    if holds_lines(data):
-        recipe = model.about.get("recipe", {})
-        kept = {name: recipe[name] for name in MINIMUMS if name in recipe}
+    recipe = model.about.get("recipe", {})
+    if holds_lines(data) and recipe.get("group"):
+        data, totals, membership = read_till(data, model.about)
+        if METHODS[model.method].inputs:
+            arguments = {"totals": totals, "membership": membership, **arguments}
+    elif holds_lines(data):
+        kept = {name: recipe[name] for name in TRIMMING if name in recipe}
         data = read_like(model.about, data, **kept)
     if "membership" in model.inputs:
         arguments.setdefault("membership", model.inputs["membership"])
-    for role in ("totals", "membership"):
+    for role in SIDE_INPUTS:
         if arguments.get(role) is not None:
             arguments[role] = further_input(model, role, arguments[role])
     data = labelled_like(model, data, columns="groups" in model.factors)

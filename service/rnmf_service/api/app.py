@@ -4,7 +4,17 @@ from apiflask import APIFlask
 from prometheus_client import CollectorRegistry
 
 import rnmf
-from rnmf_service.api import datasets, graphs, jobs, models, operations, studies
+from rnmf_service.api import (
+    answers,
+    datasets,
+    graphs,
+    jobs,
+    lineage,
+    models,
+    operations,
+    projections,
+    studies,
+)
 from rnmf_service.api.access import guard
 from rnmf_service.api.inputs import refuse_unknown_query
 from rnmf_service.api.metrics import QueueCollector
@@ -23,6 +33,9 @@ BLUEPRINTS = [
     graphs.routes,
     jobs.routes,
     models.routes,
+    answers.routes,
+    projections.routes,
+    lineage.routes,
     studies.routes,
     operations.routes,
 ]

@@ -1,0 +1,103 @@
+"""The lines of each answer as JSON. They are the columns of the library's frames."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+MAX_JSON_LINES = 100_000
+
+
+class Document(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+class Cell(Document):
+    region: str
+    row: str
+    column: str
+    expected: float
+    observed: float | None
+    """Null where the cell is missing."""
+    filled: float
+    """The observed value, or else the expected one."""
+
+
+class Offer(Document):
+    rank: int
+    """From 1, the best."""
+    item: str
+    name: str
+    """Its display name from a lookup table, or else its label."""
+    expected: float
+    """How much of it the model expects to be bought, in the data's units."""
+
+
+class MemberOffer(Offer):
+    member: str
+
+
+class GroupOffer(Offer):
+    group: str
+
+
+class Deviation(Document):
+    column: str
+    total: float
+    """The sum of its observed cells."""
+    typical: float
+    """The sum of the same cells on a typical such weekday."""
+    deviance: float
+    """The Poisson deviance of those cells from the typical ones."""
+    score: float | None
+    """The deviance over the median one of the fitted days; null if no cell was observed."""
+
+
+class DayScore(Deviation):
+    percentile: float | None
+    """The share of the fitted days, 0 to 100, that are no more unusual."""
+
+
+class RegionDayScore(Deviation):
+    region: str
+    name: str
+
+
+class MemberScore(Document):
+    row: str
+    total: float
+    perplexity: float | None
+    """1 over the geometric mean chance that its own mix of segments gives its purchases."""
+    score: float | None
+    """The perplexity over the median one of the fitted members; null with no known purchase."""
+    percentile: float | None
+    """The share of the fitted members, 0 to 100, who are no more unusual."""
+
+
+class SimilarRegion(Document):
+    region: str
+    name: str
+    similarity: float
+    """The correlation of the two regions' fitted cells."""
+    neighbor: bool
+
+
+class Unknown(Document):
+    """Labels that were left out because the model lacks them."""
+
+    regions: list[str]
+    rows: list[str]
+    columns: list[str]
+
+
+class ProjectionDocument(Document):
+    axis: Literal["rows", "columns"]
+    """Whether the new data was taken as members (rows) or as days (columns)."""
+    components: list[str]
+    labels: dict[str, list[str]]
+    """The new days or members in each region."""
+    weights: dict[str, list[list[float]]]
+    """Components x new labels for each region, in the data's units."""
+    scores: list[DayScore] | list[MemberScore]
+    unknown: Unknown
+    recommendations: list[MemberOffer] | None
+    """Null unless asked for."""

@@ -1,0 +1,185 @@
+"""Routes that ask a stored model about the data it was fitted to."""
+
+from typing import Annotated, Literal
+
+from apiflask import APIBlueprint
+from flask import Response
+from pydantic import Field
+
+from rnmf.answers import documents
+from rnmf.answers.cells import cell_frames
+from rnmf.answers.components import Component
+from rnmf.answers.documents import MAX_JSON_LINES
+from rnmf.answers.exports import MEDIA_TYPES
+from rnmf.answers.recommending import recommend_page
+from rnmf.answers.tables import TableFormat, write_table
+from rnmf.model import Model
+from rnmf.schema import Schema
+from rnmf_service.api.access import harmless
+from rnmf_service.api.collection import Output
+from rnmf_service.api.context import found, store
+from rnmf_service.api.datasets import Label
+from rnmf_service.api.outputs import attachment, downloads
+from rnmf_service.store.models import load_model
+from rnmf_service.store.tables import Document, StoredModel
+
+routes = APIBlueprint("answers", __name__, url_prefix="/v1/models")
+
+TABLES = downloads(MEDIA_TYPES["csv"], MEDIA_TYPES["parquet"])
+Top = Annotated[int, Field(ge=1, le=10_000, description="The length of each list.")]
+
+
+class TopQuery(Schema):
+    top: Top = 10
+
+
+class ComponentsQuery(Schema):
+    top: int = Field(10, ge=1, le=1000)
+    """The length of each list."""
+
+
+class DaysQuery(TopQuery):
+    region: str | None = None
+    """Score this region alone."""
+
+
+class SimilarQuery(TopQuery):
+    region: str
+
+
+class ChosenCell(Schema):
+    region: Label | None = None
+    """A model of one matrix needs none."""
+    row: Label
+    column: Label
+
+
+class ChosenCells(Schema):
+    cells: list[ChosenCell] = Field(max_length=MAX_JSON_LINES)
+
+
+class CellsQuery(Schema):
+    format: TableFormat = "csv"
+    region: str | None = None
+    """Only this region's cells."""
+    gaps_only: bool = False
+    """Only the missing cells."""
+
+
+class RecommendationsQuery(TopQuery):
+    member: tuple[str, ...] | None = None
+    """Repeat it for several. With no member and no group, the answer is for everyone."""
+    group: str | None = None
+    include_bought: bool = False
+    """Do not leave out what was already bought."""
+    region: str | None = None
+    """Needed only where the model has several."""
+    format: Literal["json", "csv", "parquet"] = "json"
+    """JSON comes in pages; a file holds the whole answer."""
+    page_size: int = Field(1000, ge=1, le=MAX_JSON_LINES)
+    """The most members in one page."""
+    page_token: str = Field("", pattern=r"^[0-9]{0,12}$")
+    """The `next_page_token` of the page before."""
+
+
+class Components(Output):
+    items: list[Component]
+
+
+class Cells(Output):
+    items: list[documents.Cell]
+
+
+class Recommendations(Output):
+    items: list[documents.MemberOffer] | list[documents.GroupOffer]
+    next_page_token: str | None
+
+
+class UnusualDays(Output):
+    items: list[documents.DayScore]
+
+
+class UnusualRegionDays(Output):
+    items: list[documents.RegionDayScore]
+
+
+class SimilarRegions(Output):
+    items: list[documents.SimilarRegion]
+
+
+def stored_model(id: str) -> Model:
+    return load_model(store(), found(StoredModel, id))
+
+
+@routes.get("/<id>/components")
+@routes.input(ComponentsQuery, location="query", arg_name="query")
+@routes.output(Components)
+def components(id: str, query: ComponentsQuery) -> Document:
+    """Describe each component: its share, peak rows and top regions or items"""
+    return {"items": stored_model(id).components(query.top)}
+
+
+@routes.post("/<id>/expected")
+@harmless
+@routes.input(ChosenCells, arg_name="body")
+@routes.output(Cells)
+def expected(id: str, body: ChosenCells) -> Document:
+    """Get the expected and observed values of chosen cells"""
+    chosen = [(cell.region, cell.row, cell.column) for cell in body.cells]
+    return {"items": stored_model(id).expected(chosen).to_dicts()}
+
+
+@routes.get("/<id>/cells")
+@routes.input(CellsQuery, location="query", arg_name="query")
+@routes.doc(responses=TABLES)
+def cells(id: str, query: CellsQuery) -> Response:
+    """Download every cell, or every gap, with its expected, observed and filled values"""
+    parts = cell_frames(stored_model(id), query.region, query.gaps_only)
+    return attachment(
+        lambda file: write_table(parts, query.format, file),
+        MEDIA_TYPES[query.format],
+        f"{id}-cells.{query.format}",
+    )
+
+
+@routes.get("/<id>/recommendations")
+@routes.input(RecommendationsQuery, location="query", arg_name="query")
+@routes.output(Recommendations)
+@routes.doc(responses=TABLES)
+def recommendations(id: str, query: RecommendationsQuery) -> Document | Response:
+    """Recommend items to members, a group or everyone"""
+    model = stored_model(id)
+    request = query.model_dump(exclude={"format", "page_size", "page_token"})
+    if (format := query.format) != "json":
+        return attachment(
+            lambda file: write_table(iter([model.recommend(**request)]), format, file),
+            MEDIA_TYPES[format],
+            f"{id}-recommendations.{format}",
+        )
+    size = min(query.page_size, MAX_JSON_LINES // query.top)
+    offers, following = recommend_page(model, int(query.page_token or 0), size, **request)
+    return {"items": offers.to_dicts(), "next_page_token": following and str(following)}
+
+
+@routes.get("/<id>/unusual-days")
+@routes.input(DaysQuery, location="query", arg_name="query")
+@routes.output(UnusualDays)
+def unusual_days(id: str, query: DaysQuery) -> Document:
+    """List the days that are furthest from a typical such weekday"""
+    return {"items": stored_model(id).unusual_days(query.top, region=query.region).to_dicts()}
+
+
+@routes.get("/<id>/unusual-region-days")
+@routes.input(TopQuery, location="query", arg_name="query")
+@routes.output(UnusualRegionDays)
+def unusual_region_days(id: str, query: TopQuery) -> Document:
+    """List the single regions' days that are furthest from typical for that region"""
+    return {"items": stored_model(id).unusual_region_days(query.top).to_dicts()}
+
+
+@routes.get("/<id>/similar-regions")
+@routes.input(SimilarQuery, location="query", arg_name="query")
+@routes.output(SimilarRegions)
+def similar_regions(id: str, query: SimilarQuery) -> Document:
+    """List the regions most like a given one"""
+    return {"items": stored_model(id).similar_regions(query.region, query.top).to_dicts()}
