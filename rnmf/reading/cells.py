@@ -88,8 +88,8 @@ class Cells:
             else:
                 row = np.repeat(np.arange(height), np.diff(matrix.indptr))
                 column, stored = matrix.indices, matrix.data
-            column = column if shared else _moves(own, columns)[column]
-            keys.append((region * height + row) * width + column)
+            places = column if shared else _moves(own, columns)[column]
+            keys.append((region * height + row) * width + places)
             values.append(stored)
         joined = np.concatenate(keys)
         return cls(axes, joined, np.concatenate(values, dtype=np.float64), np.zeros_like(joined))
@@ -106,7 +106,8 @@ class Cells:
         return region, flat_row - region * height, self.keys - flat_row * width
 
     def totals(self, axis: int) -> Floats:
-        return np.bincount(self.coordinates[axis], np.fmax(self.values, 0), self.shape[axis])
+        sums = np.bincount(self.coordinates[axis], np.fmax(self.values, 0), self.shape[axis])
+        return sums.astype(np.float64)
 
     def describe(self, at: int) -> str:
         region, row, column = (self.axes[axis][self.coordinates[axis][at]] for axis in range(3))

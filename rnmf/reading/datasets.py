@@ -27,7 +27,7 @@ from rnmf.writing import unquoted
 
 VERSION = 1
 
-_ONE_UPLOAD_ONLY = {"start", "end", "overlap", "separator", "header_line", "sheet"}
+ONE_UPLOAD_ONLY = {"start", "end", "overlap", "separator", "header_line", "sheet"}
 _TRIMMING = {"min_row_total", "min_column_total", "window"}
 _FIXED = ("slot", "period", "timezone", "day_start", "aggregate")
 _SETTLED = ("date_order", "first_slot")
@@ -37,7 +37,7 @@ _FOR_MATRICES = {*FileFields.model_fields, *_TRIMMING, "absent", "overlap"} | {
 
 
 def read_dataset(sources: Any, extend: Dataset | None = None, **fields: Any) -> Dataset:
-    reading = Reading.begin(extend.about if extend else {}, fields, _ONE_UPLOAD_ONLY)
+    reading = Reading.begin(extend.about if extend else {}, fields, ONE_UPLOAD_ONLY)
     if reading.recipe.group:
         raise InputError("group splits a till export in three; use Dataset.read_till", "group")
     return reading.dataset(sources, extend)
@@ -45,7 +45,7 @@ def read_dataset(sources: Any, extend: Dataset | None = None, **fields: Any) -> 
 
 def read_like(about: Mapping[str, Any], sources: Any, **fields: Any) -> Dataset:
     """Read new lines as a stored dataset's were read, but without its date range and trimming."""
-    reading = Reading.begin(about, fields, _ONE_UPLOAD_ONLY | _TRIMMING | {"group"})
+    reading = Reading.begin(about, fields, ONE_UPLOAD_ONLY | _TRIMMING | {"group"})
     reading.unsaid = "missing"
     return reading.dataset(sources, None)
 

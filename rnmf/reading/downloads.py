@@ -59,7 +59,7 @@ def _arrays(dataset: Dataset) -> dict[str, Any]:
     if dataset.shares_columns and all(isinstance(matrix, np.ndarray) for matrix in matrices):
         return {**labels, "values": np.stack(matrices)}
     cells = Cells.of(dataset)
-    arrays = {
+    arrays: dict[str, Any] = {
         **labels,
         "columns": cells.axes[2],
         "cells": np.stack(cells.coordinates, axis=1),

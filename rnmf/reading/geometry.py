@@ -173,10 +173,10 @@ def _ids(properties: Properties, title: str | None, notes: Notes) -> Labels:
         )
         if len(candidates) == 1 and (agreeing or len(unique) == 1 or "id" not in unique):
             title = notes.inferred["id_property"] = candidates[0]
-    if title in unique:
+    if title and title in unique:
         return unique[title]
     fault = "give id_property, the property that holds the ids used in the data"
-    if title in properties:
+    if title and title in properties:
         values = sorted(value or "" for value in properties[title])
         repeats = {a for a, b in pairwise(values) if a == b and a}
         found = f"{examples(sorted(repeats))} repeat" if repeats else "some places lack it"

@@ -190,7 +190,7 @@ class Recipe(FileFields):
         given, wide = self.given(), self.layout == "wide"
         folding = "slot period slot_number"
         timing = "timezone start end date_order time_format stamps day_start service_dates"
-        rules = [
+        rules: list[tuple[str, object, str]] = [
             ("row", self.column and not self.row, "is needed with column"),
             ("column", self.row and not (self.column or wide), "is needed with row"),
             ("time", not (self.time or self.row), "or else row and column must be given"),

@@ -197,7 +197,7 @@ def _refuse_long_gap(column: Column, days: np.ndarray) -> None:
         late = column.lines.frame[MOMENT] >= (before + 1) * _DAY
         column.refuse(
             late if 2 * int(late.sum()) < len(late) else ~late,
-            f"{gaps.max() - 1:,} empty days after {iso_date(before)} part stray lines from the rest",
+            f"{gaps.max() - 1:,} empty days after {iso_date(before)} set stray lines apart",
             "Give start and end to choose the date range",
             "start",
         )

@@ -1,5 +1,6 @@
 """One till export as the three inputs of `mixed`."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,7 @@ from rnmf.dataset import Till
 from rnmf.errors import InputError
 from rnmf.labels import Labels
 from rnmf.reading.cells import Cells
-from rnmf.reading.datasets import Reading
+from rnmf.reading.datasets import ONE_UPLOAD_ONLY, Reading
 from rnmf.reading.merging import trim, without
 from rnmf.reading.notes import Notes
 from rnmf.reading.parts import ANONYMOUS, Part
@@ -19,8 +20,9 @@ from rnmf.reading.report import warn_of_cells
 _GROUP, _MEMBER, _ITEM = range(3)
 
 
-def read_till(sources: Any, **fields: Any) -> Till:
-    reading = Reading.begin({}, fields, set())
+def read_till(sources: Any, about: Mapping[str, Any] | None = None, **fields: Any) -> Till:
+    """Split an export. Fields that are left out come from the recipe in `about`."""
+    reading = Reading.begin(about or {}, fields, ONE_UPLOAD_ONLY)
     recipe, notes = reading.recipe, reading.notes
     if not recipe.group:
         raise InputError("group must name the columns that form a shopper's group", "group")
