@@ -51,8 +51,12 @@ def save_model(session: Session, encoded: EncodedModel) -> str:
 
 def load_model(store: Store, row: StoredModel) -> Model:
     """Give a model with its current names and its data, whose cells load on demand."""
-    names = tuple(row.component_names)
-    return replace(load_factors(store, row.id), names=names, data=load_dataset(store, row.dataset))
+    return replace(
+        load_factors(store, row.id),
+        names=tuple(row.component_names),
+        data=load_dataset(store, row.dataset),
+        inputs={"membership": load_dataset(store, row.membership)} if row.membership else {},
+    )
 
 
 def load_factors(store: Store, id: str) -> Model:
