@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import httpx
+import psutil
 
 from tests.servers import wait_until
 
@@ -46,12 +47,13 @@ class Command:
 
     def members(self):
         """The ids of the group's living processes."""
-        table = subprocess.check_output(["ps", "-A", "-o", "pid=,pgid=,stat="], text=True)
-        return [
-            int(pid)
-            for pid, group, state in map(str.split, table.splitlines())
-            if int(group) == self.process.pid and not state.startswith("Z")
-        ]
+        living = []
+        for process in psutil.process_iter(["status"]):
+            with suppress(ProcessLookupError):
+                ours = os.getpgid(process.pid) == self.process.pid
+                if ours and process.info["status"] != psutil.STATUS_ZOMBIE:
+                    living.append(process.pid)
+        return living
 
 
 def await_ready(url):

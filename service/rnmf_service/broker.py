@@ -22,10 +22,12 @@ def celery_app(settings: Settings, **redis_options: Any) -> Celery:
     app.conf.update(task_default_queue="rnmf", task_ignore_result=True, accept_content=["json"])
     if settings.redis_url is None:
         spool = str(settings.folder("queue"))
-        url, transport = "filesystem://", "rnmf_service.spool:Transport"
+        url, transport = "filesystem://spool", "rnmf_service.spool:Transport"
         options = dict.fromkeys(("data_folder_in", "data_folder_out", "control_folder"), spool)
     else:
         url, transport, options = settings.redis_url, None, redis_options
+        if url.startswith("rediss:"):  # Left to itself, kombu accepts any certificate.
+            app.conf.broker_use_ssl = {"ssl_cert_reqs": "required"}
     # Unlike `broker_url`, the other two cannot be overridden by a stray CELERY_BROKER_URL.
     app.conf.update(broker_read_url=url, broker_write_url=url, broker_transport=transport)
     app.conf.broker_transport_options = options
