@@ -53,7 +53,9 @@ def cell_frames(
     lines = cells = len(model.rows) * sum(len(model.columns[each]) for each in regions)
     if gaps_only:
         missing = model.training(FILLING).tallies.missing
-        lines = int(missing[[model.region_positions[each] for each in regions]].sum())
+        gaps = {each: int(missing[model.region_positions[each]]) for each in regions}
+        # With no gap at all, one region still gives the empty table its columns.
+        regions, lines = tuple(filter(gaps.get, regions)) or regions[:1], sum(gaps.values())
     if cells > MAX_CELLS or lines > limit:
         raise LimitError(
             f"{cells:,} cells are too many for one table; ask for one region or for chosen cells",

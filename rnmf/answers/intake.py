@@ -75,6 +75,7 @@ def on_model_labels(
     model: Model, data: Dataset, axis: Axis, region: object
 ) -> tuple[Dataset, dict[str, Labels]]:
     """Put new data on the model's regions and fixed axis, and name the labels that it lacks."""
+    _require_same_folding(model, data)
     wanted = model.chosen_regions(region)
     _require_overlap("regions", data.regions, wanted)
     unknown = dict.fromkeys(("rows", "columns"), numbered(0))
@@ -94,11 +95,22 @@ def on_model_labels(
     if given == known:
         return data, unknown
     _require_overlap(fixed, given, known)
-    if not data.about.get("recipe") and (axis == "rows" or sparse.issparse(data.matrices[0])):
+    if not data.about.get("recipe"):
         # A basket lists only what was bought, while a dense day that lacks hours is incomplete.
-        data = replace(data, about={**data.about, "recipe": {"absent": model.absent}})
+        listed = axis == "rows" or sparse.issparse(data.matrices[0])
+        recipe = {"absent": model.absent if listed else "missing"}
+        data = replace(data, about={**data.about, "recipe": recipe})
     data, left_out = data.align(**{fixed: known})
     return data, unknown | {fixed: tuple(left_out[fixed])}
+
+
+def _require_same_folding(model: Model, data: Dataset) -> None:
+    """An hourly "07:00" would otherwise pass for the half hour of that name."""
+    fitted, new = model.about.get("calendar", {}), data.about.get("calendar", {})
+    for fact in ("slot_seconds", "period", "day_start") if fitted and new else ():
+        if fitted.get(fact) != new.get(fact):
+            message = f"the new data has {fact} {new.get(fact)}, and the model {fitted.get(fact)}"
+            raise InputError(f"{message}; read it with the same fields", "data")
 
 
 def _require_overlap(axis: str, given: Labels, known: Labels) -> None:

@@ -39,4 +39,7 @@ def refit(model: Model, data: Any, graph: Any, changes: Mapping[str, Any]) -> Mo
         if arguments.get(role) is not None:
             arguments[role] = further_input(model, role, arguments[role])
     data = labelled_like(model, data, columns="groups" in model.factors)
-    return fit(data, model.graph if graph is None else graph, model.method, init=model, **arguments)
+    if graph is None and model.graph:
+        over_columns = METHODS[model.method].graph_over == "columns"
+        graph = model.graph.over(data.columns[0] if over_columns else data.regions)
+    return fit(data, graph, model.method, init=model, **arguments)
