@@ -1,6 +1,7 @@
 """Columns of labels as small integers, so that text is handled once for each label."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -75,7 +76,16 @@ def encode(cells: pl.Series) -> Axis:
     else:
         places = pl.int_range(len(found), dtype=pl.Int32, eager=True)
         codes = cells.replace_strict(found, places, default=BLANK, return_dtype=pl.Int32)
-    return Axis(codes.to_numpy(), _as_labels(found))
+    axis = Axis(codes.to_numpy(), _as_labels(found))
+    if not "".join(axis.labels).isascii():
+        # Spellings that look the same on a screen are one label, spelled as it first was.
+        first: dict[str, str] = {}
+        return axis.mapped(lambda label: first.setdefault(_as_shown(label), label))
+    return axis
+
+
+def _as_shown(label: str) -> str:
+    return unicodedata.normalize("NFC", label).replace("\xa0", " ")
 
 
 def _as_labels(found: pl.Series) -> Labels:

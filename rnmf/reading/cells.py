@@ -171,6 +171,9 @@ class Cells:
 def aligned(
     dataset: Dataset, wanted: Sequence[Labels | None]
 ) -> tuple[Dataset, dict[str, list[str]]]:
+    held = (dataset.regions, dataset.rows, dataset.columns[0])
+    if dataset.shares_columns and all(b in (None, a) for a, b in zip(held, wanted, strict=True)):
+        return dataset, {f"{name}s": [] for name in AXES}
     recipe = Recipe.parse(dataset.about.get("recipe", {}))
     absent = "missing" if dataset.absent == "missing" else recipe.absent_cells or "missing"
     cells = Cells.of(dataset, zeros=absent == "missing")

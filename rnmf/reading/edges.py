@@ -40,7 +40,8 @@ def read_edges(table: Table, recipe: GraphRecipe, notes: Notes) -> tuple[str, Li
     )
     if source and target and recipe.layout != "adjacency":
         return "edges", _from_list(table, [source, target], recipe, notes)
-    lines = Lines(table, table.titles, Notes())
+    lines = Lines(table, table.titles, Notes(), may_be_empty=True)
+    lines.drop_non_data(list(table.titles)[:2])
     keys = [key for key, title in table.titles.items() if title or lines.frame[key].count()]
     if recipe.layout != "edges" and (matrix := _as_matrix(lines, keys, recipe)):
         notes.lines_read += len(lines)
@@ -49,6 +50,7 @@ def read_edges(table: Table, recipe: GraphRecipe, notes: Notes) -> tuple[str, Li
         message = "an adjacency matrix needs the same labels across the top and down the side"
         raise InputError(f"{message}; for an edge list, give source and target", "layout")
     rest = [key for key in keys if table.titles[key] and key not in (source, target)]
+    rest = [key for key in rest if folded(table.titles[key]) != "weight"]
     if len(rest) < (not source) + (not target):
         raise InputError(f"{table.name} needs two columns, source and target", "file")
     ends = [source or rest.pop(0), target or rest.pop(0)]
@@ -99,7 +101,7 @@ def _weights(column: Column, recipe: GraphRecipe) -> pl.Series:
 def _from_list(table: Table, ends: list[str], recipe: GraphRecipe, notes: Notes) -> Listing:
     weight = table.find(recipe.weight, "weight") if recipe.weight else table.first_of("weight", "w")
     lines = Lines(table, [*ends, *filter(None, [weight])], notes, may_be_empty=True)
-    lines.drop_repeated_headers(ends)
+    lines.drop_non_data(ends)
     check_limit(len(lines), 2 * MAX_EDGES, "edges")
     sources, targets = (encode(lines[key].cells).per_line() for key in ends)
     weights = [1.0] * len(lines)
@@ -123,8 +125,11 @@ def _as_matrix(lines: Lines, keys: list[str], recipe: GraphRecipe) -> Listing | 
     titles = [lines.table.titles[key] for key in keys]
     side = encode(lines[keys[0]].cells).per_line()
     unlabelled = recipe.layout == "adjacency" or len(keys) > 3
-    if len(side) == len(keys) - 1 > 1 and set(side) == set(titles[1:]) and _is_corner(titles):
-        keys, nodes, rows = keys[1:], as_labels(titles[1:], "nodes"), side
+    # The side's spelling is kept, since headers are often given another case.
+    spelled = {label.casefold(): label for label in side if label} | {one: one for one in side}
+    top = [spelled.get(title, spelled.get(title.casefold())) for title in titles[1:]]
+    if len(side) == len(top) > 1 and set(side) == set(top) - {None} and _is_corner(titles):
+        keys, nodes, rows = keys[1:], as_labels(top, "nodes"), side
     elif unlabelled and len(side) == len(keys):
         nodes = numbered(len(keys)) if recipe.header_line == 0 else as_labels(titles, "nodes")
         rows = list(nodes)

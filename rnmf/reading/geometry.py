@@ -122,6 +122,7 @@ def from_points(table: Table, recipe: GraphRecipe, notes: Notes) -> Places:
     if not (east and north):
         raise InputError(f"{table.name} needs the columns lon and lat, or x and y", "file")
     lines = Lines(table, table.titles, notes)
+    lines.drop_non_data(list(table.titles))
     xy = [
         read_numbers(lines[key], recipe.decimal, field="file").to_numpy() for key in (east, north)
     ]

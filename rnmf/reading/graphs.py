@@ -17,6 +17,7 @@ from rnmf.reading.graph_recipe import GraphRecipe
 from rnmf.reading.limits import MAX_EDGES, MAX_LABELS, check_limit
 from rnmf.reading.matrices import from_npz
 from rnmf.reading.notes import Notes
+from rnmf.reading.report import warn_of_spellings
 from rnmf.reading.sources import File
 from rnmf.reading.tables import Table, loaded
 
@@ -141,6 +142,9 @@ def _report(
         notes.warn(f"{weightless:,} edges of weight 0 were left out.")
     if differing := len(set(proper)) - len(graph.edges):
         notes.warn(f"{differing:,} repeated edges differ in weight; each pair keeps its largest.")
+    warn_of_spellings(graph.nodes, "node", notes)
+    for entry in notes.left_out.values():
+        notes.warn(f"{entry['lines']:,} lines were left out for {entry['reason']}.")
     _, component = connected_components(graph.adjacency, directed=False)
     return {
         "layout": layout,

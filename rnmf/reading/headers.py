@@ -49,13 +49,20 @@ def split_head(head: str, wanted: Collection[str], fields: FileFields) -> tuple[
     count = SEARCHED_LINES + (fields.header_line or 0)
     head = "\n".join(head.split("\n", count)[:count])
     names = [fields.separator] if fields.separator else SEPARATORS
-    marks = [SEPARATORS[name] for name in names if SEPARATORS[name] in head or fields.separator]
-    splits = {mark: _records(head, mark, count) for mark in marks or ","}
+    marks = [SEPARATORS[name] for name in names]
+    marks = [mark for mark in marks if mark in head + ","] or marks
+    for mark in marks:  # The usual case, which must be quick: the first line names them all.
+        first = _records(head, mark, 1)
+        if first and not fields.header_line and _matches(first[0], wanted) == len(set(wanted)) > 1:
+            return mark, first
+    splits = {mark: _records(head, mark, count) for mark in marks}
 
     def merit(mark: str) -> tuple[int, float]:
         widths = Counter(len(record.cells) for record in splits[mark] if _filled(record))
         width, lines = widths.most_common(1)[0] if widths else (0, 0)
-        evenness = lines * (width > 1) * (0.1 if mark == " " else 1)
+        evenness = float(lines * (width > 1))
+        if mark == " ":  # Spaces also stand inside fields, so they must split every line alike.
+            evenness = 0.5 * (len(widths) == 1 and width > 1)
         return _best_match(splits[mark], wanted)[0], evenness
 
     best = max(splits, key=merit) if len(splits) > 1 else next(iter(splits))

@@ -1,5 +1,6 @@
 """The lines of a table that are still in play. None leaves without a note, and errors name them."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,8 @@ from rnmf.reading.notes import EXAMPLES, Notes
 from rnmf.reading.tables import OVERFLOW, Table, parsing
 
 LINE = "line"
+
+_TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -79,13 +82,16 @@ class Lines:
             filled = _tidy(text).select(pl.any_horizontal(pl.all().is_not_null()))
             self.frame = self.frame.filter(filled.collect().to_series())
 
-    def drop_repeated_headers(self, keys: Sequence[str]) -> None:
-        """Files that were joined end to end carry their headers along."""
+    def drop_non_data(self, keys: Sequence[str]) -> None:
+        """Leave out a closing "Total" line, and the headers of files that were joined."""
+        text = [key for key in keys if self.frame[key].dtype == pl.String]
+        for key in text if len(self) > 1 else ():
+            cells = self.frame[key]
+            if _TOTAL.fullmatch(cells[-1] or "") and (closing := cells == cells[-1]).sum() == 1:
+                self.leave_out(closing, "being a closing total", key)
+                break
         titles = [self.table.titles[key] for key in keys]
-        if (
-            all(self.frame[key].dtype == pl.String for key in keys)
-            and not "".join(titles).isdigit()
-        ):
+        if len(text) == len(keys) and not "".join(titles).isdigit():
             same = (pl.col(key) == title for key, title in zip(keys, titles, strict=True))
             repeats = self.frame.select(pl.all_horizontal(same)).to_series()
             self.leave_out(repeats, "repeating the header", keys[0])

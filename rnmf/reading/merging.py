@@ -43,6 +43,11 @@ def merge(
             for name in ("keys", "values", "lines")
         )
         merged = Cells.combine(axes, keys, values, recipe.aggregate, counts)
+    # Only now, since a return may come in a later file than its purchase.
+    if len(below := np.flatnonzero(merged.values < 0)):
+        example = merged.describe(below[0])
+        notes.warn(f"{len(below):,} cells netted below 0 and were set to 0, such as {example}.")
+        merged = replace(merged, values=np.maximum(merged.values, 0))
     return merged
 
 

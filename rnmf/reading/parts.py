@@ -51,9 +51,9 @@ def read_part(table: Table, recipe: Recipe, rollups: Rollups, notes: Notes) -> P
     }
     filters = [Filter.parse(text, table) for text in recipe.filter]
     used = [key for found in keys.values() for key in found] + [one.key for one in filters]
-    wide = _wide_columns(table, used, recipe) if recipe.layout == "wide" else []
+    wide = _wide_columns(table, used, recipe, notes) if recipe.layout == "wide" else []
     lines = Lines(table, used + wide, notes)
-    lines.drop_repeated_headers(list(dict.fromkeys(used + wide))[:3])
+    lines.drop_non_data(list(dict.fromkeys(used + wide))[:4])
     for line_filter in filters:
         line_filter.apply(lines, recipe)
     spans = []
@@ -85,10 +85,10 @@ def read_part(table: Table, recipe: Recipe, rollups: Rollups, notes: Notes) -> P
         _warn_of_repeats(lines, cells, region.codes, recipe, len(wide) or 1)
     if wide:
         cells = replace(cells, lines=np.zeros_like(cells.lines))
-    return Part(table.name, _without_unused_labels(_netted(cells, notes), recipe), spans)
+    return Part(table.name, _without_unused_labels(cells, recipe), spans)
 
 
-def _wide_columns(table: Table, used: Sequence[str], recipe: Recipe) -> list[str]:
+def _wide_columns(table: Table, used: Sequence[str], recipe: Recipe, notes: Notes) -> list[str]:
     def matching(field: str) -> set[str]:
         keys: set[str] = set()
         for pattern in getattr(recipe, field):
@@ -97,6 +97,10 @@ def _wide_columns(table: Table, used: Sequence[str], recipe: Recipe) -> list[str
             found = found or [key for key, title in titles.items() if fnmatchcase(title, glob)]
             if not found and field == "include":
                 table.find(pattern, field)
+            if not found:
+                notes.warn(
+                    f"No column of {table.name} matches {pattern!r}, which is to be ignored."
+                )
             keys.update(found)
         return keys
 
@@ -177,16 +181,6 @@ def _wide_values(lines: Lines, keys: list[str], recipe: Recipe) -> Floats:
             lines.notes.warn(f"A column of {lines.table.name} has no header and was not read.")
     values = _checked(lines.stacked(keys), recipe).to_numpy()
     return np.where(values < 0, np.nan, values) if recipe.negative == "drop" else values
-
-
-def _netted(cells: Cells, notes: Notes) -> Cells:
-    below = np.flatnonzero(cells.values < 0)
-    if not len(below):
-        return cells
-    notes.warn(
-        f"{len(below):,} cells netted below 0 and were set to 0: {cells.describe(below[0])}."
-    )
-    return replace(cells, values=np.maximum(cells.values, 0))
 
 
 def _warn_of_repeats(

@@ -1,5 +1,6 @@
 """The report that comes with a dataset, and its warnings of what would mislead."""
 
+import unicodedata
 from collections import Counter
 from typing import Any
 
@@ -15,16 +16,11 @@ from rnmf.reading.recipe import AXES, Recipe
 
 _NEARLY_ALL = 0.9
 _THIN = 0.02
+_DATE_PARTS = {"year", "month", "week", "day", "weekday", "hour", "minute", "id"}
 
 
 def report(dataset: Dataset, notes: Notes) -> dict[str, Any]:
-    totals = dataset.tallies.total
-    _warn_of_few(dataset.regions, totals, "region", notes)
-    if len(totals) > 2 and totals.max() and np.isclose(2 * totals.max(), totals.sum(), 1e-4, 0):
-        notes.warn(
-            f"The region {dataset.regions[totals.argmax()]!r} equals the sum of the others. If it "
-            "is a total, leave it out with ignore or filter."
-        )
+    _warn_of_totals(dataset.regions, dataset.tallies.total, "region", notes)
     zeros = dataset.cell_count - dataset.missing_cells - int(dataset.tallies.nonzero.sum())
     return {
         **notes.as_report(),
@@ -36,12 +32,12 @@ def report(dataset: Dataset, notes: Notes) -> dict[str, Any]:
 
 def warn_of_cells(cells: Cells, recipe: Recipe, calendar: Calendar | None, notes: Notes) -> None:
     for axis in range(1 if calendar else 3):
-        _warn_of_case(cells.axes[axis], AXES[axis], notes)
+        warn_of_spellings(cells.axes[axis], AXES[axis], notes)
     if calendar:
         _warn_of_periods(cells, calendar, notes)
     else:
         for axis in (1, 2):
-            _warn_of_few(cells.axes[axis], cells.totals(axis), AXES[axis], notes)
+            _warn_of_totals(cells.axes[axis], cells.totals(axis), AXES[axis], notes)
     if recipe.layout == "wide":
         across = 0 if calendar or recipe.column else 2
         low, high = np.full((2, cells.shape[across]), np.nan)
@@ -55,10 +51,13 @@ def warn_of_cells(cells: Cells, recipe: Recipe, calendar: Calendar | None, notes
             notes.warn(f"{examples(years)} was read as a region. See ignore and time.")
 
 
-_DATE_PARTS = {"year", "month", "week", "day", "weekday", "hour", "minute", "id"}
-
-
-def _warn_of_few(labels: Labels, totals: Floats, axis: str, notes: Notes) -> None:
+def _warn_of_totals(labels: Labels, totals: Floats, axis: str, notes: Notes) -> None:
+    largest = totals.max()
+    if np.count_nonzero(totals) > 2 and abs(2 * largest - totals.sum()) <= 1e-6 * largest:
+        notes.warn(
+            f"The {axis} {labels[totals.argmax()]!r} equals the sum of the others. If it is a "
+            "total, leave it out with ignore or filter."
+        )
     top = np.argsort(-totals, kind="stable")[: min(20, len(labels) // 10)]
     shares = totals[top].cumsum() / (totals.sum() or 1)
     if (shares >= _NEARLY_ALL).any():
@@ -69,17 +68,30 @@ def _warn_of_few(labels: Labels, totals: Floats, axis: str, notes: Notes) -> Non
         )
 
 
-def _warn_of_case(labels: Labels, axis: str, notes: Notes) -> None:
-    spellings = Counter(map(str.casefold, labels))
-    if len(spellings) < len(labels):
-        alike = [label for label in labels if spellings[label.casefold()] > 1]
-        notes.warn(f"These {axis}s differ only in case and were kept apart: {examples(alike)}.")
+def warn_of_spellings(labels: Labels, axis: str, notes: Notes) -> None:
+    """Point out labels that are probably slips, which are still kept as they are."""
+    words = [label for label in labels if not (label.isascii() and label.lstrip("-").isdigit())]
+    if words and 3 * len(words) <= len(labels):
+        notes.warn(f"Most {axis}s are whole numbers, but not {examples(words)}.")
+    plain = [unicodedata.normalize("NFKC", word).casefold().rstrip(".") for word in words]
+    counts = Counter(plain)
+    if alike := [word for word, key in zip(words, plain, strict=True) if counts[key] > 1]:
+        notes.warn(
+            f"These {axis}s are spelled almost alike and were kept apart: {examples(alike)}."
+        )
 
 
 def _warn_of_periods(cells: Cells, calendar: Calendar, notes: Notes) -> None:
     totals, labels, period = cells.totals(2), cells.axes[2], calendar.recipe.period
     if empty := [labels[at] for at in np.flatnonzero(totals == 0)]:
         notes.warn(f"These {period}s are empty in every region: {examples(empty)}.")
+    if len(cells.keys) > 100 and calendar.slots > 1:
+        used = np.bincount(cells.coordinates[1], minlength=cells.shape[1]).reshape(
+            -1, calendar.slots
+        )
+        step = np.gcd.reduce(np.diff(np.flatnonzero(used.any(axis=0))), initial=calendar.slots)
+        if step > 1:
+            notes.warn(f"Only one slot in {step} has lines: slot is finer than the file's stamps.")
     usual = np.median(totals)
     if thin := [
         labels[at] for at in sorted({0, len(labels) - 1}) if 0 < totals[at] < _THIN * usual

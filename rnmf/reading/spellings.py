@@ -12,6 +12,8 @@ from rnmf.reading.recipe import DAY, Recipe
 from rnmf.reading.tables import parsing
 
 SECOND = 1_000_000
+SPREADSHEET_EPOCH = 25_569
+"""The number that spreadsheets give to 1 January 1970."""
 
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {"sept": 9} | {
@@ -38,7 +40,7 @@ _REWRITES = {
     r"^([0-9]{1,2})([a-z]{3})([0-9]{2,4})": "$1-$2-$3",
 }
 _ISO = {10: "%Y-%m-%d", 16: "%Y-%m-%d %H:%M", 19: "%Y-%m-%d %H:%M:%S"}
-_SPREADSHEET_EPOCH = 25_569
+_ISO |= dict.fromkeys((23, 26, 29), "%Y-%m-%d %H:%M:%S%.f")
 
 
 class Spelled(NamedTuple):
@@ -89,7 +91,7 @@ def _from_numbers(found: pl.Series, column: Column) -> Spelled | None:
         return Spelled(seconds * SECOND, seconds * 0)
     if found.str.contains(r"^[2-5][0-9]{4}([.,][0-9]+)?$").all():
         inferred["time"] = "spreadsheet day numbers"
-        days = found.str.replace(",", ".").cast(pl.Float64) - _SPREADSHEET_EPOCH
+        days = found.str.replace(",", ".").cast(pl.Float64) - SPREADSHEET_EPOCH
         return Spelled((days * DAY).round().cast(pl.Int64) * SECOND)
     return None
 

@@ -12,7 +12,7 @@ from rnmf.reading.limits import MAX_DAYS, check_limit
 from rnmf.reading.lines import Column, Lines
 from rnmf.reading.numbers import read_numbers
 from rnmf.reading.recipe import DAY, Recipe, slot_seconds
-from rnmf.reading.spellings import SECOND, Spelled, read_spellings
+from rnmf.reading.spellings import SECOND, SPREADSHEET_EPOCH, Spelled, read_spellings
 
 MOMENT = "moment"
 """The column of microseconds from the start of 1 January 1970, as `day_start` has it."""
@@ -53,6 +53,8 @@ def _joined(lines: Lines, keys: Sequence[str]) -> Column:
         return lines[keys[0]]
     first, *rest = (lines[key].cells.cast(pl.String) for key in keys)
     parts = [first.str.replace(r"[ T]00:00(:00)?(\.0+)?$|\.0$", "")]
+    if parts[0].str.contains(r"^[2-5][0-9]{4}$").all():
+        parts = [(parts[0].cast(pl.Int32) - SPREADSHEET_EPOCH).cast(pl.Date).cast(pl.String)]
     for part in rest:
         # A spreadsheet's time of day comes with a date, and an hour may be a range: 6:00-6:59.
         part = part.str.replace(r"^1900-01-01 00:00:00.*", "24:00")

@@ -41,7 +41,7 @@ def read_till(sources: Any, about: Mapping[str, Any] | None = None, **fields: An
     _, kept, items = purchases.axes
     groups = _named(cells.axes[_GROUP])
     anonymous = without(anonymous, _GROUP, groups, "having neither member nor group", notes)
-    anonymous = without(anonymous, _ITEM, items, "an item that members lack", notes)
+    anonymous = without(anonymous, _ITEM, items, "a total below min_column_total", notes)
     totals = _matrix(anonymous, _GROUP, _ITEM)
     # A member whose lines name several groups belongs to each by its share of those lines.
     links = _matrix(replace(members, values=members.lines.astype(float)), _MEMBER, _GROUP)

@@ -1,0 +1,77 @@
+import pytest
+
+from rnmf.reading.datasets import read_like
+
+FIELDS = {"region": "z", "time": "at", "slot": "6h"}
+MONDAY = "z,at / a,2024-01-01 01:00 / a,2024-01-01 07:00 / a,2024-01-01 13:00 / b,2024-01-01 07:00"
+TUESDAY = "z,at / a,2024-01-02 01:00 / c,2024-01-02 19:00"
+
+
+@pytest.mark.parametrize("period", ["day", "week", "year"])
+def test_files_and_extensions_give_what_one_file_gives(period, read, cells):
+    fields = FIELDS | {"period": period}
+    whole = cells(read(MONDAY + TUESDAY.removeprefix("z,at"), **fields))
+    assert cells(read(TUESDAY, MONDAY, **fields)) == whole
+    assert cells(read(TUESDAY, extend=read(MONDAY, **fields))) == whole
+
+
+def test_days_that_no_file_covers_are_missing(read):
+    assert read(MONDAY, "z,at / a,2024-01-03 01:00", **FIELDS).missing_cells == 2 * 4
+
+
+def test_a_resent_night_is_never_doubled_unasked(read, refusal):
+    stored = read(MONDAY, **FIELDS)
+    assert "4 cells" in refusal("overlap", read, MONDAY, extend=stored)
+    refusal("overlap", read, MONDAY, MONDAY, **FIELDS)
+    assert read(MONDAY, extend=stored, overlap="replace").total == 4
+    added = read(MONDAY, extend=stored, overlap="add")
+    assert added.total == 8
+    refusal("overlap", read, MONDAY, extend=added)
+
+
+def test_a_correction_replaces_only_its_own_regions_and_hours(read, cells):
+    correction = "z,at / a,2024-01-01 07:00 / a,2024-01-01 19:00"
+    dataset = read(correction, extend=read(MONDAY, **FIELDS), overlap="replace")
+    assert [key[:2] for key in cells(dataset)] == [
+        ("a", "00:00"),
+        ("a", "06:00"),
+        ("a", "18:00"),
+        ("b", "06:00"),
+    ]
+
+
+def test_a_window_rolls_on(read):
+    dataset = read(TUESDAY, extend=read(MONDAY, window=1, **FIELDS))
+    assert (dataset.columns[0], dataset.total) == (("2024-01-02",), 2)
+    assert read("z,at / a,2024-01-03 01:00", extend=dataset).columns[0] == ("2024-01-03",)
+
+
+def test_observed_zeros_survive_when_later_cells_are_absent(read, cells):
+    stored = read(
+        "at,n / 2024-01-01 00:00,0 / 2024-01-01 12:00,0", time="at", value="n", slot="12h"
+    )
+    dataset = read("at,n / 2024-01-02 00:00,5", extend=stored, absent="missing")
+    assert cells(dataset) == {("00:00", "2024-01-02"): 5, ("12:00", "2024-01-02"): None}
+
+
+def test_a_later_return_nets_against_an_earlier_purchase(read):
+    fields = {"row": "who", "column": "what", "value": "n", "negative": "net", "overlap": "add"}
+    assert read("who,what,n / a,x,5", "who,what,n / a,x,-2", **fields).total == 3
+
+
+def test_an_extension_cannot_fold_time_differently(read, refusal):
+    refusal("slot", read, TUESDAY, extend=read(MONDAY, **FIELDS), slot="1h")
+
+
+def test_new_lines_are_read_by_the_stored_recipe_and_placed_on_its_labels(read, cells):
+    stored = read("z,at / a,13/01/2024 / b,13/01/2024", end="2024-01-31", **FIELDS)
+    lines = [{"z": "a", "at": "03/04/2024"}, {"z": "c", "at": "03/04/2024"}]
+    placed, unknown = read_like(stored.about, lines).align(stored.regions, stored.rows)
+    assert (placed.regions, cells(placed)) == (("a", "b"), {("a", "00:00", "2024-04-03"): 1})
+    assert unknown == {"regions": ["c"], "rows": [], "columns": []}
+
+
+def test_a_sensor_that_sends_no_totals_is_missing_not_zero(read):
+    stored = read("z,at,n / a,2024-01-01,1 / b,2024-01-01,2", value="n", **FIELDS | {"slot": "1d"})
+    placed, _ = read_like(stored.about, b"z,at,n\na,2024-01-02,0").align(stored.regions)
+    assert placed.tallies.missing.tolist() == [0, 1]
