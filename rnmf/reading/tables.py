@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import fastexcel
@@ -142,18 +143,22 @@ def _from_object(name: str, source: Any) -> Table | Mapping[str, Any]:
         mixed = {title: "string" for title, kind in source.dtypes.items() if kind == "object"}
         return _from_frame(name, pl.from_pandas(source.astype(mixed)).lazy())
     if isinstance(source, list) and source and all(isinstance(one, dict) for one in source):
-        titles = dict.fromkeys(title for line in source for title in line)
+        titles = dict.fromkeys(chain.from_iterable(source))
         check_limit(len(titles) * len(source), MAX_CELLS // 10, "cells in JSON lines")
-        cells = {title: [_as_text(line.get(title)) for line in source] for title in titles}
-        table = _from_frame(name, pl.LazyFrame(cells, schema=dict.fromkeys(cells, pl.String)))
+        cells = {title: _as_text([line.get(title) for line in source]) for title in titles}
+        table = _from_frame(name, pl.LazyFrame(cells))
         return replace(table, separator=",")
     if isinstance(source, list):
         return {"matrices": source}
     raise InputError(f"give a path, a data frame or JSON, not a {type(source).__name__}", "file")
 
 
-def _as_text(cell: object) -> str | None:
-    return None if cell is None else as_label(cell)
+def _as_text(cells: list[Any]) -> pl.Series:
+    kinds = set(map(type, cells)) - {type(None)}
+    if kinds != {str}:
+        spell = str if kinds <= {str, int} else as_label
+        cells = [None if cell is None else spell(cell) for cell in cells]
+    return pl.Series(cells, dtype=pl.String)
 
 
 def _from_json(file: File) -> Table | Mapping[str, Any]:

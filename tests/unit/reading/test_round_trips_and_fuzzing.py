@@ -1,4 +1,4 @@
-"""Seeded property tests. RNMF_FUZZ_EXAMPLES sets how many examples each one tries."""
+"""Seeded property tests. FUZZ_EXAMPLES sets how many examples each one tries."""
 
 import csv
 import gzip
@@ -20,7 +20,7 @@ from scipy import sparse
 from rnmf import Dataset, Graph, InputError
 
 seeded = settings(
-    max_examples=int(os.environ.get("RNMF_FUZZ_EXAMPLES", "25")),
+    max_examples=int(os.environ.get("FUZZ_EXAMPLES", "25")),
     derandomize=True,
     database=None,
     deadline=None,
