@@ -8,6 +8,7 @@ from rnmf.schema import Schema
 
 MAX_RANK = 500
 MAX_WEIGHT = 1e12
+DEFAULT_BETA = 10.0
 
 
 def _expecting(wanted: str) -> WrapValidator:

@@ -2,19 +2,27 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from rnmf.dataset import Dataset, Tallies
+from rnmf import costs
+from rnmf.dataset import Dataset
+from rnmf.engine.warm_start import WarmStart
 from rnmf.errors import InputError
+from rnmf.evaluation.validation import check_validation
 from rnmf.graph import Graph
 from rnmf.labels import Labels, examples
 from rnmf.methods import METHODS, method_named
-from rnmf.params import EitherLossParams, Loss, Params, RegionalParams
+from rnmf.methods.sides import check_sides
+from rnmf.params import DEFAULT_BETA, EitherLossParams, Loss, Params, RegionalParams
 
-DEFAULT_BETA = 10.0
 MOST_UNMATCHED = 0.1
+LARGEST_SEARCHED_RANK = 30
+MEAN_RANGES = {"regional-classic": 1e12}
+MEAN_RANGE = 1e24
+"""How far from 1 the mean non-zero value may be, for float32 to hold the factors."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +36,7 @@ class Problem:
     """Over the data's regions, or its columns for `gnmf`, in the data's order."""
     inputs: Mapping[str, Dataset] = field(default_factory=dict)
     """Further datasets by role: `totals`, `membership` and `validation`."""
-    init: Any = None
-    """An earlier model, or a pair of bases and weights, to start from."""
+    init: WarmStart | None = None
     warnings: tuple[str, ...] = ()
 
     @classmethod
@@ -42,18 +49,30 @@ class Problem:
         inputs: Mapping[str, Dataset] | None = None,
         init: Any = None,
     ) -> Self:
-        """Check a request and fill in the defaults that depend on the data."""
-        spec = method_named(method)
-        settings = _with_defaults(spec.params.parse(params or {}), data)
-        warnings: list[str] = []
-        if graph is not None:
-            if spec.graph_over is None:
-                raise InputError(f"{method} takes no graph; leave it out", "graph")
-            labels = data.regions if spec.graph_over == "regions" else data.columns[0]
-            allow = getattr(settings, "unmatched", None) == "allow"
-            warnings += _compare_labels(graph, labels, spec.graph_over, allow)
-            graph = graph.over(labels)
-        return cls(method, settings, data, graph, dict(inputs or {}), init, tuple(warnings))
+        """Check a request and fill in the defaults that depend on the data.
+
+        `init` is an earlier model, or a pair of bases and weights, to start from.
+        """
+        inputs, start = dict(inputs or {}), None if init is None else WarmStart.of(init, data)
+        given = method_named(method).params.parse(params or {})
+        graph, warnings = _join_graph(graph, data, method, given)
+        warnings += _check_inputs(method, given, data, inputs) + _check_data(method, given, data)
+        settings = given.model_copy(update=_defaults(given, data, graph, start))
+        return cls(method, settings, data, graph, inputs, start, tuple(warnings))
+
+    @cached_property
+    def region_graph(self) -> Graph:
+        """The graph over the regions, with no edge if none was given."""
+        return self.graph or Graph.of([], self.data.regions)
+
+    @property
+    def largest_rank(self) -> int:
+        """The rank, or the largest that "auto" may try."""
+        if self.params.rank != "auto":
+            return self.params.rank
+        widths = self.data.widths
+        columns = widths.max() if METHODS[self.method].graph_over == "regions" else widths.sum()
+        return int(min(LARGEST_SEARCHED_RANK, len(self.data.rows), columns))
 
     @property
     def largest_crew(self) -> int:
@@ -62,41 +81,118 @@ class Problem:
 
     def memory_bytes(self, crew_size: int = 1) -> int:
         """Estimate the peak memory of the busiest worker in a crew."""
-        return 300 * 2**20 + 8 * self.data.cell_count // crew_size
+        datasets = [self.data, *self.inputs.values()]
+        return costs.memory_bytes(datasets, self.params, self.largest_rank, crew_size)
 
     def useful_crew(self, threads: int) -> int:
         """Give the crew size past which barriers cost more than further workers save."""
-        return int(np.clip(self.data.cell_count // (4_000_000 * threads), 1, self.largest_crew))
+        if self.largest_crew == 1:
+            return 1
+        kl = getattr(self.params, "loss", None) == "kl"
+        rank = self.largest_rank if self.params.rank != "auto" else self.largest_rank // 3 + 1
+        return costs.useful_crew(self.data, self.region_graph, rank, kl, threads)
 
 
-def default_loss(tallies: Tallies, cell_count: int) -> Loss:
-    observed = cell_count - tallies.missing.sum()
-    return "kl" if 2 * tallies.nonzero.sum() < observed else "frobenius"
+def default_loss(nonzero: float, observed: float) -> Loss:
+    return "kl" if 2 * nonzero < observed else "frobenius"
 
 
-def _with_defaults(params: Params, data: Dataset) -> Params:
+def _defaults(
+    params: Params, data: Dataset, graph: Graph | None, start: WarmStart | None
+) -> dict[str, Any]:
     chosen: dict[str, Any] = {}
-    if isinstance(params, EitherLossParams) and params.loss is None:
-        chosen["loss"] = default_loss(data.tallies, data.cell_count)
+    if start:
+        if params.rank not in ("auto", start.rank):
+            raise InputError(f"init has rank {start.rank}, not {params.rank}", "rank")
+        chosen["rank"] = start.rank
+    # The tallies count held-out cells too, so with a hold-out the loss is chosen after it.
+    if isinstance(params, EitherLossParams) and params.loss is None and not params.holdout:
+        observed = data.cell_count - data.tallies.missing.sum()
+        chosen["loss"] = default_loss(data.tallies.nonzero.sum(), observed)
     if isinstance(params, RegionalParams):
-        if params.beta is None:
-            chosen["beta"] = DEFAULT_BETA if data.shares_columns else 0.0
-        elif params.beta != 0 and not data.shares_columns:
-            raise InputError("regions have different columns, so beta must be 0", "beta")
-    return params.model_copy(update=chosen)
+        if not data.shares_columns:
+            if params.beta not in (None, 0, "auto"):
+                raise InputError("regions have different columns, so beta must be 0", "beta")
+            chosen["beta"] = 0.0
+        elif params.beta is None:
+            chosen["beta"] = DEFAULT_BETA
+        if not (graph and len(graph.edges)):
+            automatic = [name for name in ("alpha", "beta") if getattr(params, name) == "auto"]
+            chosen |= dict.fromkeys(automatic, 0.0)
+    return chosen
+
+
+def _join_graph(
+    graph: Graph | None, data: Dataset, method: str, params: Params
+) -> tuple[Graph | None, list[str]]:
+    axis = METHODS[method].graph_over
+    if graph is None:
+        if axis == "columns":
+            raise InputError(f'{method} needs a graph over the columns; or use "nmf"', "graph")
+        uncoupled = axis and len(data.regions) > 1 and getattr(params, "alpha", 0)
+        return None, ["With no graph, each region is fitted on its own."] if uncoupled else []
+    if axis is None:
+        raise InputError(f"{method} takes no graph; leave it out", "graph")
+    labels = data.regions if axis == "regions" else data.columns[0]
+    allow = getattr(params, "unmatched", None) == "allow"
+    return graph.over(labels), _compare_labels(graph, labels, axis, allow)
 
 
 def _compare_labels(graph: Graph, labels: Labels, axis: str, allow: bool) -> list[str]:
     nodes, known = set(graph.nodes), set(labels)
     spare = [node for node in graph.nodes if node not in known]
     lacking = [label for label in labels if label not in nodes]
-    if spare and len(lacking) > MOST_UNMATCHED * len(labels) and not allow:
+    if not spare:
+        return []
+    if len(lacking) > MOST_UNMATCHED * len(labels) and not allow:
         raise InputError(
             f"the graph's ids and the data's seem to be of different schemes: the graph lacks "
             f"the {axis} {examples(lacking)}, and the data lacks the nodes {examples(spare)}. "
             'Use the same ids in both, or set unmatched to "allow"',
             "graph",
         )
-    if not spare:
-        return []
     return [f"Graph nodes that the data lacks were left out: {examples(spare, 20)}."]
+
+
+def _check_inputs(
+    method: str, params: Params, data: Dataset, inputs: Mapping[str, Dataset]
+) -> list[str]:
+    for role in inputs.keys() - {"validation", *METHODS[method].inputs}:
+        raise InputError(f'{method} takes no {role}; leave it out, or use method "mixed"', role)
+    if getattr(params, "totals_include_members", False) and not {"totals", "membership"} <= set(
+        inputs
+    ):
+        message = "subtracting the members' purchases takes both totals and membership"
+        raise InputError(message, "totals_include_members")
+    warnings = check_sides(method, data, inputs) if METHODS[method].inputs else []
+    if "validation" in inputs:
+        warnings += check_validation(data, inputs["validation"])
+    return warnings
+
+
+def _check_data(method: str, params: Params, data: Dataset) -> list[str]:
+    if METHODS[method].same_columns and not data.shares_columns:
+        raise InputError(f"{method} needs every region to have the same columns", "dataset")
+    tallies, limit = data.tallies, MEAN_RANGES.get(method, MEAN_RANGE)
+    unseen = np.flatnonzero(tallies.missing == len(data.rows) * data.widths)
+    if len(unseen) == len(data.regions):
+        raise InputError("every cell is missing, so there is nothing to fit", "dataset")
+    mean = tallies.total.sum() / tallies.nonzero.sum() if tallies.nonzero.any() else 1
+    if not 1 / limit < mean < limit:
+        raise InputError(
+            f"the values average {mean:.3g}, and {method} works from {1 / limit:g} to {limit:g}: "
+            "give them in other units",
+            "dataset",
+        )
+    warnings = []
+    if len(unseen):
+        names = examples([data.regions[at] for at in unseen])
+        warnings.append(
+            f"These regions have no observed cell, so nothing is known of them: {names}."
+        )
+    side = min(len(data.rows), int(data.widths.sum()))
+    if params.rank != "auto" and params.rank > side and method != "ntf":
+        warnings.append(
+            f"Rank {params.rank} is above the data's smaller side, {side}: it can fit noise."
+        )
+    return warnings

@@ -25,6 +25,8 @@ class Method:
     """The axis that its graph joins: "regions" or "columns". Only the former can use a crew."""
     inputs: tuple[str, ...] = ()
     """The further datasets that it fits."""
+    same_columns: bool = False
+    """Whether all regions must have the same columns."""
 
 
 METHODS = {
@@ -32,8 +34,8 @@ METHODS = {
     "regional-classic": Method(ClassicParams, "classic:Classic", graph_over="regions"),
     "mixed": Method(MixedParams, "mixed:Mixed", inputs=SIDE_INPUTS),
     "nmf": Method(EitherLossParams, "nmf:Nmf"),
-    "gnmf": Method(GnmfParams, "gnmf:Gnmf", graph_over="columns"),
-    "ntf": Method(EitherLossParams, "ntf:Ntf"),
+    "gnmf": Method(GnmfParams, "gnmf:Gnmf", graph_over="columns", same_columns=True),
+    "ntf": Method(EitherLossParams, "ntf:Ntf", same_columns=True),
     "nmmf": Method(NmmfParams, "nmmf:Nmmf", inputs=SIDE_INPUTS),
 }
 

@@ -1,0 +1,87 @@
+"""Estimates of a fit's memory and time, from labels and tallies alone."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from rnmf.arrays import Floats
+from rnmf.dataset import Dataset
+from rnmf.graph import Graph
+from rnmf.params import Params
+
+SPARSE_BELOW = 0.12
+"""The share of non-zero and missing cells below which listing them beats visiting every cell."""
+LISTED_ONLY_BELOW = 0.1
+"""Where absent means missing and less than this is observed, only observed cells are visited."""
+TRIAL_SHARE = 0.1
+"""The share of cells that the search for "auto" settings holds out."""
+
+PROCESS_BYTES = 320 * 2**20
+BYTES_PER_LISTED_CELL = 16
+BYTES_PER_HELD_CELL = 40
+READING_COPIES = 5
+FACTOR_COPIES = 7
+
+SECONDS_PER_MULTIPLY_ADD = 1 / 60e9
+SECONDS_PER_BARRIER = 0.25e-3
+SECONDS_PER_BYTE = 1.5e-9
+SECONDS_PER_MEMBER = 40e-6
+LEAST_GAIN = 0.15
+"""The share of an iteration that a larger crew must save for each doubling."""
+LARGEST_CREW = 64
+
+
+def visited_cells(data: Dataset) -> Floats:
+    """Give each region's cost in dense cells. A listed cell costs as much as several."""
+    cells, tallies = len(data.rows) * data.widths.astype(np.float64), data.tallies
+    observed = cells - tallies.missing
+    if data.absent == "missing" and observed.sum() < LISTED_ONLY_BELOW * cells.sum():
+        return np.asarray(observed / SPARSE_BELOW)
+    return np.asarray(np.minimum(cells, (tallies.nonzero + tallies.missing) / SPARSE_BELOW))
+
+
+def region_work(data: Dataset, rank: int) -> Floats:
+    """Give each region's multiply-adds in one Frobenius iteration."""
+    sides = len(data.rows) + data.widths
+    return np.asarray(2 * rank * (visited_cells(data) + (rank + 10) * sides))
+
+
+def memory_bytes(datasets: Sequence[Dataset], params: Params, rank: int, crew_size: int) -> int:
+    """Estimate the leader's peak: its share of the first dataset, the others, and all factors."""
+    data = datasets[0]
+    visited = visited_cells(data)
+    hidden = (params.holdout.share if params.holdout else 0) + TRIAL_SHARE * (
+        "auto" in params.model_dump().values()
+    )
+    cells = len(data.rows) * data.widths.astype(np.float64)
+    packed = (
+        4 * visited
+        + BYTES_PER_LISTED_CELL * np.minimum(data.tallies.missing, visited)
+        + BYTES_PER_HELD_CELL * hidden * np.minimum(cells, 100 * visited)
+    )
+    reading = 4 * READING_COPIES * sum(visited_cells(each).max() for each in datasets)
+    factors = 4 * rank * float((len(data.rows) + data.widths + 32).sum()) * FACTOR_COPIES
+    return int(PROCESS_BYTES + packed.sum() / crew_size + reading + factors)
+
+
+def iteration_seconds(
+    data: Dataset, graph: Graph, rank: int, kl: bool, threads: int, crew_size: int
+) -> float:
+    """Model one iteration: arithmetic, a barrier for each colour, bytes, and the leader's vote."""
+    work = region_work(data, rank) * (3 if kl else 1) * SECONDS_PER_MULTIPLY_ADD
+    if crew_size == 1:
+        return float(max(work.sum() / threads, work.max()))
+    by_color = np.bincount(graph.colors, work)
+    arithmetic = np.maximum(by_color / (crew_size * threads), work.mean()).sum()
+    # A share of a map has about the root of its regions on its border, to send and to receive.
+    share = len(work) / crew_size
+    border = min(share, 4 * share**0.5) if len(graph.edges) else 0
+    traffic = 2 * border * 4 * rank * (len(data.rows) + data.widths.mean())
+    barriers = (graph.color_count + 2) * SECONDS_PER_BARRIER + crew_size * SECONDS_PER_MEMBER
+    return float(arithmetic + traffic * SECONDS_PER_BYTE + barriers)
+
+
+def useful_crew(data: Dataset, graph: Graph, rank: int, kl: bool, threads: int) -> int:
+    sizes = np.arange(1, min(len(data.regions), LARGEST_CREW) + 1)
+    seconds = [iteration_seconds(data, graph, rank, kl, threads, size) for size in sizes.tolist()]
+    return int(sizes[np.argmin(seconds / (1 - LEAST_GAIN) ** np.log2(sizes))])

@@ -1,0 +1,101 @@
+"""A simple guess for each missing cell.
+
+Filled from the fit alone, a hole lets a component settle on it and grow without bound. So each
+hole also counts as a weak observation of the region's rank-1 fit.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rnmf.arrays import Floats, Integers
+from rnmf.engine.packing import PackedRegion
+
+GUESS_WEIGHT = 0.1
+LEAST_COVERAGE = 0.1
+"""A column with less than this share of its usual total observed leans on the expected level."""
+MOST_ROUNDS = 200
+
+
+class RankOne(NamedTuple):
+    profile: Floats
+    """The mean column, in packed units."""
+    levels: Floats
+    """Each column's size relative to it, or NaN where nothing is known."""
+    coverage: Floats
+    """The share of the profile that each column observes."""
+
+
+def fit_rank_one(region: PackedRegion) -> RankOne:
+    """Match the observed row and column sums by proportional fitting, visiting holes only."""
+    found = region.survey
+    height, width = found.shape
+    if not found.total:
+        return RankOne(np.zeros(height), np.full(width, np.nan), np.zeros(width))
+    row_sums, column_sums = _row_sums(region), found.column_sums / region.scale
+    levels = column_sums / column_sums.mean()
+    if not any(tile.holes.length for tile in region.tiles):
+        return RankOne(row_sums / width, levels, np.ones(width))
+    rows = np.concatenate([tile.holes.places[0] for tile in region.tiles]).astype(np.int64)
+    columns = np.concatenate(
+        [tile.holes.places[1].astype(np.int64) + tile.columns.start for tile in region.tiles]
+    )
+    for _ in range(MOST_ROUNDS):
+        profile, seen = _match(row_sums, levels, rows, columns)
+        before, (levels, coverage) = levels, _match(column_sums, profile, columns, rows)
+        if np.abs(levels - before).max() < 1e-5 * levels.max():
+            break
+    profile[seen == 0] = profile[seen > 0].mean()
+    typical = levels[coverage > 0].mean()
+    levels = np.where(coverage > 0, levels / typical, np.nan)
+    return RankOne(profile * typical, levels, coverage)
+
+
+def set_guesses(region: PackedRegion, fit: RankOne, expected: Floats | float) -> None:
+    """Guess every hole and fill it with that. `expected` is the level for an unseen column."""
+    trust = np.minimum(fit.coverage / LEAST_COVERAGE, 1)
+    levels = trust * np.nan_to_num(fit.levels) + (1 - trust) * expected
+    for tile in region.tiles:
+        rows, columns = tile.holes.places
+        tile.holes.lines[3, : len(rows)] = fit.profile[rows] * levels[tile.columns][columns]
+
+
+def rank_one_loss(region: PackedRegion, fit: RankOne) -> float:
+    """The squared error of the rank-1 fit on the observed cells, before any hole is filled."""
+    loss = 0.0
+    for tile in region.tiles:
+        levels = np.nan_to_num(fit.levels[tile.columns])
+        if tile.dense is None:
+            rows, columns = tile.stored.places
+            overlap = tile.stored.values @ (fit.profile[rows] * levels[columns])
+        else:
+            overlap = fit.profile @ tile.dense[:, : len(levels)] @ levels
+        rows, columns = tile.holes.places
+        unseen = fit.profile[rows] * levels[columns]
+        square = (fit.profile @ fit.profile) * (levels @ levels) - unseen @ unseen
+        loss += float(tile.square_sum - 2 * overlap + square)
+    return loss
+
+
+def guess_weights(start_losses: Floats, rank_one_losses: Floats) -> Floats:
+    """Trust a guess less where the model beats it, so that noise-free data is recovered."""
+    ratios = np.maximum(start_losses, 0) / np.maximum(rank_one_losses, 1e-30)
+    return GUESS_WEIGHT * np.minimum(ratios, 1)
+
+
+def _row_sums(region: PackedRegion) -> Floats:
+    sums = np.zeros(region.survey.shape[0])
+    for tile in region.tiles:
+        if tile.dense is None:
+            sums += np.bincount(tile.stored.places[0], tile.stored.values, len(sums))
+        else:
+            sums += tile.dense.sum(axis=1, dtype=np.float64)
+    return sums
+
+
+def _match(sums: Floats, other: Floats, mine: Integers, theirs: Integers) -> tuple[Floats, Floats]:
+    """Solve one side for the other, and give the share of the other that each entry observes."""
+    whole = other.sum()
+    coverage = 1 - np.bincount(mine, other[theirs], len(sums)) / whole
+    coverage[coverage < 1e-9] = 0
+    return np.divide(sums, coverage * whole, out=np.zeros(len(sums)), where=coverage > 0), coverage

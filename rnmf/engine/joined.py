@@ -1,0 +1,168 @@
+"""Regions side by side as one matrix, for the methods that share a factor across all the data."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+from rnmf.arrays import Floats, Matrix
+from rnmf.dataset import Absent
+from rnmf.engine.guessing import fit_rank_one, guess_weights, rank_one_loss, set_guesses
+from rnmf.engine.packing import Arena, PackedRegion, block_table, block_work, pack, scale_near
+from rnmf.engine.threads import Threads
+from rnmf.engine.training import is_listed_only, with_absent_marked
+from rnmf.kernels.blocks import COLUMNS, ROWS
+from rnmf.kernels.joined import Pass, run_pass, sweep_factor
+from rnmf.kernels.scratch import aligned_zeros
+from rnmf.kernels.views import padded
+
+MOST_GROUPS = 32
+"""Tiles are summed in fixed groups, so that the number of threads changes no rounding."""
+
+
+class Joined:
+    """The matrix that `left.T @ right` fits. Each region's columns start on a padded boundary."""
+
+    def __init__(
+        self,
+        regions: Sequence[PackedRegion],
+        threads: Threads,
+        *,
+        scale: float | None = None,
+        shares_columns: bool = False,
+    ) -> None:
+        self.regions, self.threads = regions, threads
+        surveys = [region.survey for region in regions]
+        total, observed = sum(s.total for s in surveys), sum(s.observed for s in surveys)
+        self.scale = scale or scale_near(total / max(sum(s.nonzero for s in surveys), 1))
+        self.mean = total / max(observed, 1) / self.scale
+        self.rows = surveys[0].shape[0]
+        widths = np.array([s.shape[1] for s in surveys])
+        ends = np.cumsum(padded(widths))
+        starts = ends - padded(widths)
+        self.spans = [slice(a, b) for a, b in zip(starts, starts + widths, strict=True)]
+        self.height, self.width = padded(self.rows), int(ends[-1])
+        for region in regions:
+            region.rescale(self.scale)
+        self.blocks = block_table(regions)
+        self.listed_only = bool((self.blocks["absent_weight"] < 1).any())
+        self.has_holes = bool(self.blocks["hole_count"].any())
+        self._rank_one_loss = self._guess_holes(shares_columns) if self.has_holes else 0.0
+        self._work = float(block_work(self.blocks).sum())
+        self._longest = max(self.rows, int(self.blocks["columns"].max()))
+        count = min(len(self.blocks), MOST_GROUPS)
+        self._groups = np.arange(count + 1) * len(self.blocks) // count
+        self._losses = np.zeros(len(self.blocks))
+        self._outputs: dict[tuple[int, ...], Floats] = {}
+
+    @classmethod
+    def of(
+        cls, matrix: Matrix, threads: Threads, absent: Absent = "zero", scale: float | None = None
+    ) -> Self:
+        listed_only = is_listed_only(absent, matrix.size, matrix.shape[0] * matrix.shape[1])
+        matrix = with_absent_marked(matrix, absent, listed_only)
+        region = pack(matrix, Arena(0), listed_only=listed_only, tiled=True)
+        return cls([region], threads, scale=scale)
+
+    def factor(self, rank: int, side: int, values: Floats | float = 0.0) -> Floats:
+        """Lay out values, rank x rows or rank x all the columns, as a factor for one side."""
+        factor = aligned_zeros(rank, self.height if side == ROWS else self.width)
+        if side == ROWS or len(self.spans) == 1:
+            factor[:, : self.rows if side == ROWS else self.spans[0].stop] = values
+        else:
+            factor[:, np.r_[tuple(self.spans)]] = values
+        return factor
+
+    def fill_with_guesses(self, weight: float) -> None:
+        """Reset the holes to their guesses, which from now on count with `weight`."""
+        self.blocks["guess_weight"] = 1.0
+        self.fill(self.factor(1, ROWS), self.factor(1, COLUMNS))
+        self.blocks["guess_weight"] = weight
+
+    def weigh_guesses(self, left: Floats, right: Floats) -> None:
+        """Fix the guesses' weight by how well a start fits the observed cells."""
+        if self.has_holes:
+            self.blocks["guess_weight"] = 0.0
+            losses = np.array([self.loss(left, right, False)]), np.array([self._rank_one_loss])
+            self.blocks["guess_weight"] = guess_weights(*losses)
+
+    def fill(self, left: Floats, right: Floats) -> None:
+        if self.has_holes:
+            self._run(Pass.FILL, left, right, right)
+
+    def loss(self, left: Floats, right: Floats, kl: bool) -> float:
+        self._run(Pass.LOSS, left, right, right, kl=kl)
+        return float(self._losses.sum())
+
+    def numerator(self, left: Floats, right: Floats, side: int, kl: bool = False) -> Floats:
+        """The data, or its ratio to the fit, times the other factor. Valid until the next call."""
+        return self._product(Pass.NUMERATOR, left, right, side, kl, self.height)
+
+    def split(self, left: Floats, right: Floats, side: int, kl: bool) -> tuple[Floats, Floats]:
+        """The numerator and denominator of a multiplicative update."""
+        below = self._product(Pass.DENOMINATOR, left, right, side, kl, self.height)
+        return self.numerator(left, right, side, kl), below
+
+    def solve_left(self, left: Floats, right: Floats) -> None:
+        """One HALS sweep over the left factor."""
+        gram = self._product(Pass.GRAM, left, right, ROWS, False, padded(len(left)))
+        sweep(self.threads, left, self.numerator(left, right, ROWS), gram)
+
+    def solve_right(self, left: Floats, right: Floats) -> float:
+        """One HALS sweep over the right factor. Gives the loss after it."""
+        self._run(Pass.SOLVE, left, right, _padded_gram(left @ left.T))
+        return float(self._losses.sum())
+
+    def _product(
+        self, kind: Pass, left: Floats, right: Floats, side: int, kl: bool, length: int
+    ) -> Floats:
+        rank, groups = len(left), len(self._groups) - 1
+        key = (kind, side, rank)
+        if key not in self._outputs:
+            self._outputs = {old: out for old, out in self._outputs.items() if old[2] == rank}
+            shape = (groups * rank, length) if side == ROWS else (rank, self.width)
+            self._outputs[key] = aligned_zeros(*shape)
+        out = self._outputs[key]
+        self._run(kind, left, right, out, side, kl)
+        return out.reshape(groups, rank, length).sum(axis=0) if side == ROWS else out
+
+    def _run(
+        self,
+        kind: Pass,
+        left: Floats,
+        right: Floats,
+        out: Floats,
+        side: int = int(COLUMNS),
+        kl: bool = False,
+    ) -> None:
+        rank = len(left)
+        self.threads.reserve(rank, self._longest)
+        light = kind in (Pass.GRAM, Pass.DENOMINATOR) and not self.listed_only
+        work = rank * (rank * self.width if light else self._work * (4 if kl else 1))
+        task = self.blocks, self._groups, int(kind), int(side), kl, left, right, out, self._losses
+        self.threads.run(run_pass, work, *task)
+
+    def _guess_holes(self, shares_columns: bool) -> float:
+        fits = [fit_rank_one(region) for region in self.regions]
+        expected: Floats | float = 1.0
+        if shares_columns:
+            levels = np.array([fit.levels for fit in fits])
+            known = np.isfinite(levels).sum(axis=0)
+            expected = np.where(known, np.nansum(levels, axis=0) / np.maximum(known, 1), 1)
+        loss = 0.0
+        for region, fit in zip(self.regions, fits, strict=True):
+            set_guesses(region, fit, expected)
+            loss += rank_one_loss(region, fit)
+        return loss
+
+
+def sweep(threads: Threads, factor: Floats, products: Floats, gram: Floats) -> float:
+    """One HALS sweep over any factor, given its products with the data and the others' Gram."""
+    scratch = threads.reserve(*factor.shape)
+    return sweep_factor(scratch, factor, products, _padded_gram(gram))
+
+
+def _padded_gram(gram: Floats) -> Floats:
+    wide = np.zeros((len(gram), padded(len(gram))), dtype=np.float32)
+    wide[:, : gram.shape[1]] = gram
+    return wide

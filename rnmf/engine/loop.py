@@ -1,0 +1,106 @@
+"""The one iteration loop: acceleration, stopping, history, progress, cancel and checkpoints."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from rnmf.arrays import Arrays
+from rnmf.engine.control import Order, Progress, Stopped, Supervisor
+from rnmf.engine.solver import Solver
+from rnmf.errors import RnmfError
+
+PATIENCE = 3
+"""Small steps in a row that end a fit. One is not enough: steps are small after each restart."""
+
+
+@dataclass
+class Course:
+    """How a fit has gone so far. Every member of a crew keeps the same one."""
+
+    steps: list[tuple[float, float, float, float]] = field(default_factory=list)
+    """The iteration, data loss, penalty and whether the step was accepted."""
+    streak: int = 0
+    """Steps accepted since the last restart."""
+    calm: int = 0
+
+    @property
+    def iteration(self) -> int:
+        return int(self.steps[-1][0]) if self.steps else 0
+
+    @property
+    def objective(self) -> float:
+        return self.steps[-1][1] + self.steps[-1][2] if self.steps else math.inf
+
+    @property
+    def converged(self) -> bool:
+        return self.calm >= PATIENCE
+
+    def record(self, loss: float, penalty: float, updates: int, tol: float, descends: bool) -> bool:
+        """Note a step, and say whether to keep it."""
+        before, iteration = self.objective, self.iteration + updates
+        if not math.isfinite(loss + penalty) and not (descends and self.streak > 1):
+            raise RnmfError("the fit overflowed: rescale the data or the start, or lower a weight")
+        if descends and not loss + penalty <= before:
+            # A step with no momentum can only rise by rounding, so there is nothing left to gain.
+            self.calm, self.streak = self.calm if self.streak else PATIENCE, 0
+            self.steps.append((iteration, *self.steps[-1][1:3], False))
+            return False
+        small = abs(before - loss - penalty) <= tol * updates * (loss + penalty)
+        self.calm, self.streak = self.calm + 1 if small else 0, self.streak + 1
+        self.steps.append((iteration, loss, penalty, True))
+        return True
+
+    def trace(self) -> dict[str, list[Any]]:
+        iterations, losses, penalties, accepted = np.array(self.steps).T
+        return {
+            "iteration": iterations.astype(int).tolist(),
+            "objective": (losses + penalties).tolist(),
+            "data_loss": losses.tolist(),
+            "penalty": penalties.tolist(),
+            "accepted": accepted.astype(bool).tolist(),
+        }
+
+    def to_arrays(self) -> Arrays:
+        return {"steps": np.array(self.steps), "counters": np.array([self.streak, self.calm])}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> Self:
+        return cls(list(map(tuple, arrays["steps"].tolist())), *arrays["counters"].tolist())
+
+
+def iterate(
+    solver: Solver[Any],
+    supervisor: Supervisor,
+    stage: Literal["search", "fit"],
+    save: Callable[[Arrays], None],
+    checkpoint: Arrays | None = None,
+) -> Course:
+    """Run a started solver to its end, from a checkpoint if there is one."""
+    params, crew, course = solver.params, solver.training.crew, Course()
+    if checkpoint:
+        solver.restore(checkpoint)
+        course = Course.from_arrays(checkpoint)
+    while course.iteration < params.max_iter and not (params.tol and course.converged):
+        updates = solver.updates_after(course.iteration)
+        momentum = course.streak / (course.streak + 3) if solver.descends else 0.0
+        loss, penalty = crew.gather_rows(solver.advance(momentum, updates)).sum(axis=0)
+        order = Order.CONTINUE
+        if crew.leads:
+            objective = float(max(loss, 0) + penalty)
+            objective = min(course.objective, objective) if solver.descends else objective
+            order = supervisor.review(
+                Progress(stage, course.iteration + updates, params.max_iter, objective)
+            )
+        loss, penalty, order = crew.broadcast(np.array([loss, penalty, order])).tolist()
+        if course.record(max(loss, 0), penalty, updates, params.tol, solver.descends):
+            solver.accept()
+        if order in (Order.CHECKPOINT, Order.SUSPEND):
+            state = solver.state()
+            if crew.leads:
+                save(state | course.to_arrays())
+        if order in (Order.SUSPEND, Order.CANCEL):
+            raise Stopped(Order(int(order)))
+    return course

@@ -1,0 +1,184 @@
+"""Colour rounds over a member's regions, and the messages that keep its neighbours' copies true."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rnmf.arrays import Floats, Integers
+from rnmf.engine.packing import PackedRegion, block_table, block_work
+from rnmf.engine.training import Training
+from rnmf.graph import Graph
+from rnmf.kernels.places import LINK, PLACE
+from rnmf.kernels.scratch import aligned_zeros
+from rnmf.kernels.views import padded
+
+Kernel = Callable[..., None]
+
+
+class Round(NamedTuple):
+    """One colour's places, and by member the places to send and to receive."""
+
+    boundary: Integers
+    interior: Integers
+    outgoing: dict[int, Integers]
+    incoming: dict[int, Integers]
+
+
+class Rounds:
+    """Holds a place for each own region, then for each neighbour that another member holds."""
+
+    def __init__(self, training: Training, graph: Graph, regions: Sequence[PackedRegion]) -> None:
+        self._data, self._crew, self._threads = training.data, training.crew, training.threads
+        own = self._crew.own
+        adjacency = graph.adjacency / (graph.weights.mean() if len(graph.weights) else 1)
+        adjacency.sort_indices()
+        edges = adjacency[own]
+        self.held = np.concatenate([own, np.setdiff1d(edges.indices, own)])
+        place_of = np.zeros(len(graph.nodes), dtype=np.int64)
+        place_of[self.held] = np.arange(len(self.held))
+
+        self.blocks = block_table(regions)
+        self._work = block_work(self.blocks)
+        self._links = np.zeros(edges.nnz, dtype=LINK)
+        self._links["place"], self._links["weight"] = place_of[edges.indices], edges.data
+        self.places = np.zeros(len(self.held), dtype=PLACE)
+        self.places["height"] = padded(len(self._data.rows))
+        self.places["width"] = padded(self._data.widths[self.held])
+        self.places["color"] = graph.colors[self.held]
+        self.places["degree"] = adjacency.sum(axis=1)[self.held]
+        self.places["first_link"][: len(own)] = edges.indptr[:-1]
+        self.places["end_link"][: len(own)] = edges.indptr[1:]
+
+        self._by_color = np.argsort(self.places["color"][: len(own)], kind="stable")
+        crowded = self._crew.exchange.size > 1
+        self._rounds = [self._plan(color) for color in range(graph.color_count if crowded else 0)]
+        self._rank, self._ends = 0, np.zeros(1, dtype=np.int64)
+
+    def new_state(self, rank: int) -> Floats:
+        """Lay the places out for a rank, and give zeros for them all."""
+        self._rank = self.places["rank"] = rank
+        self._ends = np.cumsum([0, *self._sizes(self.held)])
+        self.places["offset"] = self._ends[:-1]
+        self._threads.reserve(rank, max(len(self._data.rows), int(self._data.widths.max())))
+        return aligned_zeros(int(self._ends[-1]))
+
+    def parts(self, state: Floats, at: int) -> tuple[Floats, Floats, Floats]:
+        """Give views of a place's basis (rank x rows), weights (rank x columns) and scales."""
+        rank, rows, columns = self._rank, len(self._data.rows), self._data.widths[self.held[at]]
+        run = state[self._ends[at] : self._ends[at + 1]]
+        middle, end = rank * padded(rows), len(run) - padded(rank)
+        basis, weights = run[:middle].reshape(rank, -1), run[middle:end].reshape(rank, -1)
+        return basis[:, :rows], weights[:, :columns], run[end : end + rank]
+
+    def run(
+        self, kernel: Kernel, rule: Any, state: Floats, *, prelude: bool, bases_only: bool
+    ) -> Floats:
+        """Give every region its turn, and give each own region's loss and penalty.
+
+        With `prelude`, the kernel first visits every place, as task `~place`.
+        """
+        turns = _Turns(self, kernel, rule, prelude)
+        if not self._rounds:
+            turns.take(self._by_color)
+        for round_ in self._rounds:
+            step = self._crew.next_step()
+            turns.take(round_.boundary)
+            self._send(step, round_, state, bases_only)
+            turns.take(round_.interior)
+            self._receive(step, round_, state, bases_only)
+            for places in round_.incoming.values():
+                turns.stages[places] += 1
+        return turns.sums
+
+    def run_apart(self, kernel: Kernel, rule: Any, places: Integers) -> Floats:
+        """Give some places a turn that reads no neighbour."""
+        turns = _Turns(self, kernel, rule, prelude=False)
+        turns.stages[:] = np.iinfo(np.int32).max
+        turns.take(places)
+        return turns.sums
+
+    def share(self, state: Floats) -> None:
+        """Bring every copy of a neighbour up to date."""
+        for round_ in self._rounds:
+            step = self._crew.next_step()
+            self._send(step, round_, state, False)
+            self._receive(step, round_, state, False)
+
+    def collect(self, state: Floats) -> Floats:
+        """Give the leader all regions' states, in region order."""
+        runs = np.split(state, self._ends[1:])[: len(self._crew.own)]
+        return np.concatenate([state[:0], *self._crew.gather_parts(runs)])
+
+    def pick(self, state: Floats, collected: Floats) -> None:
+        """Fill this member's state from one that was collected, by a crew of any size."""
+        starts = np.cumsum([0, *self._sizes(np.arange(len(self._data.regions)))])
+        for run, region in zip(np.split(state, self._ends[1:]), self.held, strict=False):
+            run[:] = collected[starts[region] : starts[region + 1]]
+
+    def launch(self, kernel: Kernel, rule: Any, turns: "_Turns", tasks: Integers) -> None:
+        work = 3 * self._rank * self._work[tasks[tasks >= 0]].sum()
+        tables = self.blocks, self.places, self._links
+        self._threads.run(kernel, work, tasks, turns.stages, *tables, rule, turns.sums)
+
+    def _sizes(self, regions: Integers) -> Integers:
+        lengths = padded(len(self._data.rows)) + padded(self._data.widths[regions])
+        sizes: Integers = self._rank * lengths + padded(self._rank)
+        return sizes
+
+    def _plan(self, color: int) -> Round:
+        count = len(self._crew.own)
+        members, colors = self._crew.owners[self.held], self.places["color"]
+        degrees = (self.places["end_link"] - self.places["first_link"])[:count]
+        near, far = np.repeat(np.arange(count), degrees), self._links["place"]
+        sending = (far >= count) & (colors[near] == color)
+        receiving = (far >= count) & (colors[far] == color)
+        boundary = np.unique(near[sending])
+        return Round(
+            boundary,
+            np.setdiff1d(np.flatnonzero(colors[:count] == color), boundary),
+            _group(near[sending], members[far[sending]]),
+            _group(far[receiving], members[far[receiving]]),
+        )
+
+    def _runs(self, state: Floats, places: Integers, bases_only: bool) -> list[Floats]:
+        starts = self._ends[places]
+        basis = self._rank * padded(len(self._data.rows))
+        ends = starts + basis if bases_only else self._ends[places + 1]
+        return [state[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
+
+    def _send(self, step: str, round_: Round, state: Floats, bases_only: bool) -> None:
+        messages = {
+            member: b"".join(run.data for run in self._runs(state, places, bases_only))
+            for member, places in round_.outgoing.items()
+        }
+        if messages:
+            self._crew.exchange.send(step, messages)
+
+    def _receive(self, step: str, round_: Round, state: Floats, bases_only: bool) -> None:
+        if not round_.incoming:
+            return
+        for member, message in self._crew.exchange.receive(step, round_.incoming.keys()).items():
+            values = np.frombuffer(message, dtype=np.float32)
+            for run in self._runs(state, round_.incoming[member], bases_only):
+                run[:], values = values[: len(run)], values[len(run) :]
+
+
+class _Turns:
+    """One iteration's progress through the places."""
+
+    def __init__(self, rounds: Rounds, kernel: Kernel, rule: Any, prelude: bool) -> None:
+        self._rounds, self._kernel, self._rule = rounds, kernel, rule
+        self.stages: NDArray[np.int64] = np.zeros(len(rounds.places), dtype=np.int64)
+        self.sums = np.zeros((len(rounds.blocks), 2))
+        self._waiting = ~np.arange(len(rounds.places) if prelude else 0)
+
+    def take(self, places: Integers) -> None:
+        tasks, self._waiting = np.concatenate([self._waiting, places]), self._waiting[:0]
+        if len(tasks):
+            self._rounds.launch(self._kernel, self._rule, self, tasks)
+
+
+def _group(places: Integers, members: Integers) -> dict[int, Integers]:
+    return {member: np.unique(places[members == member]) for member in np.unique(members).tolist()}

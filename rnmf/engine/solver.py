@@ -1,0 +1,71 @@
+"""What a method gives the loop."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Generic, TypeVar
+
+from rnmf.arrays import Arrays, Floats, Integers
+from rnmf.engine.packing import PackedRegion
+from rnmf.engine.training import Training
+from rnmf.model import Factor
+from rnmf.params import Params
+from rnmf.problem import Problem
+
+Settings = TypeVar("Settings", bound=Params)
+Pair = tuple[Floats, Floats]
+"""A region's basis (rows x rank) and weights (rank x columns), in the data's units."""
+
+
+class Solver(ABC, Generic[Settings]):
+    """Packs its member's share of the data once, and can then be started many times."""
+
+    descends = True
+    """Whether a plain step never raises the objective. Only then are steps extrapolated."""
+    regions: list[PackedRegion]
+    params: Settings
+
+    def __init__(self, problem: Problem, training: Training) -> None:
+        self.problem, self.training = problem, training
+        self.warnings: list[str] = []
+
+    @property
+    def rank(self) -> int:
+        return int(self.params.rank)
+
+    @property
+    def kl(self) -> bool:
+        return getattr(self.params, "loss", None) == "kl"
+
+    @abstractmethod
+    def start(self, params: Settings, warm: bool) -> None:
+        """Set the first factors: the problem's `init` if `warm`, and otherwise the method's."""
+
+    def updates_after(self, iteration: int) -> int:
+        """How many iterations the next step counts as."""
+        return 1
+
+    @abstractmethod
+    def advance(self, momentum: float, updates: int) -> Floats:
+        """Make a trial step, and give the loss and the penalty in a row for each own region."""
+
+    @abstractmethod
+    def accept(self) -> None:
+        """Make the trial step the current one."""
+
+    @abstractmethod
+    def state(self) -> Arrays:
+        """Give the leader all that `restore` needs beyond a fresh `start`."""
+
+    @abstractmethod
+    def restore(self, state: Arrays) -> None: ...
+
+    @abstractmethod
+    def factors(self) -> list[Pair]:
+        """Give each own region's current factors. Regions with one basis share the array."""
+
+    def further_factors(self, order: Integers, basis_sums: Floats) -> dict[str, Factor]:
+        """Give other results for a model whose bases were divided by their sums and reordered."""
+        return {}
+
+    def further_metrics(self, pairs: list[Pair]) -> dict[str, Any]:
+        """Measure all regions' factors, as the method left them."""
+        return {}

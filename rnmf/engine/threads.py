@@ -1,0 +1,102 @@
+"""The threads of one fit, each with its own scratch space."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from itertools import count
+from typing import Any, TypeVar
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from rnmf.arrays import Floats
+from rnmf.kernels.scratch import allocate_scratch
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+WORK_PER_THREAD = 6_000_000
+"""Multiply-adds below which waking another thread costs more than it saves."""
+
+
+class Threads:
+    """Runs serial kernels side by side. The calling thread is one of them."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self._pool = ThreadPoolExecutor(max(count - 1, 1), thread_name_prefix="rnmf")
+        self._scratch: list[Floats] = []
+        self._fits = (0, 0)
+
+    def close(self) -> None:
+        self._pool.shutdown()
+
+    def reserve(self, rank: int, longest_side: int) -> Floats:
+        """Make scratch space large enough for a shape, and give the calling thread's."""
+        if rank > self._fits[0] or longest_side > self._fits[1]:
+            self._fits = max(rank, self._fits[0]), max(longest_side, self._fits[1])
+            self._scratch = [allocate_scratch(*self._fits) for _ in range(self.count)]
+        return self._scratch[0]
+
+    def run(self, kernel: Callable[..., None], work: float, *args: Any) -> None:
+        """Call `kernel(scratch, tickets, *args)` on as many threads as the `work` is worth."""
+        tickets = np.zeros(1, dtype=np.int64)
+        self._spread(lambda thread: kernel(self._scratch[thread], tickets, *args), work)
+
+    def map(
+        self, function: Callable[[Item], Result], items: Sequence[Item], work: float
+    ) -> list[Result]:
+        results: dict[int, Result] = {}
+        tickets = count()
+
+        def drain(_: int) -> None:
+            while (at := next(tickets)) < len(items):
+                results[at] = function(items[at])
+
+        self._spread(drain, work)
+        return [results[at] for at in range(len(items))]
+
+    def _spread(self, drain: Callable[[int], None], work: float) -> None:
+        wanted = min(self.count, int(work // WORK_PER_THREAD))
+        others = [self._pool.submit(drain, thread) for thread in range(1, wanted)]
+        try:
+            drain(0)
+        finally:
+            for other in others:
+                if not other.cancel():
+                    other.result()
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread while any fit runs, since its sums depend on its thread count."""
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._limits = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limits.enter_context(_libraries().limit(limits=1, user_api="blas"))
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limits.close()
+
+
+_libraries = cache(ThreadpoolController)
+_SERIAL_BLAS = _SerialBlas()
+
+
+@contextmanager
+def running_threads(count: int) -> Iterator[Threads]:
+    threads = Threads(count)
+    try:
+        with _SERIAL_BLAS:
+            yield threads
+    finally:
+        threads.close()

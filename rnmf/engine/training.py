@@ -1,0 +1,86 @@
+"""A member's share of the data, with the held-out cells hidden before anything else sees it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import sparse
+
+from rnmf.arrays import Matrix
+from rnmf.costs import LISTED_ONLY_BELOW
+from rnmf.dataset import Absent, Dataset
+from rnmf.engine.crew import Crew
+from rnmf.engine.packing import Arena, PackedRegion, pack
+from rnmf.engine.threads import Threads
+from rnmf.evaluation.holdout import HeldOut, split
+from rnmf.kernels.views import padded
+from rnmf.params import Holdout
+
+NUMPY_BOUND_CELLS = 30_000
+"""Regions this large spend their time inside NumPy, where threads can overlap."""
+
+
+@dataclass
+class Training:
+    data: Dataset
+    crew: Crew
+    threads: Threads
+    holdouts: Sequence[Holdout] = ()
+    """Applied in turn. The cells of the last are kept in `held`."""
+    held: dict[int, HeldOut] = field(default_factory=dict)
+
+    @property
+    def listed_only(self) -> bool:
+        observed = self.data.cell_count - int(self.data.tallies.missing.sum())
+        return is_listed_only(self.data.absent, observed, self.data.cell_count)
+
+    @property
+    def numpy_work(self) -> float:
+        """The `work` to declare for a NumPy pass over this member's regions."""
+        cells = self.data.cell_count
+        return np.inf if cells > NUMPY_BOUND_CELLS * len(self.data.regions) else 0
+
+    def matrix(self, index: int) -> Matrix:
+        """Read one region's training cells."""
+        matrix = self.data.matrices[index]
+        for holdout in self.holdouts:
+            matrix, self.held[index] = split(self.data, index, matrix, holdout)
+        return with_absent_marked(matrix, self.data.absent, self.listed_only)
+
+    def pack(
+        self,
+        *,
+        tiled: bool,
+        masked: bool = False,
+        visit: Callable[[int, Matrix, PackedRegion], None] | None = None,
+    ) -> list[PackedRegion]:
+        """Read and pack this member's regions, holding one unpacked matrix on each thread."""
+        own, listed_only = self.crew.own, self.listed_only
+        arena = Arena(len(self.data.rows) * int(padded(self.data.widths[own]).sum()))
+
+        def read(index: int) -> PackedRegion:
+            matrix = self.matrix(index)
+            region = pack(matrix, arena, listed_only=listed_only, tiled=tiled, masked=masked)
+            if visit:
+                visit(index, matrix, region)
+            return region
+
+        return self.threads.map(read, own.tolist(), self.numpy_work)
+
+
+def is_listed_only(absent: Absent, observed: int, cell_count: int) -> bool:
+    return absent == "missing" and observed < LISTED_ONLY_BELOW * cell_count
+
+
+def with_absent_marked(matrix: Matrix, absent: Absent, listed_only: bool) -> Matrix:
+    """Give a matrix that lists its observed cells if `listed_only`, and else has NaN in holes."""
+    if isinstance(matrix, np.ndarray):
+        if not listed_only:
+            return matrix
+        places = np.nonzero(~np.isnan(matrix))
+        return sparse.csr_array((matrix[places], places), matrix.shape)
+    if absent == "zero" or listed_only:
+        return matrix
+    cells, dense = matrix.tocoo(), np.full(matrix.shape, np.nan, dtype=matrix.dtype)
+    dense[cells.coords] = cells.data
+    return dense

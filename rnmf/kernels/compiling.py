@@ -1,0 +1,34 @@
+"""How kernels are compiled and cached."""
+
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.extending import intrinsic
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls."""
+    # Numba's cache notices changes to a function's own file only, not to those that it calls.
+    function.__qualname__ += f"_{_SOURCES:08x}"
+    return cast(Function, numba.njit(nogil=True, cache=True, **_OPTIONS)(function))
+
+
+def inner(function: Function) -> Function:
+    """Compile a function that only other compiled functions call."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def instruction(define: Callable[..., Any]) -> Callable[..., Any]:
+    """Declare an operation that is written straight into its caller as LLVM instructions.
+
+    `define` takes a typing context and the argument types, and gives a signature and an emitter.
+    """
+    return cast(Callable[..., Any], intrinsic(define))

@@ -1,0 +1,59 @@
+"""Products that visit listed cells only. They read factors by row, one register or so a cell."""
+
+from typing import Any
+
+from rnmf.kernels.algebra import transpose
+from rnmf.kernels.blocks import Listed
+from rnmf.kernels.compiling import inner
+from rnmf.kernels.scratch import LEFT_BY_ROW, RIGHT_BY_ROW
+from rnmf.kernels.vectors import LANES, load, splat, store, store_totals
+from rnmf.kernels.views import Panel, spare
+
+
+@inner
+def by_row(left: Panel, right: Panel, scratch: Panel) -> tuple[Panel, Panel]:
+    """Transpose both factors into scratch space."""
+    width = -(-left.shape[0] // LANES) * LANES
+    left_rows = spare(scratch, LEFT_BY_ROW, left.shape[1], width)
+    right_rows = spare(scratch, RIGHT_BY_ROW, right.shape[1], width)
+    transpose(left_rows, left)
+    transpose(right_rows, right)
+    return left_rows, right_rows
+
+
+@inner
+def estimate_cells(out: Panel, cells: Listed, first: int, factors: tuple[Panel, Panel]) -> None:
+    """Fill `out` with the fit at the listed cells from `first` on, and with 0 past their end."""
+    rows, columns, _ = cells
+    left, right = factors
+    count = min(out.shape[1], len(rows) - first)
+    for at in range(0, count, 4):
+        e = first + at
+        # Lists are padded with the cell (0, 0), so reading past the end is safe.
+        n0, n1, n2, n3 = rows[e], rows[e + 1], rows[e + 2], rows[e + 3]
+        m0, m1, m2, m3 = columns[e], columns[e + 1], columns[e + 2], columns[e + 3]
+        a = load(left, n0, 0) * load(right, m0, 0)
+        b = load(left, n1, 0) * load(right, m1, 0)
+        c = load(left, n2, 0) * load(right, m2, 0)
+        d = load(left, n3, 0) * load(right, m3, 0)
+        for k in range(LANES, left.shape[1], LANES):
+            a += load(left, n0, k) * load(right, m0, k)
+            b += load(left, n1, k) * load(right, m1, k)
+            c += load(left, n2, k) * load(right, m2, k)
+            d += load(left, n3, k) * load(right, m3, k)
+        store_totals(out, at, a, b, c, d)
+    for at in range(count, out.shape[1]):
+        out[0, at] = 0
+
+
+@inner
+def scatter(
+    sums: Panel, targets: Any, source: Panel, sources: Any, values: Panel, first: int
+) -> None:
+    """`sums[targets[e]] += values[e - first] * source[sources[e]]` for listed cells e."""
+    count = min(values.shape[1], len(targets) - first)
+    for k in range(0, sums.shape[1], LANES):
+        for at in range(count):
+            target = targets[first + at]
+            term = splat(values[0, at]) * load(source, sources[first + at], k)
+            store(sums, target, k, load(sums, target, k) + term)

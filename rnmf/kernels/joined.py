@@ -1,0 +1,114 @@
+"""Passes over a matrix that is cut into tiles of columns and has one left factor for them all."""
+
+from enum import IntEnum
+from typing import Any
+
+from rnmf.kernels.algebra import add_scaled, clear, gram_matrix, scale_rows
+from rnmf.kernels.blocks import COLUMNS, ROWS, Block, padded_length
+from rnmf.kernels.compiling import inner, kernel
+from rnmf.kernels.losses import block_loss, fill_holes, squared_loss
+from rnmf.kernels.places import Records
+from rnmf.kernels.products import NO, denominator, numerator
+from rnmf.kernels.scratch import NUMERATOR, SCALES
+from rnmf.kernels.steps import extrapolate, least_squares_step, multiplicative_step
+from rnmf.kernels.tickets import increment
+from rnmf.kernels.views import Panel, spare, window
+
+
+class Pass(IntEnum):
+    FILL = 0
+    LOSS = 1
+    NUMERATOR = 2
+    DENOMINATOR = 3
+    GRAM = 4
+    """Of the right factor."""
+    SOLVE = 5
+    """Update the right factor by least squares, and find the loss."""
+
+
+@kernel
+def run_pass(
+    scratch: Panel,
+    tickets: Any,
+    blocks: Records,
+    groups: Any,
+    kind: int,
+    side: int,
+    kl: bool,
+    left: Panel,
+    right: Panel,
+    out: Panel,
+    losses: Any,
+) -> None:
+    """Visit each group of tiles. What tiles must add up goes to the group's own rows of `out`."""
+    rank = left.shape[0]
+    basis = window(left, 0, rank, 0, left.shape[1])
+    for _ in range(len(groups) - 1):
+        group = increment(tickets, 0)
+        if group >= len(groups) - 1:
+            break
+        sums = window(out, group * rank, rank, 0, out.shape[1])
+        if side == ROWS:
+            clear(sums)
+        for at in range(groups[group], groups[group + 1]):
+            block = blocks[at]
+            width = padded_length(block.columns)
+            weights = window(right, 0, rank, block.first_column, width)
+            if side == ROWS:
+                part = spare(scratch, NUMERATOR, rank, out.shape[1])
+            else:
+                part = window(out, 0, rank, block.first_column, width)
+            if kind == Pass.FILL:
+                fill_holes(block, basis, weights, scratch)
+            elif kind == Pass.LOSS:
+                losses[at] = block_loss(block, basis, weights, kl, scratch)
+            elif kind == Pass.NUMERATOR:
+                numerator(part, block, basis, weights, side, kl, scratch)
+            elif kind == Pass.DENOMINATOR:
+                denominator(part, block, basis, weights, side, kl, scratch)
+            elif kind == Pass.GRAM:
+                clear(part)
+                gram_matrix(part, weights)
+            else:
+                gram = window(out, 0, rank, 0, out.shape[1])
+                losses[at] = _solve_tile(block, basis, weights, gram, scratch)
+            if side == ROWS:
+                add_scaled(sums, part, 1.0)
+
+
+@inner
+def _solve_tile(block: Block, left: Panel, right: Panel, gram: Panel, scratch: Panel) -> float:
+    products = spare(scratch, NUMERATOR, right.shape[0], right.shape[1])
+    numerator(products, block, left, right, COLUMNS, NO, scratch)
+    return squared_loss(block, left, right, _sweep(right, products, gram, scratch), scratch)
+
+
+@inner
+def _sweep(factor: Panel, products: Panel, gram: Panel, scratch: Panel) -> float:
+    scales = spare(scratch, SCALES, 1, padded_length(factor.shape[0]))
+    for k in range(scales.shape[1]):
+        scales[0, k] = 1
+    explained = least_squares_step(factor, scales, products, gram, factor, 0.0, 1.0, scratch)
+    scale_rows(factor, factor, scales)
+    return explained
+
+
+@inner
+def _whole(array: Panel) -> Panel:
+    return window(array, 0, array.shape[0], 0, array.shape[1])
+
+
+@kernel
+def sweep_factor(scratch: Panel, factor: Panel, products: Panel, gram: Panel) -> float:
+    """One HALS sweep over a plain factor. Gives |Y|^2 - |Y - fit|^2."""
+    return _sweep(_whole(factor), _whole(products), _whole(gram), scratch)
+
+
+@kernel
+def multiply_factor(factor: Panel, above: Panel, below: Panel, least: float) -> None:
+    multiplicative_step(_whole(factor), _whole(above), _whole(below), least)
+
+
+@kernel
+def extrapolate_factor(trial: Panel, current: Panel, momentum: float, by_ratio: bool) -> None:
+    extrapolate(_whole(trial), _whole(current), momentum, by_ratio)

@@ -1,0 +1,148 @@
+"""A block's distance from its fit, and the filling of its holes."""
+
+import numpy as np
+
+from rnmf.kernels.algebra import gram_matrix, row_dot, row_sum
+from rnmf.kernels.blocks import Block, dense_cells, guesses, is_masked, listed_cells, padded_length
+from rnmf.kernels.compiling import inner
+from rnmf.kernels.entries import by_row, estimate_cells
+from rnmf.kernels.products import NO, TINY, YES, estimate_rows, hide_holes
+from rnmf.kernels.scratch import CHUNK_CELLS, CHUNK_ROWS, ESTIMATES, GRAM, OTHER_GRAM
+from rnmf.kernels.vectors import LANES, load, log, maximum, splat, store, total
+from rnmf.kernels.views import Panel, spare, window
+
+CANCELLATION = 1e-3
+"""Below this share of |Y|^2, a loss found by subtraction has too few float32 digits left."""
+
+
+@inner
+def fill_holes(block: Block, left: Panel, right: Panel, scratch: Panel) -> None:
+    """Set each hole to the fit, moved towards its guess by the guess's weight."""
+    if not block.hole_count:
+        return
+    holes = listed_cells(block.holes, block.hole_count)
+    rows, columns, fills = holes
+    estimate_cells(fills, holes, np.int64(0), by_row(left, right, scratch))
+    guessed, trust = guesses(block), splat(block.guess_weight)
+    for j in range(0, fills.shape[1], LANES):
+        store(fills, 0, j, (1 - trust) * load(fills, 0, j) + trust * load(guessed, 0, j))
+    if block.dense:
+        cells = dense_cells(block)
+        for e in range(block.hole_count):
+            cells[rows[e], columns[e]] = fills[0, e]
+
+
+@inner
+def block_loss(block: Block, left: Panel, right: Panel, kl: bool, scratch: Panel) -> float:
+    """The loss on the observed cells, plus that on the guesses times their weight."""
+    loss = 0.0
+    if block.dense:
+        cells = dense_cells(block)
+        for first in range(0, block.rows, CHUNK_ROWS):
+            fits = estimate_rows(left, right, first, min(CHUNK_ROWS, block.rows - first), scratch)
+            values = window(cells, first, fits.shape[0], 0, fits.shape[1])
+            if is_masked(block):
+                hide_holes(fits, values, NO)
+            loss += distance(values, fits, kl)
+    else:
+        loss = block.absent_weight * _loss_if_empty(left, right, kl, scratch)
+    if block.dense and (is_masked(block) or not block.hole_count):
+        return loss
+    factors = by_row(left, right, scratch)
+    stored = listed_cells(block.stored, block.stored_count)
+    for first in range(0, block.stored_count, CHUNK_CELLS):
+        fits = spare(scratch, ESTIMATES, 1, min(CHUNK_CELLS, stored[2].shape[1] - first))
+        estimate_cells(fits, stored, first, factors)
+        loss += distance(window(stored[2], 0, 1, first, fits.shape[1]), fits, kl)
+        if block.absent_weight == 1:
+            loss -= _distance_from_zero(fits, kl)
+    return loss + hole_correction(block, factors, kl, block.dense != 0, scratch)
+
+
+@inner
+def hole_correction(
+    block: Block, factors: tuple[Panel, Panel], kl: bool, counted_fills: bool, scratch: Panel
+) -> float:
+    """Turn a loss that took the holes for their fills, or else for zeros, into the true one."""
+    holes, guessed = listed_cells(block.holes, block.hole_count), guesses(block)
+    change = 0.0
+    for first in range(0, block.hole_count, CHUNK_CELLS):
+        count = min(CHUNK_CELLS, guessed.shape[1] - first)
+        fits = spare(scratch, ESTIMATES, 1, count)
+        estimate_cells(fits, holes, first, factors)
+        if counted_fills:
+            change -= distance(window(holes[2], 0, 1, first, count), fits, kl)
+        else:
+            change -= _distance_from_zero(fits, kl)
+        if block.guess_weight > 0:
+            change += block.guess_weight * distance(window(guessed, 0, 1, first, count), fits, kl)
+    return change
+
+
+@inner
+def distance(values: Panel, fits: Panel, kl: bool) -> float:
+    """Generalized KL divergence, or the sum of squared differences."""
+    result = 0.0
+    for i in range(fits.shape[0]):
+        lanes = splat(0)
+        if kl:
+            for j in range(0, fits.shape[1], LANES):
+                y, fit = load(values, i, j), load(fits, i, j)
+                lanes += y * log(maximum(y / maximum(fit, TINY), TINY)) + (fit - y)
+        else:
+            for j in range(0, fits.shape[1], LANES):
+                gap = load(values, i, j) - load(fits, i, j)
+                lanes += gap * gap
+        result += total(lanes)
+    return result
+
+
+@inner
+def _distance_from_zero(fits: Panel, kl: bool) -> float:
+    lanes = splat(0)
+    for j in range(0, fits.shape[1], LANES):
+        fit = load(fits, 0, j)
+        lanes += fit if kl else fit * fit
+    result: float = total(lanes)
+    return result
+
+
+@inner
+def _loss_if_empty(left: Panel, right: Panel, kl: bool, scratch: Panel) -> float:
+    """The loss against all zeros, found without visiting any cell."""
+    if not kl:
+        return fit_square_sum(left, right, scratch)
+    result = 0.0
+    for k in range(left.shape[0]):
+        result += row_sum(left, k) * row_sum(right, k)
+    return result
+
+
+@inner
+def fit_square_sum(left: Panel, right: Panel, scratch: Panel) -> float:
+    rank = left.shape[0]
+    left_gram = spare(scratch, GRAM, rank, padded_length(rank))
+    right_gram = spare(scratch, OTHER_GRAM, rank, padded_length(rank))
+    gram_matrix(left_gram, left)
+    gram_matrix(right_gram, right)
+    result = 0.0
+    for k in range(rank):
+        for other in range(rank):
+            result += np.float64(left_gram[k, other]) * right_gram[k, other]
+    return result
+
+
+@inner
+def squared_loss(
+    block: Block, left: Panel, right: Panel, explained: float, scratch: Panel
+) -> float:
+    """`block_loss` for Frobenius, from `explained`: |Y|^2 - |Y - fit|^2 with the holes filled."""
+    loss = block.square_sum - explained
+    if block.hole_count:
+        fills = listed_cells(block.holes, block.hole_count)[2]
+        loss += row_dot(fills, fills, np.int64(0))
+        loss += hole_correction(block, by_row(left, right, scratch), NO, YES, scratch)
+    if loss < CANCELLATION * block.square_sum:
+        return block_loss(block, left, right, NO, scratch)
+    result: float = loss
+    return result

@@ -1,0 +1,125 @@
+"""Each column's best weights on a fixed basis, by projected Newton steps in float64.
+
+Columns are solved one by one and to convergence, so an answer never depends on what else was asked.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from rnmf.kernels.compiling import inner, kernel
+
+GUESS_WEIGHT = 1e-3
+"""Missing cells count this much towards a plain guess, which bounds components that lie in them."""
+NEWTON_STEPS = 40
+SWEEPS = 30
+TOLERANCE = 1e-7
+TINY = 1e-100
+
+
+@kernel
+def project_columns(
+    out: Any, basis: Any, gram: Any, starts: Any, rows: Any, values: Any, kl: bool, space: Any
+) -> None:
+    """Fill `out` (columns x rank) for a matrix in compressed columns, whose NaN are missing.
+
+    `basis` is rows x rank, with columns that sum to 1. `space` is (rank + 3) x rank.
+    """
+    rank = basis.shape[1]
+    for column in range(len(out)):
+        cells = starts[column], starts[column + 1]
+        total, coverage = 0.0, 1.0
+        for e in range(*cells):
+            if np.isnan(values[e]):
+                coverage -= _mean(basis[rows[e]])
+            else:
+                total += values[e]
+        if total > 0:
+            problem = basis, rows, values, cells, total / max(coverage, 1e-6)
+            for k in range(rank):
+                out[column, k] = problem[4] / rank
+            _solve(out[column], problem, gram, kl, space)
+
+
+@inner
+def _solve(weights: Any, problem: Any, gram: Any, kl: bool, space: Any) -> None:
+    rank, size = len(weights), problem[4]
+    hessian, slope, target, trial = space[:rank], space[rank], space[rank + 1], space[rank + 2]
+    for _ in range(NEWTON_STEPS):
+        before = _expand(weights, problem, gram, kl, hessian, slope)
+        for k in range(rank):
+            target[k] = weights[k]
+        _descend(target, hessian, slope, size)
+        step, moved = 1.0, 0.0
+        while step > TOLERANCE:
+            for k in range(rank):
+                trial[k] = weights[k] + step * (target[k] - weights[k])
+            if not kl or _expand(trial, problem, gram, kl, hessian[:0], slope) <= before:
+                for k in range(rank):
+                    moved += abs(trial[k] - weights[k])
+                    weights[k] = trial[k]
+                break
+            step /= 2
+        if moved < TOLERANCE * size:
+            return
+
+
+@inner
+def _expand(weights: Any, problem: Any, gram: Any, kl: bool, hessian: Any, slope: Any) -> float:
+    """Set the gradient and, if it has rows, the Hessian. Give the loss, for KL only."""
+    basis, rows, values, cells, size = problem
+    loss = 0.0
+    for k in range(len(hessian)):
+        for other in range(len(weights)):
+            hessian[k, other] = 0 if kl else gram[k, other]
+    # Begin as if every cell were an observed zero, then correct for the listed ones.
+    for k in range(len(weights)):
+        slope[k] = 1 if kl else _dot(gram[k], weights)
+        loss += weights[k]
+    for e in range(*cells):
+        line = basis[rows[e]]
+        fit, value, lost = _dot(line, weights), values[e], 0.0
+        if np.isnan(value):
+            value, lost = GUESS_WEIGHT * size * _mean(line), 1 - GUESS_WEIGHT
+        if kl:
+            fit += 1e-12 * size * _mean(line) + TINY
+            loss -= lost * fit + value * np.log(fit)
+            pull, curve = lost + value / fit, value / fit**2
+        else:
+            pull, curve = value + lost * fit, -lost
+        for k in range(len(hessian)):
+            slope[k] -= pull * line[k]
+            for other in range(len(weights) if curve else 0):
+                hessian[k, other] += curve * line[k] * line[other]
+    return loss
+
+
+@inner
+def _descend(weights: Any, hessian: Any, slope: Any, size: float) -> None:
+    """Minimise a quadratic over non-negative weights, one at a time."""
+    for _ in range(SWEEPS):
+        moved = 0.0
+        for k in range(len(weights)):
+            change = max(-slope[k] / max(hessian[k, k], TINY), -weights[k])
+            weights[k] += change
+            moved += abs(change)
+            for other in range(len(weights) if change else 0):
+                slope[other] += change * hessian[k, other]
+        if moved < TOLERANCE * size:
+            return
+
+
+@inner
+def _dot(a: Any, b: Any) -> float:
+    result = 0.0
+    for k in range(len(a)):
+        result += a[k] * b[k]
+    return result
+
+
+@inner
+def _mean(line: Any) -> float:
+    result = 0.0
+    for value in line:
+        result += value
+    return result / len(line)

@@ -1,0 +1,100 @@
+"""Regional NMF by the published rules, exactly: no rescaling, no guesses and no extrapolation."""
+
+from typing import Any
+
+import numpy as np
+
+from rnmf.arrays import Arrays, Floats
+from rnmf.engine.packing import PackedRegion
+from rnmf.engine.rounds import Rounds
+from rnmf.engine.solver import Pair, Solver
+from rnmf.engine.training import Training
+from rnmf.kernels.blocks import MASKED
+from rnmf.kernels.classic import Rule, take_turns
+from rnmf.params import ClassicParams
+from rnmf.problem import Problem
+
+LEAST = 1e-14
+"""Times the root of the mean cell: where shrinking entries stop, short of denormals."""
+
+
+class Classic(Solver[ClassicParams]):
+    descends = False
+
+    def __init__(self, problem: Problem, training: Training) -> None:
+        super().__init__(problem, training)
+        self.regions = training.pack(tiled=False, masked=True)
+        for region in self.regions:
+            region.rescale(1.0)
+            region.mask_holes()
+        self._rounds = Rounds(training, problem.region_graph, self.regions)
+        blocks = self._rounds.blocks
+        blocks["guess_weight"], blocks["absent_weight"] = MASKED, not training.listed_only
+        sums = np.reshape([(r.survey.total, r.survey.observed) for r in self.regions], (-1, 2))
+        total, observed = training.crew.add_up(sums.astype(np.float64))
+        self._least = LEAST * float(np.sqrt(total / max(observed, 1)))
+
+    def start(self, params: ClassicParams, warm: bool) -> None:
+        self.params = params
+        self._state = self._rounds.new_state(self.rank)
+        for at, index in enumerate(self.training.crew.own.tolist()):
+            basis, weights, _ = self._rounds.parts(self._state, at)
+            if warm:
+                basis.T[:], weights[:] = self._given(index)
+            else:
+                rng = np.random.default_rng([params.seed, index])
+                top = np.sqrt(4 * self.regions[at].survey.mean / self.rank)
+                basis[:], weights[:] = (top * rng.random(part.shape) for part in (basis, weights))
+        self._rounds.share(self._state)
+
+    def updates_after(self, iteration: int) -> int:
+        params = self.params
+        every = 1 if iteration < params.sync_after else params.sync_every
+        return min(every, params.max_iter - iteration)
+
+    def advance(self, momentum: float, updates: int) -> Floats:
+        alpha, graph_kl = float(self.params.alpha), self.params.graph_loss == "kl"
+        rule = Rule(self._state.ctypes.data, alpha, self.kl, graph_kl, updates, self._least)
+        return self._rounds.run(take_turns, rule, self._state, prelude=False, bases_only=True)
+
+    def accept(self) -> None:
+        """The factors were updated in place."""
+
+    def state(self) -> Arrays:
+        return {"current": self._rounds.collect(self._state)}
+
+    def restore(self, state: Arrays) -> None:
+        self._rounds.pick(self._state, state["current"])
+
+    def factors(self) -> list[Pair]:
+        pairs = []
+        for at, region in enumerate(self.regions):
+            basis, weights, _ = (part.copy() for part in self._rounds.parts(self._state, at))
+            # The rules give 0 / 0 for a column with no observation. It gets the mean weights.
+            unseen = _unseen_columns(region)
+            if unseen.any() and not unseen.all():
+                weights[:, unseen] = weights[:, ~unseen].mean(axis=1, keepdims=True)
+            pairs.append((basis.T.copy(), weights))
+        return pairs
+
+    def further_metrics(self, pairs: list[Pair]) -> dict[str, Any]:
+        """The paper's D: the squared distance between neighbours' bases, at their own scale."""
+        edges = self.problem.region_graph.edges.tolist()
+        gaps = (np.subtract(pairs[a][0], pairs[b][0], dtype=np.float64) for a, b in edges)
+        return {"basis_distance": float(sum(np.vdot(gap, gap) for gap in gaps))}
+
+    def _given(self, index: int) -> Pair:
+        assert self.problem.init
+        basis, weights, _ = self.problem.init.pair(index)
+        if self.problem.init.model is None:
+            return basis, weights
+        # A model's bases sum to 1, which the penalty would not feel: even out the two sides.
+        balance = np.sqrt(weights.mean(axis=1) * len(basis))
+        return basis * balance, weights / np.where(balance > 0, balance, 1)[:, None]
+
+
+def _unseen_columns(region: PackedRegion) -> np.typing.NDArray[np.bool_]:
+    (tile,), (height, width) = region.tiles, region.survey.shape
+    if region.absent_weight < 1:
+        return np.asarray(np.bincount(tile.stored.places[1], minlength=width) == 0)
+    return np.asarray(np.bincount(tile.holes.places[1], minlength=width) == height)

@@ -1,0 +1,162 @@
+"""The default method: neighbours share their patterns and their weights, at a pinned scale."""
+
+import numpy as np
+
+from rnmf.arrays import Arrays, Floats, Integers
+from rnmf.engine.guessing import fit_rank_one, guess_weights, rank_one_loss, set_guesses
+from rnmf.engine.rounds import Rounds
+from rnmf.engine.solver import Pair, Solver
+from rnmf.engine.training import Training
+from rnmf.kernels.blocks import COLUMNS, ROWS
+from rnmf.kernels.regional import Rule, take_turns
+from rnmf.methods.shared_basis import ColumnSample
+from rnmf.methods.starts import LIFT
+from rnmf.params import RegionalParams
+from rnmf.problem import Problem
+
+START_SWEEPS = 8
+REFILLS = 4
+LEAST_RESIDUAL = 1e-6
+"""As a share of the sum of squares, so that an exact start does not get an infinite weight."""
+
+
+class Regional(Solver[RegionalParams]):
+    def __init__(self, problem: Problem, training: Training) -> None:
+        super().__init__(problem, training)
+        self._sample = ColumnSample(training, problem.params.seed)
+        self.regions = training.pack(tiled=False, visit=self._sample.take)
+        self._sample.join()
+        self._rounds = Rounds(training, problem.region_graph, self.regions)
+        self._own = np.arange(len(self.regions))
+        self._rank_one_losses = self._guess_holes()
+
+    def start(self, params: RegionalParams, warm: bool) -> None:
+        self.params = params
+        self._current = self._rounds.new_state(self.rank)
+        self._trial = self._rounds.new_state(self.rank)
+        basis = self._sample.basis(self.rank)
+        if self.training.listed_only:
+            basis = _unit(_lifted(basis))
+        for at in self._own:
+            own_basis, weights, scales = self._rounds.parts(self._current, at)
+            own_basis[:], weights[:] = basis, weights.shape[1] ** -0.5
+            scales[:] = self.training.listed_only
+        # Even a warm start takes its weights from this one, so that it has the same objective.
+        self._weigh_regions(self._solve_weights(self._own))
+        if warm:
+            self._take_init()
+        if self.kl:
+            self._take_roots(lift=not warm)
+        self._rounds.share(self._current)
+
+    def advance(self, momentum: float, updates: int) -> Floats:
+        data, params = self.training.data, self.params
+        strengths = float(params.alpha) * len(data.rows), float(params.beta or 0) * data.widths[0]
+        current, trial = self._current.ctypes.data, self._trial.ctypes.data
+        rule = Rule(current, trial, momentum, self.kl, strengths, int(ROWS), 1)
+        bases_only = not params.beta
+        return self._rounds.run(take_turns, rule, self._trial, prelude=True, bases_only=bases_only)
+
+    def accept(self) -> None:
+        self._current, self._trial = self._trial, self._current
+
+    def state(self) -> Arrays:
+        collect = self._rounds.collect
+        return {"current": collect(self._current), "previous": collect(self._trial)}
+
+    def restore(self, state: Arrays) -> None:
+        self._rounds.pick(self._current, state["current"])
+        self._rounds.pick(self._trial, state["previous"])
+
+    def factors(self) -> list[Pair]:
+        pairs = []
+        state = self._current
+        for at, region in enumerate(self.regions):
+            basis, weights, scales = self._rounds.parts(state, at)
+            if self.kl:
+                basis, weights = basis * basis, weights * weights
+            pairs.append((basis.T.copy(), weights * (scales[:, None] * region.scale)))
+        return pairs
+
+    def _guess_holes(self) -> Floats:
+        """Guess each hole, and give the error of each region's rank-1 fit."""
+        data, crew = self.training.data, self.training.crew
+        holed = self._rounds.blocks["hole_count"] > 0
+        losses = np.ones(len(self.regions))
+        if not crew.add_up(holed[:, None].astype(np.float64))[0]:
+            return losses
+        fits = self.training.threads.map(fit_rank_one, self.regions, self.training.numpy_work)
+        expected = np.ones((len(fits), 1))
+        if data.shares_columns:
+            levels = np.reshape([fit.levels for fit in fits], (len(fits), data.widths[0]))
+            levels = crew.broadcast(crew.gather_rows(levels)).reshape(len(data.regions), -1)
+            neighbors = self.problem.region_graph.adjacency[crew.own]
+            known, sums = neighbors @ np.isfinite(levels), neighbors @ np.nan_to_num(levels)
+            expected = np.divide(sums, known, out=np.ones_like(sums), where=known > 0)
+        for at in np.flatnonzero(holed):
+            set_guesses(self.regions[at], fits[at], expected[at])
+            losses[at] = rank_one_loss(self.regions[at], fits[at])
+        return losses
+
+    def _solve_weights(self, places: Integers) -> Floats:
+        """Fit some regions' weights to their bases, and give the squared errors."""
+        blocks, weights = self._rounds.blocks, self._rounds.places["weight"]
+        kept = blocks["guess_weight"].copy(), weights.copy()
+        address = self._current.ctypes.data
+        rule = Rule(address, address, 0.0, False, (0.0, 0.0), int(COLUMNS), START_SWEEPS)
+        weights[:], blocks["guess_weight"] = 1, 1
+        losses = self._rounds.run_apart(take_turns, rule, places)[:, 0]
+        blocks["guess_weight"] = 0
+        if not self.training.listed_only:
+            places = places[blocks["hole_count"][places] > 0]
+        for _ in range(REFILLS):
+            losses[places] = self._rounds.run_apart(take_turns, rule, places)[places, 0]
+        blocks["guess_weight"], weights[:] = kept
+        return losses
+
+    def _weigh_regions(self, residuals: Floats) -> None:
+        """Weigh each loss by its inverse noise: busy regions speak up and quiet ones borrow."""
+        blocks = self._rounds.blocks
+        blocks["guess_weight"] = guess_weights(residuals, self._rank_one_losses)
+        residuals = np.maximum(residuals, LEAST_RESIDUAL * blocks["square_sum"])
+        amounts = np.array(
+            [r.survey.total / r.scale if self.kl else r.survey.observed for r in self.regions],
+            dtype=np.float64,
+        )
+        self._rounds.places["weight"][self._own] = np.divide(
+            amounts, residuals, out=np.zeros_like(amounts), where=blocks["square_sum"] > 0
+        )
+
+    def _take_init(self) -> None:
+        assert self.problem.init
+        unknown = []
+        for at, region in enumerate(self.regions):
+            new_basis, new_weights, complete = self.problem.init.pair(self._rounds.held[at])
+            basis, weights, scales = self._rounds.parts(self._current, at)
+            lengths = np.linalg.norm(new_basis, axis=0), np.linalg.norm(new_weights, axis=1)
+            np.divide(new_basis.T, lengths[0][:, None], out=basis, where=lengths[0][:, None] > 0)
+            np.divide(new_weights, lengths[1][:, None], out=weights, where=lengths[1][:, None] > 0)
+            scales[:] = lengths[0] * lengths[1] / region.scale
+            if not complete:
+                unknown.append(at)
+        self._solve_weights(np.array(unknown, dtype=np.int64))
+
+    def _take_roots(self, lift: bool) -> None:
+        """Turn least-squares factors into the KL form: roots of rows that sum to 1."""
+        for at in self._own:
+            basis, weights, scales = self._rounds.parts(self._current, at)
+            for factor in (basis, weights):
+                scales *= factor.sum(axis=1)
+                factor[:] = _unit(np.sqrt(_lifted(factor) if lift or not factor.all() else factor))
+            if lift or not scales.all():
+                scales += LIFT * scales.mean()
+
+
+def _lifted(factor: Floats) -> Floats:
+    lifted: Floats = factor + LIFT * factor.mean(axis=1, keepdims=True)
+    return lifted
+
+
+def _unit(factor: Floats) -> Floats:
+    unit: Floats = factor / np.linalg.norm(factor, axis=1, keepdims=True)
+    return unit

@@ -1,0 +1,92 @@
+"""The base of the methods that share a factor across all the data, and so run on one worker."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from rnmf.arrays import Arrays, Floats
+from rnmf.engine.joined import Joined
+from rnmf.engine.solver import Pair, Settings, Solver
+from rnmf.engine.training import Training
+from rnmf.kernels.blocks import COLUMNS, ROWS
+from rnmf.kernels.joined import extrapolate_factor
+from rnmf.kernels.scratch import aligned_zeros
+from rnmf.methods.starts import lift, nmf_step, start_factors
+from rnmf.problem import Problem
+
+Named = dict[str, Floats]
+
+START_ROUNDS = 10
+SETTLING_ROUNDS = 20
+
+
+class SharedSolver(Solver[Settings]):
+    """Keeps named factors, among them `left`, the one basis. A method says how to update them."""
+
+    def __init__(self, problem: Problem, training: Training) -> None:
+        super().__init__(problem, training)
+        self.regions = training.pack(tiled=True)
+        shares_columns = training.data.shares_columns
+        self.joined = Joined(self.regions, training.threads, shares_columns=shares_columns)
+
+    @property
+    def multiplicative(self) -> bool:
+        return self.kl or self.joined.listed_only
+
+    @abstractmethod
+    def update(self, factors: Named) -> tuple[float, float]:
+        """Make one plain step in place, and give the loss and the penalty in packed units."""
+
+    def first_factors(self, left: Floats, right: Floats) -> Named:
+        """Turn a start for plain NMF into the method's own."""
+        return {"left": left, "right": right}
+
+    def right(self, factors: Named) -> Floats:
+        return factors["right"]
+
+    def start(self, params: Settings, warm: bool) -> None:
+        self.params, joined = params, self.joined
+        if not warm or joined.has_holes:
+            rounds = START_ROUNDS if joined.has_holes or self.multiplicative else 0
+            left, right = start_factors(joined, self.rank, params.seed, rounds)
+        if warm:
+            left, right = self._given()
+        elif self.multiplicative:
+            lift(joined, left, right)
+        self.current = self.first_factors(left, right)
+        self._trial = {name: aligned_zeros(*part.shape) for name, part in self.current.items()}
+
+    def advance(self, momentum: float, updates: int) -> Floats:
+        for name, factor in self._trial.items():
+            extrapolate_factor(factor, self.current[name], momentum, self.multiplicative)
+        return np.array([self.update(self._trial)]) * self.joined.scale ** (1 if self.kl else 2)
+
+    def accept(self) -> None:
+        self.current, self._trial = self._trial, self.current
+
+    def state(self) -> Arrays:
+        return {name: np.stack([part, self._trial[name]]) for name, part in self.current.items()}
+
+    def restore(self, state: Arrays) -> None:
+        for name, factor in self.current.items():
+            factor[:], self._trial[name][:] = state[name]
+
+    def factors(self) -> list[Pair]:
+        basis = self.current["left"][:, : self.joined.rows].T.copy()
+        weights = self.right(self.current) * self.joined.scale
+        return [(basis, weights[:, span]) for span in self.joined.spans]
+
+    def _given(self) -> tuple[Floats, Floats]:
+        assert self.problem.init
+        joined, indices = self.joined, range(len(self.regions))
+        bases, weights, complete = zip(*map(self.problem.init.pair, indices), strict=True)
+        basis, right = np.mean(bases, axis=0).T, np.hstack(weights) / joined.scale
+        sizes = basis.mean(axis=1, keepdims=True), right.mean(axis=1, keepdims=True)
+        balance = np.sqrt(np.where(sizes[0] * sizes[1] > 0, sizes[1] / (sizes[0] + 1e-300), 1))
+        left = joined.factor(self.rank, ROWS, basis * balance)
+        right = joined.factor(self.rank, COLUMNS, right / balance)
+        if self.multiplicative and not (basis.all() and all(part.all() for part in weights)):
+            lift(joined, left, right)
+        for _ in range(0 if all(complete) else SETTLING_ROUNDS):
+            nmf_step(joined, left, right, self.kl, fixed_left=True)
+        return left, right

@@ -1,0 +1,81 @@
+"""One start basis for all regions, so that component k means the same everywhere."""
+
+import numpy as np
+from scipy import sparse
+
+from rnmf.arrays import Floats, Matrix
+from rnmf.engine.joined import Joined
+from rnmf.engine.packing import PackedRegion
+from rnmf.engine.training import Training
+from rnmf.methods.starts import start_factors
+
+SAMPLED_COLUMNS = 2048
+ROUNDS = 30
+
+
+class ColumnSample:
+    """Seeded columns from every region, taken while the regions are packed."""
+
+    def __init__(self, training: Training, seed: int) -> None:
+        self._training, self._seed = training, seed
+        self._share = min(SAMPLED_COLUMNS / training.data.widths.sum(), 1)
+        self._offsets = np.random.default_rng(seed).random(len(training.data.regions))
+        self._dense = len(training.data.rows) <= SAMPLED_COLUMNS and not training.listed_only
+        self._pieces: dict[int, Matrix] = {}
+        self._joined: Joined | None = None
+        self._bases: dict[int, Floats] = {}
+
+    def take(self, index: int, matrix: Matrix, region: PackedRegion) -> None:
+        filled, offset = np.flatnonzero(region.survey.column_sums), self._offsets[index]
+        count = min(int(matrix.shape[1] * self._share + offset), len(filled))
+        if not count:
+            return
+        piece = matrix[:, filled[((np.arange(count) + offset) * (len(filled) / count)).astype(int)]]
+        if not self._dense:
+            piece = sparse.csr_array(piece)
+        elif not isinstance(piece, np.ndarray):
+            piece = piece.toarray()
+        # The root of the mean evens out Poisson noise between busy and quiet regions.
+        self._pieces[index] = (piece * region.survey.mean**-0.5).astype(np.float32)
+
+    def join(self) -> None:
+        """Put the sample together on the leader."""
+        training, height = self._training, len(self._training.data.rows)
+        regions = sorted(self._pieces)
+        pieces = [self._pieces.pop(index) for index in regions]
+        owners = np.repeat(regions, [piece.shape[1] for piece in pieces])
+        if self._dense:
+            mine = {"values": np.hstack([np.zeros((height, 0), np.float32), *pieces])}
+        else:
+            stacked = sparse.hstack([sparse.csr_array((height, 0)), *pieces], format="csr")
+            mine = {"values": stacked.data, "columns": stacked.indices, "starts": stacked.indptr}
+        parts = training.crew.gather_arrays(mine | {"regions": owners})
+        order = np.argsort(np.concatenate([[], *(part["regions"] for part in parts)]), stable=True)
+        if not len(order):
+            return
+        if self._dense:
+            sample = np.hstack([part["values"] for part in parts]).take(order, axis=1)
+        else:
+            blocks = [
+                sparse.csr_array(
+                    (part["values"], part["columns"], part["starts"]),
+                    shape=(height, len(part["regions"])),
+                )
+                for part in parts
+            ]
+            sample = sparse.hstack(blocks, format="csr")[:, order].sorted_indices()
+        absent = training.data.absent if training.listed_only else "zero"
+        self._joined = Joined.of(sample, training.threads, absent)
+
+    def basis(self, rank: int) -> Floats:
+        """Give every member the basis, rank x rows, with rows of length 1."""
+        if rank not in self._bases:
+            height = len(self._training.data.rows)
+            basis = np.zeros((rank, height))
+            if self._joined:
+                basis[:] = start_factors(self._joined, rank, self._seed, ROUNDS)[0][:, :height]
+            dead = ~basis.any(axis=1)
+            basis[dead] = np.random.default_rng(self._seed).random((dead.sum(), height))
+            basis /= np.linalg.norm(basis, axis=1, keepdims=True)
+            self._bases[rank] = self._training.crew.broadcast(basis).reshape(rank, height)
+        return self._bases[rank]
