@@ -16,6 +16,8 @@ from rnmf.problem import Problem
 from rnmf.studies.trials import Outcome, Trial
 
 NOT_PART_OF_A_SETTING = ("holdout", "threads")
+BASELINE_SCORERS = (0, 1)
+"""The candidates whose trials score the baseline too: a second, in case the first fails."""
 
 
 def measure(trial: Trial, problem: Problem, model: Model, refit: Model | None) -> Outcome:
@@ -25,7 +27,7 @@ def measure(trial: Trial, problem: Problem, model: Model, refit: Model | None) -
         found["scores"] = model.metrics[
             "validation" if "validation" in problem.inputs else "holdout"
         ]
-        if trial.candidate == 0:
+        if trial.candidate in BASELINE_SCORERS:
             found["baseline"] = score_baseline(problem)
     elif trial.stage == "refit":
         found["components"] = model.metrics["component_shares"]

@@ -143,7 +143,8 @@ def _metric(request: StudyRequest, data: Dataset, validated: bool, recall_at: in
         raise InputError("recall needs one matrix, of members by items, not regions", "metric")
     if request.metric:
         return request.metric
-    mostly_zero = default_loss(data.tallies, data.cell_count) == "kl"
+    observed = data.cell_count - data.tallies.missing.sum()
+    mostly_zero = default_loss(data.tallies.nonzero.sum(), observed) == "kl"
     # An error on purchases alone rewards predicting too much everywhere; their ranking does not.
     purchases = request.holdout.kind == "nonzero" or (validated and mostly_zero)
     if one_matrix and purchases and len(data.columns[0]) > recall_at:
