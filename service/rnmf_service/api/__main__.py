@@ -13,6 +13,7 @@ from rnmf_service.settings import Settings
 
 WORKING_THREADS = 64
 IDLE_CONNECTIONS = 400
+SILENCE_SECONDS = 300
 
 
 class Server(BaseApplication):  # type: ignore[misc]
@@ -41,6 +42,7 @@ class Server(BaseApplication):  # type: ignore[misc]
             "graceful_timeout": 15,
             "control_socket_disable": True,
             "logger_class": SharedLogger,
+            "pre_request": _give_up_on_silence,
             "post_worker_init": _release_waiters_on_stop,
         }
         for name, value in options.items():
@@ -57,6 +59,11 @@ class SharedLogger(Logger):  # type: ignore[misc]
 
     def setup(self, cfg: Any) -> None:
         self.error_log.propagate = True
+
+
+def _give_up_on_silence(_worker: Any, request: Any) -> None:
+    """A caller that vanishes in the middle of a transfer must not keep its thread for good."""
+    request.unreader.sock.settimeout(SILENCE_SECONDS)
 
 
 def _release_waiters_on_stop(worker: Any) -> None:

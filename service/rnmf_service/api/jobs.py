@@ -176,6 +176,6 @@ def cancel(id: str) -> Job:
 def submit(filing: Filing, **columns: Any) -> Job:
     """Queue a job, given as its method, params and the ids of its inputs, and wake a worker."""
     job = submit_job(store(), filing, **columns)
-    wakeups().send()
     log.info("job queued", extra={"job_id": job.id})
+    wakeups().send()
     return job

@@ -111,7 +111,7 @@ def _postgres(url: URL) -> Engine:
     options = f"-c idle_in_transaction_session_timeout={ABANDONED_SECONDS}s"
     defaults = {"connect_timeout": "5", "client_encoding": "utf8"}
     query = {**defaults, **url.query, "options": f"{options} {url.query.get('options', '')}"}
-    return _engine(url.set(query=query), pool_pre_ping=True)
+    return _engine(url.set(query=query), pool_pre_ping=True, isolation_level="READ COMMITTED")
 
 
 def _sqlite(url: URL) -> Engine:

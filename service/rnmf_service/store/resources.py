@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, CompoundSelect, delete, exists, select, union_all
+from sqlalchemy import ColumnElement, CompoundSelect, delete, exists, func, select, true, union_all
 from sqlalchemy.orm import Session, aliased
 
 from rnmf.errors import InputError
@@ -16,6 +16,8 @@ from rnmf_service.store.tables import Base, FitRequest, Resource, Tag
 Stored = TypeVar("Stored", bound=Resource)
 Lock = dict[str, bool] | None
 
+FEW = 1000
+"""So many rows can be sorted in no time."""
 KEEP: Lock = {"read": True, "key_share": True}
 """Nobody can delete the row until this transaction ends."""
 ALONE: Lock = {"read": False}
@@ -78,14 +80,23 @@ def newest(
     before: str | None = None,
     limit: int,
 ) -> Sequence[Stored]:
-    """List rows that have all the tags, newest first, by walking an index in that order."""
-    query = select(table).where(table.project == project, *conditions)
-    order = table.id
-    for tag in tags:
+    """List rows that have all the tags, newest first, by walking the narrowest index."""
+
+    def has(tagged: type[Tag], tag: str) -> ColumnElement[bool]:
+        return (tagged.project == project) & (tagged.noun == table.noun) & (tagged.tag == tag)
+
+    def matches(*where: ColumnElement[bool]) -> int:
+        some = select(true()).where(*where).limit(FEW).subquery()
+        return session.scalar(select(func.count()).select_from(some)) or 0
+
+    # SQLite keeps no statistics to choose by. It walks the table's index if the project is named
+    # there, and else that of the tag that gives the order. Tags name the project too.
+    query, order = select(table).where(*conditions), table.id
+    if not tags or matches(table.project == project, *conditions) < FEW:
+        query = query.where(table.project == project)
+    for tag in sorted(tags, key=lambda tag: -matches(has(Tag, tag))):
         tagged = aliased(Tag)
-        query = query.join(tagged, tagged.resource == table.id).where(
-            tagged.project == project, tagged.noun == table.noun, tagged.tag == tag
-        )
+        query = query.join(tagged, tagged.resource == table.id).where(has(tagged, tag))
         order = tagged.resource
     if before is not None:
         query = query.where(order < before)
