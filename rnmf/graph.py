@@ -49,7 +49,7 @@ class Graph:
         )
 
     @staticmethod
-    def read(source: Any, **fields: Any) -> "Graph":
+    def read(source: Any, /, **fields: Any) -> "Graph":
         """Read an edge list, an adjacency matrix, GeoJSON or points, from a file, frame or JSON.
 
         `fields` are those of `rnmf.reading.graph_recipe.GraphRecipe`, and two further sources:

@@ -34,7 +34,9 @@ class _Found:
     places: Places | None = None
 
 
-def read_graph(source: Any, extra_edges: Any = None, geometry: Any = None, **fields: Any) -> Graph:
+def read_graph(
+    source: Any, /, extra_edges: Any = None, geometry: Any = None, **fields: Any
+) -> Graph:
     recipe = GraphRecipe.parse({name: one for name, one in fields.items() if one is not None})
     notes = Notes()
     found = _read(source, recipe, notes)

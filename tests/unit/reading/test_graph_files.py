@@ -110,3 +110,8 @@ def test_row_numbers_are_not_taken_for_ids(refusal):
 def test_points_join_their_nearest_on_the_globe_even_in_one_spot():
     points = b"id,lon,lat\na,179.9,60\nb,-179.9,60\nc,170,60\nd,170,60\n"
     assert edges(Graph.read(points, neighbors=1)) == {("a", "b"): 1, ("c", "d"): 1}
+
+
+def test_columns_with_other_names_are_chosen_by_fields():
+    table = b"km,left,right,flow\n9,a,b,1.5\n8,b,c,2\n"
+    assert edges(Graph.read(table, source="left", target="right", weight="flow")) == WEIGHTED
