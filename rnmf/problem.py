@@ -129,8 +129,10 @@ def _join_graph(
     if graph is None:
         if axis == "columns":
             raise InputError(f'{method} needs a graph over the columns; or use "nmf"', "graph")
-        uncoupled = axis and len(data.regions) > 1 and getattr(params, "alpha", 0)
-        return None, ["With no graph, each region is fitted on its own."] if uncoupled else []
+        chosen = params.model_dump(exclude_defaults=True)
+        coupling = len(data.regions) > 1 or chosen.get("alpha") or chosen.get("beta")
+        warning = "With no graph, each region is fitted on its own: alpha and beta do nothing."
+        return None, [warning] if axis and coupling else []
     if axis is None:
         raise InputError(f"{method} takes no graph; leave it out", "graph")
     labels = data.regions if axis == "regions" else data.columns[0]
@@ -164,6 +166,9 @@ def _check_inputs(
     ):
         message = "subtracting the members' purchases takes both totals and membership"
         raise InputError(message, "totals_include_members")
+    for weight, role in (("alpha", "totals"), ("beta", "membership")):
+        if method == "nmmf" and role not in inputs and getattr(params, weight) != 1:
+            raise InputError(f"{weight} is the weight of {role}, which was not given", weight)
     warnings = check_sides(method, data, inputs) if METHODS[method].inputs else []
     if "validation" in inputs:
         warnings += check_validation(data, inputs["validation"])

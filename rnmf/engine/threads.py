@@ -59,7 +59,7 @@ class Threads:
         return [results[at] for at in range(len(items))]
 
     def _spread(self, drain: Callable[[int], None], work: float) -> None:
-        wanted = min(self.count, int(work // WORK_PER_THREAD))
+        wanted = int(min(self.count, work / WORK_PER_THREAD))
         others = [self._pool.submit(drain, thread) for thread in range(1, wanted)]
         try:
             drain(0)

@@ -55,7 +55,7 @@ class WarmStart:
             return self.bases[label], self.weights[label], True
         if label not in self.bases:
             basis = _placed(self._mean_basis.T, self.model.rows, self.data.rows).T
-            level = self._mean_weights[:, None]
+            level = self.mean_weights[:, None]
             return basis, np.broadcast_to(level, (self.rank, len(columns))), False
         basis = _placed(self.bases[label].T, self.model.rows, self.data.rows).T
         known = self.model.columns[label]
@@ -66,7 +66,7 @@ class WarmStart:
         return np.asarray(np.mean(list(self.bases.values()), axis=0))
 
     @cached_property
-    def _mean_weights(self) -> Floats:
+    def mean_weights(self) -> Floats:
         return np.asarray(np.mean([part.mean(axis=1) for part in self.weights.values()], axis=0))
 
 

@@ -88,8 +88,9 @@ class Classic(Solver[ClassicParams]):
         basis, weights, _ = self.problem.init.pair(index)
         if self.problem.init.model is None:
             return basis, weights
-        # A model's bases sum to 1, which the penalty would not feel: even out the two sides.
-        balance = np.sqrt(weights.mean(axis=1) * len(basis))
+        # A model's bases sum to 1, which the penalty would not feel: even out the two sides,
+        # by the same amount in every region so that neighbours stay close.
+        balance = np.sqrt(self.problem.init.mean_weights * len(basis))
         return basis * balance, weights / np.where(balance > 0, balance, 1)[:, None]
 
 

@@ -30,6 +30,11 @@ class Regional(Solver[RegionalParams]):
         self._own = np.arange(len(self.regions))
         self._rank_one_losses = self._guess_holes()
 
+    @property
+    def loss_weights(self) -> Floats:
+        """The weight of each own region's loss, in packed units."""
+        return np.asarray(self._rounds.places["weight"][self._own])
+
     def start(self, params: RegionalParams, warm: bool) -> None:
         self.params = params
         self._current = self._rounds.new_state(self.rank)

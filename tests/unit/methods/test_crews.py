@@ -1,0 +1,150 @@
+"""A fit gives the same bits for any crew, and across a checkpoint."""
+
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from queue import SimpleQueue
+from threading import Lock
+
+import numpy as np
+import pytest
+
+import rnmf
+from rnmf.engine.control import Order, Stopped, Supervisor
+from rnmf.engine.crew import assign_regions
+from rnmf.fitting import solve
+from rnmf.problem import Problem
+from tests.unit.methods import samples
+from tests.unit.methods.samples import VARIANTS, assert_same_factors, counts
+
+GRID = [(at, at + 1) for at in range(19) if at % 5 < 4] + [(at, at + 5) for at in range(15)]
+GRID += [(0, 6), (7, 13)]
+
+
+class Mail:
+    """An exchange between threads."""
+
+    def __init__(self, member, size, boxes, lock):
+        self.member, self.size, self._boxes, self._lock = member, size, boxes, lock
+
+    def _box(self, *key):
+        with self._lock:
+            return self._boxes[key]
+
+    def send(self, step, messages):
+        for receiver, message in messages.items():
+            self._box(step, self.member, receiver).put(message)
+
+    def receive(self, step, senders):
+        return {sender: self._box(step, sender, self.member).get(timeout=20) for sender in senders}
+
+
+class Interrupter(Supervisor):
+    def __init__(self, after, order=Order.SUSPEND):
+        self.left, self.order, self.checkpoint = after, order, None
+
+    def review(self, progress):
+        self.left -= 1
+        return Order.CONTINUE if self.left else self.order
+
+    def save(self, checkpoint):
+        self.checkpoint = {name: array.copy() for name, array in checkpoint.items()}
+
+
+def solve_in_crew(problem, size, **options):
+    boxes, lock = defaultdict(SimpleQueue), Lock()
+    with ThreadPoolExecutor(size) as pool:
+        members = [
+            pool.submit(solve, problem, exchange=Mail(member, size, boxes, lock), **options)
+            for member in range(size)
+        ]
+    assert len({type(member.exception()) for member in members}) == 1
+    return members[0].result()
+
+
+def solve_in_pieces(problem, sizes, every):
+    """Suspend again and again, resuming each time with the next crew size."""
+    checkpoint = None
+    for turn in range(1000):
+        supervisor, size = Interrupter(every), sizes[turn % len(sizes)]
+        try:
+            return solve_in_crew(problem, size, supervisor=supervisor, checkpoint=checkpoint), turn
+        except Stopped:
+            checkpoint = supervisor.checkpoint
+    raise AssertionError("the fit made no headway")
+
+
+def grid_problem(method, data=None, **params):
+    if data is None:
+        data = counts(regions=21, missing=0.03)
+        data[4, :, 3], data[9] = np.nan, 0
+    params = {"rank": 4, "max_iter": 14, "holdout": {}} | params
+    return Problem.define(rnmf.Dataset.of(data), rnmf.Graph.of(GRID), method, params)
+
+
+@pytest.mark.parametrize(("method", "loss"), VARIANTS[:4])
+def test_any_crew_gives_the_same_bits(method, loss):
+    problem = grid_problem(method, loss=loss)
+    alone = solve(problem)
+    for size in (2, 3, 8, 21):
+        shared = solve_in_crew(problem, size)
+        assert_same_factors(alone, shared)
+        assert alone.metrics | {"seconds": 0} == shared.metrics | {"seconds": 0}
+
+
+def test_a_crew_fits_regions_with_different_columns():
+    data = {at: y[:, : 20 + at] for at, y in enumerate(counts(regions=21, missing=0.03))}
+    problem = grid_problem("regional", data)
+    assert problem.params.beta == 0
+    assert_same_factors(solve(problem), solve_in_pieces(problem, [3, 2], every=5)[0])
+
+
+def test_a_member_reads_only_its_own_regions():
+    problem, reads = grid_problem("regional"), []
+
+    class Watched(list):
+        def __getitem__(self, index):
+            reads.append(index)
+            return super().__getitem__(index)
+
+    data = replace(problem.data, matrices=Watched(problem.data.matrices))
+    solve_in_crew(replace(problem, data=data), 3)
+    assert sorted(reads) == list(range(21))
+
+
+@pytest.mark.parametrize(("method", "loss"), VARIANTS)
+def test_a_resumed_fit_gives_the_same_bits(method, loss, monkeypatch):
+    problems = []
+    monkeypatch.setattr("rnmf.fitting.solve", lambda problem, **_: problems.append(problem) or 1)
+    samples.fit(method, loss, counts(missing=0.05), max_iter=20, tol=0)
+    sizes = [1, 3, 2] if problems[0].largest_crew > 1 else [1]
+    resumed, stops = solve_in_pieces(problems[0], sizes, every=3)
+    assert stops == 6
+    assert_same_factors(solve(problems[0]), resumed)
+
+
+def test_a_search_survives_suspension_and_a_change_of_crew():
+    problem = grid_problem("regional", rank="auto", alpha="auto", beta="auto")
+    whole, (resumed, stops) = solve(problem), solve_in_pieces(problem, [2, 1, 3], every=25)
+    assert stops > 3
+    assert whole.metrics["search"] == resumed.metrics["search"]
+    assert_same_factors(whole, resumed)
+
+
+def test_cancelling_stops_every_member_and_saves_nothing():
+    supervisor = Interrupter(2, Order.CANCEL)
+    with pytest.raises(Stopped) as stop:
+        solve_in_crew(grid_problem("regional"), 3, supervisor=supervisor)
+    assert (stop.value.order, supervisor.checkpoint) == (Order.CANCEL, None)
+
+
+def test_a_map_is_split_evenly_in_each_colour_with_few_cut_edges():
+    side = 40
+    names = np.random.default_rng(0).permutation(side * side).reshape(side, side)
+    pairs = [(names[:, 1:], names[:, :-1]), (names[1:], names[:-1])]
+    edges = [edge for a, b in pairs for edge in zip(a.ravel(), b.ravel(), strict=True)]
+    graph = rnmf.Graph.of(edges, range(side * side))
+    owners = assign_regions(graph, np.ones(side * side), 4)
+    for color in range(graph.color_count):
+        assert np.ptp(np.bincount(owners[graph.colors == color], minlength=4)) <= 1
+    assert np.mean(np.ptp(owners[graph.edges], axis=1) > 0) < 0.15
