@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from rnmf.answers.drift import succeed
 from rnmf.arrays import Floats, Integers
 from rnmf.engine.loop import Course
 from rnmf.engine.solver import Pair, Solver
@@ -34,12 +35,12 @@ def conclude(solver: Solver[Any], course: Course, metrics: dict[str, Any]) -> Mo
     sums = bases.sum(axis=1, dtype=np.float64)
     totals = (sums * [weights.sum(axis=1, dtype=np.float64) for _, weights in pairs]).sum(axis=0)
     shares = totals / (totals.sum() or 1)
-    keeps_order = problem.init is not None and problem.init.model is not None
-    order = np.arange(solver.rank) if keeps_order else np.argsort(-shares, kind="stable")
+    earlier = problem.init.model if problem.init else None
+    order = np.arange(solver.rank) if earlier else np.argsort(-shares, kind="stable")
     bases = _summing_to_one(bases, sums)[:, :, order].copy()
     units = np.broadcast_to(sums.astype(np.float32)[:, order, None], (len(pairs), solver.rank, 1))
     dead = np.flatnonzero(shares[order] < DEAD_SHARE).tolist()
-    return Model(
+    model = Model(
         method=problem.method,
         params=solver.params.model_dump(),
         rows=data.rows,
@@ -60,12 +61,14 @@ def conclude(solver: Solver[Any], course: Course, metrics: dict[str, Any]) -> Mo
             **metrics,
         },
         trace=course.trace(),
-        factors=solver.further_factors(order, np.where(sums[0] > 0, sums[0], 1)),
+        factors=solver.further_factors(order, np.where(sums > 0, sums, 1)),
         warnings=(*problem.warnings, *solver.warnings, *_warn_of(dead)),
         about=data.about,
         data=data,
         graph=problem.graph,
+        inputs=problem.inputs,
     )
+    return succeed(earlier, model) if earlier else model
 
 
 def _measure(solver: Solver[Any], own: list[Pair]) -> dict[str, Any]:

@@ -63,7 +63,10 @@ class Solver(ABC, Generic[Settings]):
         """Give each own region's current factors. Regions with one basis share the array."""
 
     def further_factors(self, order: Integers, basis_sums: Floats) -> dict[str, Factor]:
-        """Give other results for a model whose bases were divided by their sums and reordered."""
+        """Give other results for a model whose bases were divided by their sums, then reordered.
+
+        `basis_sums` has a row for each region, or one row where all share a basis.
+        """
         return {}
 
     def further_metrics(self, pairs: list[Pair]) -> dict[str, Any]:

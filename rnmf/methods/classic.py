@@ -1,16 +1,18 @@
 """Regional NMF by the published rules, exactly: no rescaling, no guesses and no extrapolation."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from rnmf.arrays import Arrays, Floats
+from rnmf.arrays import Arrays, Floats, Integers
 from rnmf.engine.packing import PackedRegion
 from rnmf.engine.rounds import Rounds
 from rnmf.engine.solver import Pair, Solver
 from rnmf.engine.training import Training
 from rnmf.kernels.blocks import MASKED
 from rnmf.kernels.classic import Rule, take_turns
+from rnmf.model import Factor
 from rnmf.params import ClassicParams
 from rnmf.problem import Problem
 
@@ -77,6 +79,10 @@ class Classic(Solver[ClassicParams]):
             pairs.append((basis.T.copy(), weights))
         return pairs
 
+    def further_factors(self, order: Integers, basis_sums: Floats) -> dict[str, Factor]:
+        """The sums of the rules' own bases: the paper's H is a model's basis times these."""
+        return {"scales": Factor(self.training.data.regions, basis_sums[:, order])}
+
     def further_metrics(self, pairs: list[Pair]) -> dict[str, Any]:
         """The paper's D: the squared distance between neighbours' bases, at their own scale."""
         edges = self.problem.region_graph.edges.tolist()
@@ -86,12 +92,19 @@ class Classic(Solver[ClassicParams]):
     def _given(self, index: int) -> Pair:
         assert self.problem.init
         basis, weights, _ = self.problem.init.pair(index)
-        if self.problem.init.model is None:
-            return basis, weights
-        # A model's bases sum to 1, which the penalty would not feel: even out the two sides,
-        # by the same amount in every region so that neighbours stay close.
-        balance = np.sqrt(self.problem.init.mean_weights * len(basis))
-        return basis * balance, weights / np.where(balance > 0, balance, 1)[:, None]
+        own, usual = self._earlier_scales
+        scales = own.get(self.training.data.regions[index], usual)
+        return basis * scales, weights / scales[:, None]
+
+    @cached_property
+    def _earlier_scales(self) -> tuple[dict[str, Floats], Floats]:
+        """Give `init`'s scales by region, and for any other region. The penalty feels them."""
+        init = self.problem.init
+        if not (init and init.model):
+            return {}, np.ones(self.rank)
+        if scales := init.model.factors.get("scales"):
+            return dict(zip(scales.labels, scales.values, strict=True)), scales.values.mean(axis=0)
+        return {}, np.sqrt(init.mean_weights * len(init.model.rows)) + self._least
 
 
 def _unseen_columns(region: PackedRegion) -> np.typing.NDArray[np.bool_]:

@@ -36,7 +36,7 @@ class ColumnSample:
         elif not isinstance(piece, np.ndarray):
             piece = piece.toarray()
         # The root of the mean evens out Poisson noise between busy and quiet regions.
-        self._pieces[index] = (piece * region.survey.mean**-0.5).astype(np.float32)
+        self._pieces[index] = (piece * np.float64(region.survey.mean**-0.5)).astype(np.float32)
 
     def join(self) -> None:
         """Put the sample together on the leader."""

@@ -179,6 +179,14 @@ def test_a_day_missing_everywhere_stays_ordinary(method, loss):
 
 
 @every_method
+def test_counts_give_the_same_bits_in_any_number_type(method, loss):
+    data = counts()
+    first, *others = (fit(method, loss, data.astype(t), max_iter=3) for t in ("f8", "f4", "i8"))
+    for other in others:
+        assert_same_factors(first, other)
+
+
+@every_method
 def test_sparse_input_gives_the_dense_result(method, loss):
     data = mostly_zero(0.01)
     dense, listed = (fit(method, loss, given, max_iter=8) for given in (data, as_sparse(data)))
