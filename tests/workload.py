@@ -22,7 +22,7 @@ def counts():
     """A square of regions, with a few cells missing."""
     rng = np.random.default_rng(0)
     means = rng.gamma(2, size=(48, 4)) @ rng.gamma(2, size=(SIDE**2, 4, 240))
-    return np.where(rng.random(means.shape) < 0.02, np.nan, rng.poisson(means))
+    return np.where(rng.random(means.shape) < 0.02, np.nan, rng.poisson(means)).astype("f4")
 
 
 def settings_for(**params):

@@ -8,7 +8,7 @@ import numpy as np
 
 from rnmf_service.reaper import Reaper
 from rnmf_service.store import queue
-from tests.integration.conftest import Api, migrated_app
+from tests.in_process import Api, migrated_app
 from tests.servers import program
 
 
