@@ -151,6 +151,11 @@ class Dataset:
         first = self.columns[0]
         return all(labels is first or labels == first for labels in self.columns)
 
+    @cached_property
+    def mostly_zero(self) -> bool:
+        """Whether most of the observed cells are zero."""
+        return bool(2 * self.tallies.nonzero.sum() < self.cell_count - self.tallies.missing.sum())
+
     @property
     def cell_count(self) -> int:
         return len(self.rows) * int(self.widths.sum())

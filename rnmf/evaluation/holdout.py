@@ -30,22 +30,28 @@ class HeldOut:
     """The least that a prediction counts as inside a logarithm. It depends on training alone."""
     zero_weight: float = 1.0
     """How many zeros each listed zero stands for, where they are a sample."""
+    marked: bool = False
+    """Whether the training cells show where these are, so that ranking them proves nothing."""
 
 
 def split(data: Dataset, index: int, matrix: Matrix, holdout: Holdout) -> tuple[Matrix, HeldOut]:
     """Hide cells of `matrix`, which is region `index` of `data` or the training part of it.
 
     A region's split depends on no other region's cells, so any worker can make it. For "cells",
-    it is that region's slice of `default_rng(seed).random((regions, N, M)) < share`.
+    it is that region's slice of `default_rng(seed).random((regions, N, M)) < share`. Hidden cells
+    become missing, except that "nonzero" turns those of mostly-zero data into zeros.
     """
     places, zero_weight = _choose(data, index, matrix, holdout)
     absent = 0.0 if data.absent == "zero" else np.nan
     values = values_at(matrix, places, absent)
     observed = ~np.isnan(values)
     places, values = places[observed], values[observed]
-    training = _without(matrix, places, mark=data.absent == "zero")
+    # A fit that knew where the hidden purchases are could recommend them for that reason alone.
+    marker = 0.0 if holdout.kind == "nonzero" and data.mostly_zero else np.nan
+    training = _overwrite(matrix, places, marker, absent)
     rows, columns = np.divmod(places, matrix.shape[1])
-    return training, HeldOut(rows, columns, values, prediction_floor(training), zero_weight)
+    floor, marked = prediction_floor(training), holdout.kind != "nonzero"
+    return training, HeldOut(rows, columns, values, floor, zero_weight, marked)
 
 
 def prediction_floor(training: Matrix) -> float:
@@ -148,21 +154,21 @@ def _locate(stored: Integers, places: Integers) -> tuple[Integers, np.typing.NDA
     return entries, np.append(stored, -1)[entries] == places
 
 
-def _without(matrix: Matrix, places: Integers, mark: bool) -> Matrix:
-    """Copy a matrix with some cells missing. A sparse one stores NaN there only if `mark`."""
+def _overwrite(matrix: Matrix, places: Integers, marker: float, absent: float) -> Matrix:
+    """Copy a matrix with `marker` in some cells. A sparse one drops them if that is `absent`."""
     if isinstance(matrix, np.ndarray):
         training = matrix.copy(order="C")
-        training.ravel()[places] = np.nan
+        training.ravel()[places] = marker
         return training
     stored = stored_places(matrix)
     entries, found = _locate(stored, places)
-    if mark:
-        values = matrix.data.copy()
-        values[entries[found]] = np.nan
-        values = np.insert(values, entries[~found], np.nan)
-        stored = np.insert(stored, entries[~found], places[~found])
-    else:
+    if np.array_equal(marker, absent, equal_nan=True):
         values, stored = np.delete(matrix.data, entries[found]), np.delete(stored, entries[found])
+    else:
+        values = matrix.data.copy()
+        values[entries[found]] = marker
+        values = np.insert(values, entries[~found], marker)
+        stored = np.insert(stored, entries[~found], places[~found])
     height, width = matrix.shape
     starts = np.searchsorted(stored, np.arange(height + 1) * width)
     index_type = sparse.get_index_dtype(maxval=max(height, width, len(values)))

@@ -17,8 +17,10 @@ def recall_scores(
     """Give the share of a row's new purchases among its top `count`, averaged over rows.
 
     What a row bought in training is neither recommended nor looked for. With no new purchase
-    to find, the recall is None.
+    to find, the recall is None. For cells that are `marked` there is no such score.
     """
+    if held.marked:
+        return {}
     width = training.shape[1]
     places = (held.rows * width + held.columns)[held.values > 0]
     places = places[~(values_at(training, places, 0.0) > 0)]

@@ -9,7 +9,7 @@ from rnmf.dataset import Dataset
 from rnmf.errors import InputError, LimitError
 from rnmf.graph import Graph
 from rnmf.methods import METHODS, method_named
-from rnmf.problem import Problem, default_loss
+from rnmf.problem import Problem
 from rnmf.schema import Schema
 from rnmf.studies.request import MAX_CANDIDATES, Metric, StudyRequest
 
@@ -141,12 +141,12 @@ def _metric(request: StudyRequest, data: Dataset, validated: bool, recall_at: in
     one_matrix = len(data.regions) == 1
     if request.metric == "recall" and not one_matrix:
         raise InputError("recall needs one matrix, of members by items, not regions", "metric")
+    if request.metric == "recall" and request.holdout.kind != "nonzero" and not validated:
+        raise InputError('recall needs a holdout of kind "nonzero", or a validation set', "metric")
     if request.metric:
         return request.metric
-    observed = data.cell_count - data.tallies.missing.sum()
-    mostly_zero = default_loss(data.tallies.nonzero.sum(), observed) == "kl"
     # An error on purchases alone rewards predicting too much everywhere; their ranking does not.
-    purchases = request.holdout.kind == "nonzero" or (validated and mostly_zero)
+    purchases = request.holdout.kind == "nonzero" or (validated and data.mostly_zero)
     if one_matrix and purchases and len(data.columns[0]) > recall_at:
         return "recall"
-    return "poisson_deviance" if mostly_zero else "rmse"
+    return "poisson_deviance" if data.mostly_zero else "rmse"

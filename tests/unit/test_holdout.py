@@ -59,6 +59,15 @@ def test_the_non_zero_kind_hides_no_zero_and_the_column_kind_whole_columns():
     assert set(held.columns) == set(np.flatnonzero(np.isnan(training).all(axis=0)))
 
 
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_a_hidden_purchase_looks_like_one_that_was_never_made(form):
+    training, held = split_region(Dataset.of(form(np.eye(60))), kind="nonzero", share=0.3)
+    expected = np.eye(60)
+    expected[held.rows, held.columns] = 0
+    assert len(held.values) > 10
+    np.testing.assert_array_equal(sparse.csr_array(training).toarray(), expected)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_where_absent_means_missing_hidden_entries_are_dropped(kind):
     for data in (Dataset.of(sparse.csr_array(np.eye(60)), absent="missing"), huge("missing")):

@@ -89,6 +89,14 @@ def test_anonymous_totals_are_found_to_help_when_members_are_few():
     assert study.stability == []
 
 
+def test_recall_does_not_reward_a_fit_for_memorising_where_the_holes_are():
+    noise = np.random.default_rng(0).poisson(0.1, (12, 1000))
+    settings = {"method": "nmf", "rank": 12, "recall_at": 90}
+    hidden = rnmf.fit(noise, **settings, holdout={"kind": "nonzero", "share": 0.2})
+    assert hidden.metrics["holdout"]["recall"] < 2 * 90 / 900  # twice that of a blind guess
+    assert "recall" not in rnmf.fit(noise, **settings, holdout={"kind": "cells"}).metrics["holdout"]
+
+
 def test_a_validation_set_takes_the_place_of_the_hidden_cells(counts):
     later = counts + 100
     study = rnmf.study(counts, validation=later, params={"rank": 3}, splits=2, resamples=0)

@@ -63,7 +63,8 @@ def test_all_candidates_share_the_splits():
             {"methods": ["regional", {"method": "nmf", "params": {"alpha": 1}}]},
             "methods.1.params.alpha",
         ),
-        ({"metric": "recall"}, "metric"),
+        ({"metric": "recall", "holdout": {"kind": "nonzero"}}, "metric"),
+        ({"metric": "recall", "data": Dataset.of(np.eye(3)), "graph": None}, "metric"),
         ({"splits": 1}, "splits"),
     ],
 )
