@@ -104,7 +104,7 @@ class Model:
         self.names = renamed(self.names, names)
         return self
 
-    def expected(self, cells: Iterable[Sequence[object]]) -> "pl.DataFrame":
+    def expected(self, cells: "Iterable[Sequence[object]] | pl.DataFrame") -> "pl.DataFrame":
         """Give the expected value of each (region, row, column), or (row, column) of one matrix."""
         from rnmf.answers.cells import expected_cells
 

@@ -13,6 +13,7 @@ from rnmf.errors import InputError, LimitError
 from rnmf.evaluation.holdout import values_at
 from rnmf.labels import Labels, as_label
 from rnmf.model import Model
+from rnmf.reading.recipe import AXES
 
 MAX_CELLS = 500_000_000
 """The most that one table goes through."""
@@ -20,8 +21,10 @@ MAX_CELLS_IN_MEMORY = 50_000_000
 FILLING = "filling gaps"
 
 
-def expected_cells(model: Model, cells: Iterable[Sequence[object]]) -> pl.DataFrame:
+def expected_cells(model: Model, cells: Iterable[Sequence[object]] | pl.DataFrame) -> pl.DataFrame:
     """Give the chosen cells, in the order given."""
+    if isinstance(cells, pl.DataFrame):
+        cells = cells.select(name for name in AXES if name in cells.columns).rows()
     keys = [_key(model, cell) for cell in cells]
     regions, rows, columns = ([key[axis] for key in keys] for axis in range(3))
     row_at = require(rows, model.rows, "row", "cells")

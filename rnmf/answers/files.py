@@ -31,6 +31,7 @@ def export(model: Model, path: Path, region: object) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """Open a file that takes `path`'s place once it is whole, so a failure loses nothing."""
+    path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid4().hex}.part")
     try:
         with draft.open("xb") as file:

@@ -23,6 +23,16 @@ def holds_lines(data: Any) -> bool:
     return frame or is_file(first) or (first is not data and isinstance(first, Mapping))
 
 
+def read_lines(model: Model, lines: Any, fields: Mapping[str, Any]) -> Dataset:
+    try:
+        return read_like(model.about, lines, **fields)
+    except InputError as error:
+        if model.about.get("recipe") or fields or "time" not in error.fields:
+            raise
+        message = "this model was not fitted to lines, so it has no recipe for reading them"
+        raise InputError(f"{message}; give matrices or a dataset", "data") from None
+
+
 def labelled_like(model: Model, data: Any, *, columns: bool) -> Dataset:
     """Give bare matrices the model's labels along each axis whose length is the model's.
 
@@ -50,7 +60,7 @@ def new_data(
         raise InputError(f"{examples(list(fields))} can be given with raw lines only", min(fields))
     named, bare = isinstance(data, Mapping), not (lines or isinstance(data, Dataset))
     if lines:
-        data = read_like(model.about, data, **fields)
+        data = read_lines(model, data, fields)
     elif bare:
         data, axis = _from_matrices(model, data, axis)
     recipe = data.about.get("recipe", {})
@@ -179,7 +189,9 @@ def _from_matrices(model: Model, data: Any, axis: Axis | None) -> tuple[Dataset,
 def _as_column(data: Any) -> Any:
     if isinstance(data, list | tuple) and not any(hasattr(each, "__len__") for each in data):
         return [[value] for value in data]
-    return data.reshape(-1, 1) if getattr(data, "ndim", None) == 1 else data
+    if len(getattr(data, "shape", ())) != 1:
+        return data
+    return (data if sparse.issparse(data) else np.asanyarray(data)).reshape(-1, 1)
 
 
 def _axis_by_labels(model: Model, data: Dataset) -> Axis:

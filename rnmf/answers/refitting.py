@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from rnmf.answers.intake import further_input, holds_lines, labelled_like
+from rnmf.answers.intake import further_input, holds_lines, labelled_like, read_lines
 from rnmf.errors import InputError
 from rnmf.methods import METHODS, SIDE_INPUTS
 from rnmf.model import Model
-from rnmf.reading.datasets import read_like
 from rnmf.reading.till import read_till
 
 TRIMMING = ("min_row_total", "min_column_total", "window")
@@ -32,7 +31,7 @@ def refit(model: Model, data: Any, graph: Any, changes: Mapping[str, Any]) -> Mo
             arguments = {"totals": totals, "membership": membership, **arguments}
     elif holds_lines(data):
         kept = {name: recipe[name] for name in TRIMMING if name in recipe}
-        data = read_like(model.about, data, **kept)
+        data = read_lines(model, data, kept)
     if "membership" in model.inputs:
         arguments.setdefault("membership", model.inputs["membership"])
     for role in SIDE_INPUTS:

@@ -90,6 +90,7 @@ def test_gaps_are_filled_and_observed_cells_kept(storage, monkeypatch):
     assert chosen["filled"].to_list() == pytest.approx([expected[8, 3], counts[9, 0]])
     gaps = model.cells(gaps_only=True)["region", "row", "column"]
     assert gaps.rows() == [("2", "08:00", "2024-01-04"), ("007", "00:00", "2024-01-01")]
+    assert_frame_equal(model.expected(gaps), model.cells(gaps_only=True))
     counts[8, 3] = expected[8, 3]
     np.testing.assert_allclose(model.fill(2), counts)
     np.testing.assert_allclose(model.cells(2)["filled"], counts.ravel())

@@ -108,6 +108,7 @@ def test_a_day_with_no_observed_cell_has_no_score():
         (np.ones((24, 1)), {}, "name a region"),
         (np.ones((2, 24, 1)), {}, "mapping of label to matrix"),
         ({"x": np.ones(24)}, {}, "no label in common"),
+        ([{"zone": 2, "at": "noon", "trips": 1}], {}, "no recipe"),
         (-np.ones(24), {"region": 2}, "negative"),
         (np.ones(24), {"region": 2, "encoding": "utf-8"}, "raw lines only"),
         (Dataset.of({"2": [[1]]}, rows=["noon"]), {}, "'noon'"),
