@@ -1,0 +1,67 @@
+"""Tables of how each region's or group's total divides among the components."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rnmf.answers.ranking import top_items
+from rnmf.arrays import Floats
+from rnmf.report.drawing import PALETTE, RULE, color_of
+from rnmf.report.subject import Subject, mix
+
+MOST_LINES = 25
+MOST_GROUPS = 100
+GROUP_ITEMS = 3
+
+
+class Part(NamedTuple):
+    name: str
+    color: str
+    share: float
+
+
+class Mix(NamedTuple):
+    name: str
+    total: float
+    parts: list[Part]
+    items: Sequence[str] = ()
+
+
+def colored(subject: Subject) -> list[int]:
+    """Give the components that a stack can tell apart: the largest of each colour."""
+    largest_of = {k % len(PALETTE): k for k in reversed(subject.largest)}
+    return sorted(largest_of.values())
+
+
+def parts(subject: Subject, amounts: Floats) -> list[Part]:
+    shares, shown = mix(amounts), colored(subject)
+    named = [Part(subject.name(k), color_of(k), shares[k]) for k in shown]
+    others = np.delete(shares, shown)
+    return [*named, Part("Others", RULE, others.sum())] if len(others) else named
+
+
+def region_mixes(subject: Subject) -> list[Mix]:
+    labels, values = subject.regions.labels, subject.regions.values
+    return [
+        Mix(subject.region_name(labels[at]), values[at].sum(), parts(subject, values[at]))
+        for at in subject.busiest[:MOST_LINES]
+    ]
+
+
+def group_mixes(subject: Subject) -> list[Mix]:
+    """Give the largest groups, in their own order, each with the items that it buys most."""
+    if not subject.groups:
+        return []
+    labels, values, items = subject.groups.labels, subject.groups.values, subject.columns
+    shown = np.sort(np.argsort(-values.sum(axis=1), kind="stable")[:MOST_GROUPS])
+    best, _ = top_items(values[shown], mix(items.values.T), GROUP_ITEMS)
+    return [
+        Mix(
+            labels[at],
+            values[at].sum(),
+            parts(subject, values[at]),
+            [subject.column_name(items.labels[item]) for item in top],
+        )
+        for at, top in zip(shown, best, strict=True)
+    ]

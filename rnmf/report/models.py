@@ -1,0 +1,96 @@
+"""The report on one model."""
+
+from typing import NamedTuple
+
+import numpy as np
+from markupsafe import Markup
+
+from rnmf.graph import Graph
+from rnmf.model import Model
+from rnmf.report import calendars, curves, evidence, findings, mixes
+from rnmf.report.drawing import color_of, house_style
+from rnmf.report.maps import Atlas
+from rnmf.report.page import Report, render
+from rnmf.report.subject import Subject
+from rnmf.report.wording import counted
+
+UNUSUAL_COUNT = 10
+MOST_NAMED_REGIONS = 30
+MOST_HEAT_LINES = 300
+CHART_WIDTH = 560
+
+
+class Pictures(NamedTuple):
+    curve: Markup
+    weights: Markup
+    map: Markup | None
+
+
+def model_report(model: Model, title: str | None = None, graph: Graph | None = None) -> Report:
+    """Report on a model. Maps come from the geometry of `graph`, by default the model's own."""
+    subject = Subject(model, graph)
+    count, noun = len(model.regions), "region"
+    if not subject.has_regions:
+        count, noun = len(subject.columns.labels), subject.column_noun
+    title = title or f"{subject.noun.title()}s across {counted(count, noun)}"
+    scope = findings.scope(subject)
+    return Report(title, render("model.html", title=title, scope=scope, body=sections(subject)))
+
+
+def sections(subject: Subject) -> Markup:
+    """Write everything under a model's title."""
+    model, search = subject.model, subject.model.metrics.get("search")
+    scorable = not subject.segments and (model.data is not None or "columns" in model.baselines)
+    days = model.unusual_days(None).to_dicts() if scorable else []
+    by_region = days and subject.has_regions
+    region_days = model.unusual_region_days(UNUSUAL_COUNT).to_dicts() if by_region else []
+    curved = not subject.segments and bool(subject.drawn)
+    with house_style():
+        atlas = Atlas.of(subject) if curved and subject.has_regions else None
+        return render(
+            "sections.html",
+            subject=subject,
+            model=model,
+            findings=list(findings.findings(subject, days)),
+            describe=findings.describe,
+            color_of=color_of,
+            key=mixes.parts(subject, subject.shares),
+            stack=curved and curves.stacked_curves(subject, mixes.colored(subject)),
+            pictures={k: _pictures(subject, k, atlas) for k in subject.drawn if curved},
+            is_calendar=calendars.is_calendar(subject),
+            atlas=atlas,
+            heat_maps=_heat_maps(subject) if curved else [],
+            region_mixes=mixes.region_mixes(subject) if subject.has_regions else [],
+            group_mixes=mixes.group_mixes(subject),
+            days=days[:UNUSUAL_COUNT],
+            region_days=region_days,
+            timeline=days and subject.dated and calendars.timeline(subject, days, UNUSUAL_COUNT),
+            convergence=model.history and evidence.convergence(model),
+            rank_search=search and evidence.rank_search(search),
+        )
+
+
+def _pictures(subject: Subject, k: int, atlas: Atlas | None) -> Pictures:
+    width = CHART_WIDTH if subject.has_regions else curves.FULL_WIDTH - 40
+    return Pictures(
+        curves.pattern_curve(subject, k, width),
+        calendars.weights_chart(subject, k, width),
+        atlas.draw(k) if atlas else None,
+    )
+
+
+def _heat_maps(subject: Subject) -> list[tuple[str, list[Markup]]]:
+    """Give captions and figures: the busiest regions by name, then an overview of them all."""
+    if subject.shares_one_basis:
+        return []
+    busiest, count = subject.busiest, len(subject.busiest)
+    named = curves.basis_maps(subject, busiest[:MOST_NAMED_REGIONS], named=True)
+    if count <= MOST_NAMED_REGIONS:
+        return [("Every region, busiest first", named)]
+    sample = np.unique(np.linspace(0, count - 1, MOST_HEAT_LINES).round().astype(int))
+    which = "All" if len(sample) == count else f"An even sample of {len(sample)} of the"
+    overview = curves.basis_maps(subject, busiest[sample], named=False)
+    return [
+        (f"The {MOST_NAMED_REGIONS} busiest regions", named),
+        (f"{which} {count:,} regions, busiest first", overview),
+    ]

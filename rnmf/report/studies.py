@@ -1,0 +1,76 @@
+"""The report on a study: its comparison, then the model that it recommends."""
+
+from collections.abc import Iterator
+
+from rnmf.graph import Graph
+from rnmf.report import evidence, findings
+from rnmf.report.drawing import color_of, house_style
+from rnmf.report.findings import Finding
+from rnmf.report.models import sections
+from rnmf.report.page import Report, render
+from rnmf.report.subject import Subject
+from rnmf.report.wording import SCORE_NAMES, counted, listed, percent, precise
+from rnmf.studies.results import Study, StudyResult
+
+STABLE_COSINE = 0.9
+MOST_NAMED = 3
+
+
+def study_report(
+    study: Study | StudyResult, title: str | None = None, graph: Graph | None = None
+) -> Report:
+    """Report on a study, and on its model if it has one. `graph` is as in `model_report`."""
+    subject = Subject(study.model, graph) if isinstance(study, Study) else None
+    title = title or f"A comparison of {counted(len(study.table), 'candidate')}"
+    names = [subject.name(k) if subject else f"Component {k}" for k in range(len(study.stability))]
+    with house_style():
+        chart = evidence.comparison(study)
+    body = render(
+        "study.html",
+        title=title,
+        study=study,
+        scope=subject and findings.scope(subject),
+        findings=list(_findings(study, names)),
+        scores=[name for name in SCORE_NAMES if name in study.table[0].scores],
+        chart=chart,
+        names=names,
+        color_of=color_of,
+        stable_cosine=STABLE_COSINE,
+        body=subject and sections(subject),
+    )
+    return Report(title, body)
+
+
+def _findings(study: StudyResult, names: list[str]) -> Iterator[Finding]:
+    metric, advice = SCORE_NAMES[study.metric], study.recommendation
+    score = next(row for row in study.table if row.recommended).scores[study.metric].mean
+    yield Finding(
+        f"Use {advice.label}.",
+        f"Its {metric} on cells that it had not seen is {precise(score)}, "
+        f"averaged over {study.splits} splits.",
+    )
+    if study.baseline and study.metric in study.baseline.scores:
+        naive = study.baseline.scores[study.metric].mean
+        gap = f", so the model's is {percent(abs(score / naive - 1))}" if naive > 0 else ""
+        direction = f" {'lower' if score < naive else 'higher'}" if gap else ""
+        yield Finding(
+            f"It {'beats' if advice.beats_baseline else 'does not beat'} a simple guess.",
+            f"The {study.baseline.label} baseline's {metric} is {precise(naive)}{gap}{direction}.",
+        )
+    if close := [row.label for row in study.table if row.near_best and not row.recommended]:
+        yield Finding(
+            "Others do about as well:", f"{_some(close)}, within the noise of the splits."
+        )
+    if shaky := [names[each.component] for each in study.stability if each.lowest < STABLE_COSINE]:
+        yield Finding(f"Read {_some(shaky)} with care.", "Refits on resampled data disagree there.")
+    elif study.stability:
+        yield Finding(
+            "Its components are stable.", "Each came back in every refit on resampled data."
+        )
+    if failed := [row.label for row in study.table if row.error]:
+        yield Finding(f"{counted(len(failed), 'candidate')} failed:", f"{_some(failed)}.")
+
+
+def _some(labels: list[str]) -> str:
+    more = [f"{len(labels) - MOST_NAMED} more"] if labels[MOST_NAMED:] else []
+    return listed([*labels[:MOST_NAMED], *more])

@@ -1,0 +1,113 @@
+"""What a model is about, which decides a report's words and charts."""
+
+import re
+from collections.abc import Mapping
+from datetime import date
+from functools import cached_property
+
+import numpy as np
+
+from rnmf.answers.components import Component, totals
+from rnmf.answers.surprise import UNDATED, weekdays
+from rnmf.arrays import Floats, Integers
+from rnmf.graph import Graph
+from rnmf.labels import numbered
+from rnmf.methods import METHODS
+from rnmf.model import Factor, Model
+from rnmf.report import wording
+
+MOST_DRAWN = 20
+"""The largest components get charts of their own. Any others are only listed."""
+TOP = 8
+LONGEST_UNLABELLED_CURVE = 500
+_CLOCK = re.compile(r"\d\d?:\d\d")
+
+
+class Subject:
+    """Either patterns, which are curves along the rows, or segments of members and items."""
+
+    def __init__(self, model: Model, graph: Graph | None) -> None:
+        self.model, self.graph = model, graph or model.graph
+        self.regions, self.rows, self.columns = summed = totals(model)
+        self.shares = summed.shares
+        self.total = float(self.regions.values.sum())
+        self.largest: list[int] = np.argsort(-self.shares, kind="stable").tolist()
+        self.drawn = sorted(k for k in self.largest[:MOST_DRAWN] if self.shares[k] > 0)
+        self.calendar = model.about.get("calendar") or {}
+        self.weekdays = weekdays(self.columns.labels)
+        self.dated = bool((self.weekdays != UNDATED).all())
+        self.timed = bool(self.calendar) or all(map(_CLOCK.fullmatch, model.rows))
+        self.segments = bool(METHODS[model.method].inputs) or self._is_members_by_items()
+        self.noun = "segment" if self.segments else "pattern"
+        self.row_noun = "member" if self.segments else "time slot" if self.timed else "row"
+        self.column_noun = "item" if self.segments else self._period() if self.dated else "column"
+
+    def _is_members_by_items(self) -> bool:
+        rows = self.rows.labels
+        unlabelled = len(rows) <= LONGEST_UNLABELLED_CURVE and rows == numbered(len(rows))
+        return not (self.has_regions or self.dated or self.timed or unlabelled)
+
+    def _period(self) -> str:
+        daily = len(set(self.weekdays.tolist())) > 1 or len(self.weekdays) == 1
+        return str(self.calendar.get("period") or ("day" if daily else "week"))
+
+    @property
+    def has_regions(self) -> bool:
+        return len(self.model.regions) > 1
+
+    @property
+    def shares_one_basis(self) -> bool:
+        first, *others = self.model.basis.values()
+        return all(basis is first for basis in others)
+
+    @property
+    def measure(self) -> str:
+        """What was counted: the name of the value column, where the data had one."""
+        return str((self.model.about.get("recipe") or {}).get("value") or "count")
+
+    @cached_property
+    def components(self) -> list[Component]:
+        return self.model.components(TOP)
+
+    @cached_property
+    def dates(self) -> list[date]:
+        """Each column's date. Only a dated model has them."""
+        return [date.fromisoformat(label) for label in self.columns.labels]
+
+    @cached_property
+    def groups(self) -> Factor | None:
+        """Each group's fitted total by component."""
+        groups = self.model.factors.get("groups")
+        return groups and Factor(groups.labels, groups.values * self.columns.values.sum(axis=0))
+
+    @cached_property
+    def busiest(self) -> Integers:
+        """The regions' positions, by falling total."""
+        return np.argsort(-self.regions.values.sum(axis=1), kind="stable")
+
+    @cached_property
+    def _region_names(self) -> Mapping[str, str]:
+        on_the_map = self.graph.about.get("names") if self.graph else None
+        return {**(on_the_map or {}), **self.model.display_names("region")}
+
+    def region_name(self, label: str) -> str:
+        return self._region_names.get(label) or label
+
+    def row_name(self, label: str) -> str:
+        return self.model.display_names("row").get(label, label)
+
+    def column_name(self, label: str) -> str:
+        if self.dated:
+            return wording.day(date.fromisoformat(label))
+        return self.model.display_names("column").get(label, label)
+
+    def name(self, component: int) -> str:
+        """Give the user's name for a component, or else the number that the factors give it."""
+        given = self.model.names[component]
+        return f"{self.noun.title()} {given}" if given == str(component) else given
+
+
+def mix(values: Floats) -> Floats:
+    """Give each line's shares of its own total."""
+    sums = values.sum(axis=-1, keepdims=True)
+    return np.divide(values, sums, out=np.zeros_like(values), where=sums > 0)

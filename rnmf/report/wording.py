@@ -1,0 +1,77 @@
+"""Numbers, dates and lists as a reader would write them."""
+
+from collections.abc import Callable, Iterable, Mapping
+from datetime import date
+from typing import Any
+
+SCORE_NAMES = {
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "poisson_deviance": "Poisson deviance",
+    "log_likelihood": "log-likelihood",
+    "recall": "recall",
+}
+
+
+def number(value: float | None) -> str:
+    """Give three significant digits, or every whole digit of a number up to a trillion."""
+    if value is None:
+        return "\N{EN DASH}"
+    return f"{value:,.0f}" if 999.5 <= abs(value) < 1e12 else f"{value:.3g}"
+
+
+def precise(value: float | None) -> str:
+    """Give enough digits to tell close scores apart."""
+    return f"{value:,.5g}" if value is not None and abs(value) < 1e4 else number(value)
+
+
+def brief(value: float) -> str:
+    """Give a number short enough for an axis: 1.2M."""
+    for unit, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if unit <= abs(value) < 1000 * unit:
+            return f"{value / unit:.4g}{suffix}"
+    return f"{value:.4g}"
+
+
+def percent(share: float) -> str:
+    if 0 < share < 0.001:
+        return "<0.1%"
+    return f"{share:.1%}" if 0 < share < 0.0995 or 0.995 <= share < 0.9995 else f"{share:,.0%}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(words: Iterable[str]) -> str:
+    *first, last = words
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def day(when: date) -> str:
+    return f"{when:%a} {when.day} {when:%b} {when.year}"
+
+
+def change(total: float, typical: float) -> str:
+    """Compare a total with the typical one: "62% below"."""
+    ratio = total / typical
+    if ratio >= 3:
+        return f"{number(round(ratio, 1))} times"
+    return f"{abs(ratio - 1):.0%} {'below' if ratio < 1 else 'above'}"
+
+
+def setting(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return ", ".join(f"{name} {setting(each)}" for name, each in value.items())
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+FILTERS: dict[str, Callable[..., str]] = {
+    "number": number,
+    "precise": precise,
+    "percent": percent,
+    "counted": counted,
+    "change": change,
+    "setting": setting,
+    "score_name": SCORE_NAMES.__getitem__,
+}
