@@ -143,7 +143,7 @@ class Reading:
             self.recipe = Recipe.parse(inferred | self.recipe.given())
         self.recipe.check()
         self.keeps_order |= download or (self.recipe.layout == "wide" and not self.recipe.column)
-        if table.separator:
+        if table.separator and table.separator != ",":
             self.notes.inferred["separator"] = table.separator
         if table.lines_above > 1:
             self.notes.inferred["header_line"] = str(table.lines_above)

@@ -35,7 +35,7 @@ def _matches(record: Record, wanted: Collection[str]) -> int:
 
 
 def _records(head: str, separator: str, count: int) -> list[Record]:
-    reader = csv.reader(io.StringIO(head), delimiter=separator)
+    reader = csv.reader(io.StringIO(head), delimiter=separator, skipinitialspace=True)
     records: list[Record] = []
     try:
         records.extend(Record(cells, reader.line_num) for cells in islice(reader, count))

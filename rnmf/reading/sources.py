@@ -40,6 +40,7 @@ class File:
     name: str
     kind: Kind
     content: Content
+    scratch: ExitStack
 
     @property
     def size(self) -> int:
@@ -47,6 +48,10 @@ class File:
 
     def open(self) -> IO[bytes]:
         return _open(self.content)
+
+    def rewritten(self, chunks: Iterator[bytes]) -> Content:
+        """Keep another version of the content for as long as this one."""
+        return _keep(chunks, 4 * self.size, self.scratch)
 
 
 def is_file(source: Any) -> bool:
@@ -87,9 +92,9 @@ def _unpack(name: str, content: Content, encoding: str, scratch: ExitStack) -> F
             content = _keep(iter(lambda: stream.read(CHUNK), b""), limit, scratch)
     magic = _magic(content)
     if magic == b"PAR1":
-        return File(name, "parquet", content)
+        return File(name, "parquet", content, scratch)
     if magic == b"PK\x03\x04":
-        return File(name, _archive_kind(name, content, limit), content)
+        return File(name, _archive_kind(name, content, limit), content, scratch)
     with io.TextIOWrapper(_open(content), encoding) as text:
         head = text.read(CHUNK).lstrip("\ufeff")
         if "\0" in head:
@@ -98,7 +103,7 @@ def _unpack(name: str, content: Content, encoding: str, scratch: ExitStack) -> F
             raise InputError(f"{name} is empty", "file")
         chunks = chain([head], iter(lambda: text.read(CHUNK), ""))
         content = _keep(map(str.encode, chunks), 4 * _size(content), scratch)
-    return File(name, "json" if _JSON.match(head) else "text", content)
+    return File(name, "json" if _JSON.match(head) else "text", content, scratch)
 
 
 def _archive_kind(name: str, content: Content, limit: int) -> Kind:

@@ -109,9 +109,10 @@ def _from_words(found: pl.Series, column: Column, recipe: Recipe) -> Spelled:
     orders = [recipe.date_order] if recipe.date_order else _likely_orders(parts)
     days = {order: parts.select(_day(order)).to_series() for order in orders}
     order, *rivals = sorted(days, key=lambda order: days[order].null_count())
+    order_matters = recipe.date_order or not all(days[order].equals(days[one]) for one in rivals)
     refuse(
         days[order].is_null() | clock.is_null(),
-        "these are not dates and times" + (f" in the order {order}" if parts["a"].count() else ""),
+        "these are not dates and times" + (f" in the order {order}" if order_matters else ""),
         "Correct them, filter their lines out, or give date_order or time_format",
         "time",
     )

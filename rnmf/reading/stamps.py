@@ -27,7 +27,7 @@ def read_moments(
     lines: Lines, keys: Sequence[str], slot_key: str | None, recipe: Recipe
 ) -> tuple[int, int]:
     """Add `MOMENT` to the lines, drop those out of range, and give the first and last day."""
-    column = _joined(lines, keys)
+    column = _joined(lines, keys, recipe)
     wall, offset = _written(column, recipe)
     column.refuse(~wall.is_between(_FIRST, _LAST), "years are out of range", "Correct them", "time")
     day_start = day_start_seconds(recipe.day_start) * SECOND
@@ -48,25 +48,39 @@ def read_moments(
     return _keep_dates(lines, keys[0], recipe)
 
 
-def _joined(lines: Lines, keys: Sequence[str]) -> Column:
+def _joined(lines: Lines, keys: Sequence[str], recipe: Recipe) -> Column:
+    """Write the parts of a stamp that stand in several columns as one."""
     if len(keys) == 1:
         return lines[keys[0]]
-    first, *rest = (lines[key].cells.cast(pl.String) for key in keys)
-    parts = [first.str.replace(r"[ T]00:00(:00)?(\.0+)?$|\.0$", "")]
-    if parts[0].str.contains(r"^[2-5][0-9]{4}$").all():
-        parts = [(parts[0].cast(pl.Int32) - SPREADSHEET_EPOCH).cast(pl.Date).cast(pl.String)]
-    for part in rest:
-        # A spreadsheet's time of day comes with a date, and an hour may be a range: 6:00-6:59.
-        part = part.str.replace(r"^1900-01-01 00:00:00.*", "24:00")
-        part = part.str.replace(r"^(1899-12-3[01]|19[07]0-01-01) |^([0-9]+)\.0$", "$2")
-        span = r"^([0-9:.]+) ?(?:-|\u{2013}|to) ?([0-9:.]+)$"
-        if part.str.contains(span).all() and part.str.extract(span, 2).n_unique() > 2:
-            part = part.str.extract(span, 1)
-        if len(rest) == 1 and part.str.contains(r"^[0-9]{3,4}$").any():
-            part = part.str.zfill(4).str.replace(r"^([0-9]{2})([0-9]{2})$", "$1:$2")
-        parts.append(part)
+    date = lines[keys[0]].cells.cast(pl.String).str.replace(r"[ T]0?0:00(:00)?(\.0+)?$|\.0$", "")
+    remedy = "Give time as that column alone"
+    lines[keys[0]].refuse(date.str.contains(":"), "dates already hold a time", remedy, "time")
+    if date.str.contains(r"^[2-5][0-9]{4}$").all():
+        date = (date.cast(pl.Int32) - SPREADSHEET_EPOCH).cast(pl.Date).cast(pl.String)
+    parts = [date, *(_clock_text(lines[key], recipe) for key in keys[1:])]
+    if len(parts) == 2 and parts[1].str.contains(r"^[0-9]{3,4}$").any():
+        parts[1] = parts[1].str.zfill(4).str.replace(r"^([0-9]{2})([0-9]{2})$", "$1:$2")
     text = pl.select(pl.concat_str(map(pl.lit, parts), separator=" ")).to_series()
     return Column(text, [" and ".join(lines.table.titles[key] for key in keys)], lines)
+
+
+def _clock_text(column: Column, recipe: Recipe) -> pl.Series:
+    # A spreadsheet's time of day comes with a date, and an hour may be a range: 6:00-6:59.
+    text = column.cells.cast(pl.String).str.replace(r"^1900-01-01 00:00:00.*", "24:00")
+    text = text.str.replace(r"^(1899-12-3[01]|19[07]0-01-01) |^([0-9]+)\.0$", "$2")
+    clock = r"([0-9]{1,2}(?::[0-9]{2})?)"
+    span = rf"^{clock} ?(?:-|\u{{2013}}|to) ?{clock}$"
+    if recipe.stamps == "end":
+        column.refuse(text.str.contains(span), "hours are ranges", "Leave stamps out", "stamps")
+    text = text.str.replace(span, "$1")
+    if not recipe.time_format:
+        column.refuse(
+            text.str.contains(r"^[0-9]*[.,][0-9]+$"),
+            "these may be hours and minutes, or fractions of an hour or a day",
+            "Write them like 07:30, or give time_format, such as %Y-%m-%d %H.%M",
+            "time_format",
+        )
+    return text
 
 
 def _written(column: Column, recipe: Recipe) -> Spelled:

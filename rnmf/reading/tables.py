@@ -1,7 +1,6 @@
 """Any source as named columns of unparsed cells, or as a JSON document or an NPZ file."""
 
 import re
-import zipfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -9,13 +8,12 @@ from functools import cached_property
 from itertools import chain
 from typing import Any
 
-import fastexcel
 import polars as pl
 
 from rnmf.errors import InputError, RnmfError
 from rnmf.labels import as_label, examples
 from rnmf.reading.documents import check_depth, parse_json
-from rnmf.reading.headers import SEARCHED_LINES, Record, find_header, folded, split_head
+from rnmf.reading.headers import find_header, folded, split_head
 from rnmf.reading.limits import (
     MAX_CELLS,
     MAX_COLUMNS,
@@ -23,8 +21,10 @@ from rnmf.reading.limits import (
     MAX_LINES,
     check_limit,
 )
+from rnmf.reading.quoting import has_loose_quotes, requoted
 from rnmf.reading.recipe import FileFields
 from rnmf.reading.sources import CHUNK, File, is_file, opened
+from rnmf.reading.workbooks import read_sheet
 
 OVERFLOW = "overflow"
 """The column that catches a text line's fields past the end of the header."""
@@ -112,7 +112,9 @@ def _from_file(
     if file.kind == "json":
         return _from_json(file)
     if file.kind == "xlsx":
-        return _from_workbook(file, wanted, fields)
+        header, lines_above, body = read_sheet(file, wanted, fields)
+        table = _from_frame(file.name, body.lazy())
+        return replace(table, titles=_keyed(header), lines_above=lines_above)
     if file.kind == "text":
         return _from_text(file, wanted, fields)
     frame = pl.scan_parquet(file.content, glob=False, hive_partitioning=False)
@@ -136,12 +138,7 @@ def _from_object(name: str, source: Any) -> Table | Mapping[str, Any]:
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
         return _from_frame(name, source.lazy())
     if hasattr(source, "reset_index"):
-        # A pandas index that has a name or holds dates is a column like any other.
-        if any(source.index.names) or source.index.dtype.kind == "M":
-            source = source.reset_index()
-        source = source.rename(columns=as_label)
-        mixed = {title: "string" for title, kind in source.dtypes.items() if kind == "object"}
-        return _from_frame(name, pl.from_pandas(source.astype(mixed)).lazy())
+        return _from_pandas(name, source)
     if isinstance(source, list) and source and all(isinstance(one, dict) for one in source):
         titles = dict.fromkeys(chain.from_iterable(source))
         check_limit(len(titles) * len(source), MAX_CELLS // 10, "cells in JSON lines")
@@ -150,7 +147,30 @@ def _from_object(name: str, source: Any) -> Table | Mapping[str, Any]:
         return replace(table, separator=",")
     if isinstance(source, list):
         return {"matrices": source}
-    raise InputError(f"give a path, a data frame or JSON, not a {type(source).__name__}", "file")
+    message = f"give a path, a data frame or JSON, not a {type(source).__name__}"
+    raise InputError(f"{message}; arrays go to Dataset.of", "file")
+
+
+def _from_pandas(name: str, frame: Any) -> Table:
+    """Convert column by column, since Polars' own conversion needs PyArrow."""
+    if any(frame.index.names) or frame.index.dtype.kind == "M":
+        frame = frame.reset_index()
+    titles = _keyed([as_label(title) for title in frame.columns])
+    columns = {}
+    for key, (_, cells) in zip(titles, frame.items(), strict=True):
+        kind = cells.dtype.kind
+        if zone := getattr(cells.dtype, "tz", None):
+            instants = pl.Series(cells.dt.tz_convert(None).to_numpy("datetime64[us]"))
+            columns[key] = instants.dt.convert_time_zone(re.sub("^UTC(?=.)", "", str(zone)))
+        elif kind == "M":
+            columns[key] = pl.Series(cells.to_numpy("datetime64[us]"))
+        elif kind == "f":
+            columns[key] = pl.Series(cells.to_numpy(float, na_value=float("nan")), nan_to_null=True)
+        elif kind in "iub" and not cells.hasnans:
+            columns[key] = pl.Series(cells.to_numpy())
+        else:
+            columns[key] = _as_text(cells.to_numpy(object, na_value=None).tolist())
+    return Table(name, titles, pl.LazyFrame(columns))
 
 
 def _as_text(cells: list[Any]) -> pl.Series:
@@ -187,11 +207,14 @@ def _from_text(file: File, wanted: Collection[str], fields: FileFields) -> Table
     separator, records = split_head(head, wanted, fields)
     header, lines_above = find_header(records, wanted, fields)
     titles = _keyed(header)
+    content, skipped = file.content, lines_above
+    if has_loose_quotes(file, separator):
+        content, skipped = file.rewritten(requoted(file, separator, lines_above)), 0
     frame = pl.scan_csv(
-        file.content,
+        content,
         has_header=False,
         separator=separator,
-        skip_lines=lines_above,
+        skip_lines=skipped,
         schema=dict.fromkeys([*titles, OVERFLOW], pl.String),
         missing_columns="insert",
         extra_columns="ignore",
@@ -200,48 +223,3 @@ def _from_text(file: File, wanted: Collection[str], fields: FileFields) -> Table
         glob=False,
     )
     return Table(file.name, titles, frame, lines_above, separator)
-
-
-def _from_workbook(file: File, wanted: Collection[str], fields: FileFields) -> Table:
-    _check_extent(file)
-    book = fastexcel.read_excel(file.content)
-    if fields.sheet is not None and fields.sheet not in book.sheet_names:
-        message = f"{file.name} has no sheet {fields.sheet!r}, only {examples(book.sheet_names)}"
-        raise InputError(message, "sheet")
-    headers = {}
-    for sheet in book.sheet_names if fields.sheet is None else [fields.sheet]:
-        head = book.load_sheet(
-            sheet, header_row=None, skip_rows=0, n_rows=SEARCHED_LINES, dtypes="string"
-        )
-        rows = head.to_polars().fill_null("").rows()
-        if rows:
-            records = [Record(list(row), at + 1) for at, row in enumerate(rows)]
-            headers[sheet] = find_header(records, wanted, fields)
-    if not headers:
-        raise InputError(f"{file.name} is empty", "file")
-    names = set(map(folded, wanted))
-    merit = {sheet: len(names & set(map(folded, found[0]))) for sheet, found in headers.items()}
-    best = [sheet for sheet in merit if merit[sheet] == max(merit.values())]
-    if len(best) > 1:
-        raise InputError(f"{file.name} has the sheets {examples(best)}; name one as sheet", "sheet")
-    header, lines_above = headers[best[0]]
-    body = book.load_sheet(best[0], header_row=None, skip_rows=lines_above, schema_sample_rows=None)
-    frame = _from_frame(file.name, body.to_polars().lazy()).frame
-    return Table(file.name, _keyed(header), frame, lines_above)
-
-
-def _check_extent(file: File) -> None:
-    """Refuse a sheet with a far-off cell: the parser allocates the whole rectangle."""
-    with file.open() as stream, zipfile.ZipFile(stream) as archive:
-        for name in archive.namelist():
-            if not name.startswith("xl/worksheets/"):
-                continue
-            height, width = 0, 1
-            with archive.open(name) as sheet:
-                while chunk := sheet.read(CHUNK):
-                    rows = re.findall(rb'row r="([0-9]{1,9})"', chunk)
-                    height = max([height, *map(int, rows)])
-                    for letters in set(re.findall(rb' r="([A-Z]{1,4})[0-9]', chunk)):
-                        digits = enumerate(reversed(letters))
-                        width = max(width, sum((code - 64) * 26**at for at, code in digits))
-            check_limit(height * width, MAX_CELLS // 10, "cells in a sheet")

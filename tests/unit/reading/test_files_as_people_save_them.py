@@ -148,11 +148,25 @@ def test_a_mark_that_may_group_thousands_is_refused_until_explained(
         ("x,y,1,5", "file", "more fields than the header"),
         ("x,y,about 3", "value", "line 3, v: 'about 3'"),
         ("x,y,inf", "value", "line 3"),
-        ('5" nail,y,1 / z,y,1', "file", "quote mark"),
+        ('x,y,1,"open / z,y,1', "file", "quote mark is not closed (the file line 3"),
     ],
 )
 def test_a_broken_line_is_named(line, field, cause, read, refusal):
     assert cause in refusal(field, read, f"a,b,v / x,y,1 / {line}", row="a", column="b", value="v")
+
+
+def test_inch_marks_and_line_breaks_in_fields_lose_no_line(read):
+    dataset = read('a,b / 5" nail,y / "two / lines",y / 6" nail, "y"', row="a", column="b")
+    assert (dataset.rows, dataset.columns[0]) == (('5" nail', '6" nail', "two\nlines"), ("y",))
+
+
+@pytest.mark.parametrize(
+    "stamp", ["2024-01-01 05:00+09:00", pd.Timestamp("2024-01-01 05:00", tz="Asia/Tokyo")]
+)
+def test_pandas_zones_and_missing_values_carry_over(stamp, cells):
+    frame = pd.DataFrame({"at": pd.to_datetime([stamp] * 2), "n": pd.array([3, None], "Int64")})
+    dataset = Dataset.read(frame, time="at", value="n", slot="1h", absent="zero")
+    assert cells(dataset) == {("05:00", "2024-01-01"): 3}
 
 
 def test_labels_are_the_same_text_whatever_their_type(read):

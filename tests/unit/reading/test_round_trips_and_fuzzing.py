@@ -20,7 +20,7 @@ from scipy import sparse
 from rnmf import Dataset, Graph, InputError
 
 seeded = settings(
-    max_examples=int(os.environ.get("FUZZ_EXAMPLES", "25")),
+    max_examples=int(os.environ.get("FUZZ_EXAMPLES", "50")),
     derandomize=True,
     database=None,
     deadline=None,

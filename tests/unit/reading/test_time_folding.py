@@ -74,6 +74,12 @@ def test_stamps_that_end_an_interval(hours, read, cells, refusal):
     assert cells(read(text, stamps="end", **fields)) == expected
 
 
+def test_an_hour_with_a_fraction_is_not_guessed_at(read, cells, refusal):
+    text, fields = "day,hour / 2024-01-01,7.50", {"time": ["day", "hour"], "slot": "10min"}
+    refusal("time_format", read, text, **fields)
+    assert cells(read(text, time_format="%F %H.%M", **fields)) == {("07:50", "2024-01-01"): 1}
+
+
 def test_a_time_in_four_columns(read, cells):
     dataset = read("y,m,d,h / 2024,3,4,7", time=["y", "m", "d", "h"], slot="1h")
     assert cells(dataset) == {("07:00", "2024-03-04"): 1}
