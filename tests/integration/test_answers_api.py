@@ -11,6 +11,7 @@ from rnmf.answers.packing import read_model
 from rnmf.methods import SIDE_INPUTS
 from rnmf.simulation import simulate_till
 from rnmf_service.store import keys, models
+from rnmf_service.store.datasets import load_dataset
 from rnmf_service.store.queue_tables import Job
 from rnmf_service.store.resources import Filing
 from tests.models import HOURS, dates, shop, town
@@ -191,5 +192,6 @@ def test_a_refit_of_mixed_takes_the_totals_that_came_with_a_till_export(api):
     api.work()
     assert newer.items() <= ok(api.client.get("/v1/models/latest?name=shop")).items()
 
-    without_totals = api.client.post(f"{url}/refit", json={"dataset": api.dataset(np.eye(4))})
+    members_only = api.dataset(load_dataset(api.store, newer["dataset"]))
+    without_totals = api.client.post(f"{url}/refit", json={"dataset": members_only})
     assert "totals" in ok(without_totals, 422)["detail"]
