@@ -1,5 +1,6 @@
 """The service's settings, read from `RNMF_*` environment variables."""
 
+import re
 from pathlib import Path
 from typing import Literal
 
@@ -12,7 +13,11 @@ from rnmf.reading.limits import MAX_FILE_BYTES, MAX_JSON_BYTES
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
-        env_prefix="RNMF_", env_ignore_empty=True, frozen=True, use_attribute_docstrings=True
+        env_prefix="RNMF_",
+        hide_input_in_errors=True,
+        env_ignore_empty=True,
+        frozen=True,
+        use_attribute_docstrings=True,
     )
 
     data_dir: Path = Field(default_factory=lambda: Path.home() / ".rnmf")
@@ -54,6 +59,13 @@ class Settings(BaseSettings):
     @classmethod
     def _absolute(cls, folder: Path) -> Path:
         return folder.expanduser().absolute()
+
+    @field_validator("database_url")
+    @classmethod
+    def _known_database(cls, url: str | None) -> str | None:
+        if url and not re.match(r"postgres(ql(\+psycopg)?)?://|sqlite:///(?!:memory:).", url):
+            raise ValueError("give postgresql://USER:PASSWORD@HOST/NAME or sqlite:///PATH")
+        return url
 
     @property
     def database(self) -> URL:

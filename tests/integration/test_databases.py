@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from sqlalchemy import select, text
 
+from rnmf_service.settings import Settings
 from rnmf_service.store import database, resources
 from rnmf_service.store.database import DatabaseNow, Store
 from rnmf_service.store.errors import ConflictError
@@ -79,3 +80,15 @@ def test_postgresql_ends_abandoned_transactions(postgresql_app):
         limit = session.scalar(text("SHOW idle_in_transaction_session_timeout"))
 
     assert limit == f"{database.ABANDONED_SECONDS}s"
+
+
+def test_a_new_sqlite_file_is_for_its_owner_alone(api):
+    assert (api.settings.data_dir / "rnmf.sqlite").stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.parametrize("url", ["mysql://user:secret@host/db", "sqlite://", "sqlite:///:memory:"])
+def test_an_unusable_database_url_is_refused_without_being_shown(url):
+    with pytest.raises(ValueError, match="sqlite:///PATH") as refusal:
+        Settings(database_url=url)
+
+    assert "secret" not in str(refusal.value)

@@ -54,6 +54,7 @@ def test_no_request_gets_a_server_error_or_an_undocumented_answer(each_api):
     ids, authorization = each_api.one_of_each(), dict(each_api.client.headers)
     schema = schemathesis.openapi.from_wsgi("/openapi.json", each_api.app)
     schema.validate()
+    schema.config.generation.update(with_security_parameters=False)
     operations = [result.ok() for result in schema.get_all_operations()]
 
     statuses = set()

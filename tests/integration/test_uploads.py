@@ -37,7 +37,7 @@ def test_several_files_make_one_dataset(each_api):
     assert dataset["shape"] == {"regions": 2, "rows": 2, "columns": 2}
     assert (dataset["total"], dataset["missing_cells"], dataset["tags"]) == (12, 0, ["a", "b"])
     assert dataset["report"]["lines_read"] == 8
-    assert each_api.client.get(f"/v1/datasets/{dataset['id']}").json() == dataset
+    assert each_api.client.get(response.headers["Location"]).json() == dataset
 
 
 def test_extending_reuses_the_fields_and_never_doubles_a_night(api):

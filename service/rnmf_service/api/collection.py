@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Annotated, Any
 
 from apiflask import APIBlueprint, EmptySchema
-from flask import request
+from flask import Response, after_this_request, request, url_for
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model
 from sqlalchemy.exc import IntegrityError
 
@@ -118,6 +118,19 @@ def add_collection(
 
 def create_once(table: type[Stored], body: Schema, create: Callable[[Filing], Stored]) -> Stored:
     """Create a resource, or give the one that this request's `Idempotency-Key` already made."""
+    row = _create_or_replay(table, body, create)
+
+    @after_this_request
+    def locate(response: Response) -> Response:
+        response.location = url_for(f"{table.__tablename__}.get", id=row.id)
+        return response
+
+    return row
+
+
+def _create_or_replay(
+    table: type[Stored], body: Schema, create: Callable[[Filing], Stored]
+) -> Stored:
     key = request.headers.get("Idempotency-Key")
     naming = getattr(body, "name", None), getattr(body, "tags", None) or ()
     if key is None:
@@ -145,5 +158,5 @@ def create_once(table: type[Stored], body: Schema, create: Callable[[Filing], St
 
 def _digest(body: Schema) -> str:
     # Defaults are left out, so that a retry still matches after an upgrade adds a field.
-    given = body.model_dump(mode="json", exclude_defaults=True)
+    given = body.model_dump(mode="json", exclude_defaults=True, warnings=False)
     return hashlib.sha256(json.dumps([request.path, given], sort_keys=True).encode()).hexdigest()

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from apiflask import APIBlueprint
 from flask import Response, jsonify
-from pydantic import AliasChoices, Field
+from pydantic import AliasChoices, Field, SkipValidation
 
 from rnmf.dataset import Absent, Dataset
 from rnmf.reading.recipe import LOOKUP_ROLES, Recipe
@@ -48,15 +48,16 @@ class DatasetForm(DatasetFields):
 
 
 class DatasetJson(DatasetFields):
-    matrices: dict[str, Any] | list[Any] | None = Field(
+    # The reader checks these, and names a fault once instead of once for each type.
+    matrices: SkipValidation[dict[str, Any] | list[Any] | None] = Field(
         None, validation_alias=AliasChoices("matrices", "matrix", "data", "values")
     )
     """A matrix for each region, by label or in a list, or one matrix. `null` is a missing cell."""
-    regions: list[Label] | dict[str, Any] | None = None
+    regions: SkipValidation[list[Label] | dict[str, Any] | None] = None
     """The labels of a list of matrices, or else the matrices by label."""
-    rows: list[Label] | None = None
+    rows: SkipValidation[list[Label] | None] = None
     """The labels of the rows."""
-    columns: list[Label] | None = None
+    columns: SkipValidation[list[Label] | None] = None
     """The labels of the columns."""
     lines: list[dict[str, Any]] | None = None
     """Instead of matrices: the lines of a table, read as a file's would be."""

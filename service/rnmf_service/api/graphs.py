@@ -63,8 +63,8 @@ class GraphView(GraphSummary, View):
 
 class GraphContent(Output):
     nodes: list[str]
-    edges: list[tuple[str, str, float]]
-    """Each pair once, with its weight."""
+    edges: list[list[str | float]]
+    """Each pair of labels once, followed by its weight."""
     geometry: Document | None
     """A FeatureCollection whose features' ids are node labels."""
 
@@ -90,7 +90,7 @@ def download(id: str) -> Document:
     """Get a graph's nodes, edges and map"""
     graph = load_graph(store(), found(StoredGraph, id).id, geometry=True)
     nodes, weighted = graph.nodes, zip(graph.edges.tolist(), graph.weights.tolist(), strict=True)
-    edges = [(nodes[a], nodes[b], weight) for (a, b), weight in weighted]
+    edges = [[nodes[a], nodes[b], weight] for (a, b), weight in weighted]
     return {"nodes": nodes, "edges": edges, "geometry": graph.about.get("geometry")}
 
 

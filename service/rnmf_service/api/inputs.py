@@ -3,7 +3,7 @@
 import functools
 import threading
 from collections.abc import Callable, Iterable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, cast, get_args, get_origin
 
 from apiflask.schema_adapters import registry
@@ -22,7 +22,7 @@ __all__ = ["SchemaAdapter", "Upload", "refuse_unknown_query", "takes"]
 
 FORM = "multipart/form-data"
 JSON = "application/json"
-LARGE_BYTES = 64 * 2**20
+LARGE_BYTES = 32 * 2**20
 _large_upload = threading.Lock()
 
 
@@ -53,14 +53,12 @@ def takes(
                 request.max_content_length = store().settings.max_upload_bytes
                 files = [(name, received(file)) for name, file in request.files.items(multi=True)]
                 body = _parse_fields(form, [*request.form.items(multi=True), *files])
-                size = sum(file.path.stat().st_size for _, file in files)
-            elif json and request.is_json:
-                body, size = _parse_json(json), 0
-            else:
-                raise UnsupportedMediaType(f"set Content-Type to {' or '.join(bodies)}")
-            # Reading a large file takes much of the memory, so large ones take turns.
-            with _large_upload if size > LARGE_BYTES else nullcontext():
-                return route(body=body, **arguments)
+                with _turn(sum(file.path.stat().st_size for _, file in files)):
+                    return route(body=body, **arguments)
+            if json and request.is_json:
+                with _turn(len(request.get_data())):
+                    return route(body=_parse_json(json), **arguments)
+            raise UnsupportedMediaType(f"set Content-Type to {' or '.join(bodies)}")
 
         vars(parsing)["bodies"] = bodies
         return cast(Route, parsing)
@@ -79,9 +77,14 @@ def refuse_unknown_query() -> None:
             raise InputError(f"{', '.join(fields)}: {why}", fields=fields)
 
 
+def _turn(size: int) -> AbstractContextManager[object]:
+    """Reading a large body takes much of the memory, so large ones wait for each other."""
+    return _large_upload if size > LARGE_BYTES else nullcontext()
+
+
 def _parse_json(schema: type[Schema]) -> Schema:
     try:
-        document = parse_json(request.get_data(cache=False) or b"{}")
+        document = parse_json(request.get_data() or b"{}")
     except LimitError:
         raise
     except InputError as error:

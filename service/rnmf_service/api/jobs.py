@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from apiflask import APIBlueprint
-from flask import Response, jsonify, url_for
+from flask import Response, jsonify
 from pydantic import BeforeValidator, Field
 
 from rnmf.errors import InputError
@@ -150,14 +150,14 @@ add_collection(routes, Job, JobView, JobQuery, where=lambda query: [Job.study ==
 @routes.input(ValidateOnly, location="query", arg_name="query")
 @routes.output(JobView, 202)
 @also_answers(200, JobEstimate, "What `validate_only` found")
-def create(body: JobRequest, query: ValidateOnly) -> tuple[Job, dict[str, str]] | Response:
+def create(body: JobRequest, query: ValidateOnly) -> Job | Response:
     """Submit a job"""
     if body.validate_only or query.validate_only:
         job, memory, crew = plan_job(store(), Filing(caller().project), **body.columns())
         fit = dict(Fit.model_validate(job))
         return jsonify(JobEstimate(**fit, memory_bytes=memory, fewest_workers=crew))
     job = create_once(Job, body, lambda filing: submit(filing, **body.columns()))
-    return awaited(Job, job), {"Location": url_for(".get", id=job.id)}
+    return awaited(Job, job)
 
 
 @routes.post("/<id>/cancel")

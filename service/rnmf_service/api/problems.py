@@ -1,6 +1,7 @@
 """Every error as an RFC 9457 problem document."""
 
 import logging
+from itertools import islice
 
 import sqlalchemy.exc
 from flask import Response, g, jsonify, request
@@ -15,6 +16,8 @@ log = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
 RETRY_SECONDS = 5
+MOST_FIELDS = 100
+MOST_CHARACTERS = 10_000
 KINDS = {
     400: "malformed-request",
     401: "unauthorized",
@@ -65,8 +68,9 @@ def explain(error: Exception) -> Response:
     if isinstance(error, InputError):
         kind = "limit-exceeded" if isinstance(error, LimitError) else None
         return _problem(422, str(error), kind, error.fields)
-    if type(error) in _STATUSES:
-        return _problem(_STATUSES[type(error)], str(error))  # type: ignore[index]
+    for refusal, status in _STATUSES.items():
+        if isinstance(error, refusal):
+            return _problem(status, str(error))
     if isinstance(error, RequestEntityTooLarge):
         return _problem(413, _size_limits())
     if isinstance(error, HTTPException):
@@ -98,10 +102,10 @@ def _problem(
         type=f"urn:rnmf:problem:{kind or KINDS.get(status, title.lower().replace(' ', '-'))}",
         title=title,
         status=status,
-        detail=detail,
+        detail=detail[:MOST_CHARACTERS],
         errors=[
             FieldProblem(pointer=_pointer(field), field=field, detail=why)
-            for field, why in (fields or {}).items()
+            for field, why in islice((fields or {}).items(), MOST_FIELDS)
         ],
         request_id=g.request_id,
     )

@@ -68,7 +68,7 @@ class Watcher:
                     return
             try:
                 self._release_finished(waiters)
-            except SQLAlchemyError:
+            except Exception:
                 log.debug("the database did not answer, so callers wait on", exc_info=True)
             youngest = time.monotonic() - max(waiter.since for waiter in waiters)
             with self._changed:
@@ -96,4 +96,7 @@ def awaited(table: type[Stored], row: Stored) -> Stored:
     if not preference or not issubclass(table, FitRequest):
         return row
     watcher().wait(table, row.id, min(float(preference[1]), store().settings.max_wait_seconds))
-    return found(table, row.id)
+    try:
+        return found(table, row.id)
+    except SQLAlchemyError:  # A 503 would tell the caller that an accepted job was not.
+        return row

@@ -1,8 +1,6 @@
 """Bringing a database up to this release's schema."""
 
 import fcntl
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from pkgutil import iter_modules
@@ -34,8 +32,7 @@ def alembic_config(connection: Connection) -> Config:
 def migrate(store: Store) -> None:
     """Apply the missing revisions, all or none. Any number of processes may call it at once."""
     if store.is_sqlite:
-        with _file_lock(store), store.engine.connect() as connection:
-            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+        _prepare_sqlite(store)
     with store.write() as session:
         take_turns(session, "migration")
         try:
@@ -45,9 +42,16 @@ def migrate(store: Store) -> None:
             raise RnmfError(message) from error
 
 
-@contextmanager
-def _file_lock(store: Store) -> Iterator[None]:
-    """Of two connections that change the journal mode at once, one fails without waiting."""
-    with Path(f"{store.engine.url.database}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
+def _prepare_sqlite(store: Store) -> None:
+    """Make the file, for its owner only, and put it in WAL mode, which then lasts."""
+    path = Path(str(store.engine.url.database))
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Of two connections that change the journal mode at once, one fails without waiting.
+        with Path(f"{path}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            path.touch(mode=0o600)
+            with store.engine.connect() as connection:
+                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+    except OSError as error:
+        raise RnmfError(f"cannot use the database {path}: {error.strerror}") from None
