@@ -36,12 +36,17 @@ def undisturbed(method="regional", **params):
 
 
 @cache
-def iterations_lasting(seconds, method="regional", **params):
+def seconds_per_iteration(method, loss):
+    clock = []
+    undisturbed(
+        method, loss=loss, max_iter=200, progress=lambda _: clock.append(time.process_time())
+    )
+    return np.median(np.diff(clock))
+
+
+def iterations_lasting(seconds, method="regional", loss="frobenius"):
     """About how many iterations one thread runs in this time, on this machine."""
-    undisturbed(method, **params)
-    started = time.process_time()
-    undisturbed(method, max_iter=200, **params)
-    return round(200 * seconds / (time.process_time() - started))
+    return round(seconds / seconds_per_iteration(method, loss))
 
 
 def same_bits(model, other):
