@@ -121,12 +121,14 @@ def _baseline(plan: Plan, outcomes: Outcomes) -> Baseline | None:
 
 
 def _rule(plan: Plan, chosen: Row, best: Row) -> str:
+    if len(plan.candidates) == 1:
+        return "It was the only candidate."
     rule = (
         f"The smallest rank within two paired standard errors of the best mean {plan.metric} "
         f"over {plan.request.splits} shared splits, and the best candidate of that rank."
     )
     if chosen is best:
-        return f"{rule} It also has the best mean, and no smaller rank comes that close."
+        return f"{rule} It also has the best mean of all."
     return (
         f"{rule} It is {chosen.behind_best:.3g} behind {best.label}, "
         f"with a standard error of {chosen.standard_error:.3g}."

@@ -89,7 +89,7 @@ class Study(StudyResult):
         import polars as pl
 
         lines: list[Row | Baseline] = [*self.table, *([self.baseline] if self.baseline else [])]
-        return pl.from_dicts(
+        frame = pl.from_dicts(
             [
                 line.model_dump(include={"label", "recommended", "near_best", "error"})
                 | {name: spread.mean for name, spread in line.scores.items()}
@@ -98,3 +98,5 @@ class Study(StudyResult):
             ],
             infer_schema_length=None,
         )
+        first = ["label", self.metric, f"{self.metric}_std", "recommended"]
+        return frame.select(*first, pl.exclude(first))
