@@ -26,7 +26,7 @@ def counts():
 
 
 def settings_for(**params):
-    return {"rank": 6, "tol": 0, "max_iter": 30, **params}
+    return {"rank": 40, "tol": 0, "max_iter": 30, **params}
 
 
 @cache

@@ -35,7 +35,7 @@ def workload(cluster):
 
 def strike_after_a_checkpoint(cluster, fault):
     workload = cluster.workload
-    job_id = workload.submit(workers=2, max_iter=iterations_lasting(0.8))
+    job_id = workload.submit(workers=2, max_iter=iterations_lasting(0.5))
     wait_until(lambda: cluster.sql(f"SELECT * FROM {Checkpoint.__tablename__}"))
     crew = cluster.crew_of(job_id)
     assert len(crew) == 2
@@ -64,7 +64,7 @@ def test_jobs_that_all_want_every_worker_all_finish(workload):
 def test_a_crew_makes_room_for_a_short_job_and_then_grows_again(workload):
     long = workload.submit(workers=3, max_iter=ENDLESS)
     before = workload.underway(long)
-    short = workload.ended(workload.submit(workers=1, max_iter=iterations_lasting(0.8)))
+    short = workload.ended(workload.submit(workers=1, max_iter=iterations_lasting(0.5)))
     after = workload.when(long, lambda job: job.attempt > 1 and job.workers_used == 3)
     workload.cancel(long)
     assert (before.workers_used, short.status, after.failures) == (3, "succeeded", 0)

@@ -72,7 +72,7 @@ class Campaign:
     def running_crew(self, least):
         """Start a job for a crew, and give it and its crew at a random moment of its run."""
         while True:
-            job_id = self.submit(self.rng.choice(FITS[:3]), self.rng.choice([2, 3]), 1)
+            job_id = self.submit(self.rng.choice(FITS[:3]), self.rng.choice([2, 3]), 0.7)
             delay = self.rng.uniform(0, 0.8)
             self.workload.when(
                 job_id, lambda job: job.finished_at or (job.workers_used or 0) >= least
