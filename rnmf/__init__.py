@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rnmf.client import Client as Client
     from rnmf.dataset import Dataset as Dataset
     from rnmf.errors import InputError as InputError
     from rnmf.errors import LimitError as LimitError
@@ -18,6 +19,7 @@ __version__ = "0.1.0"
 
 # Loaded on first use, so that the client and the command line start without Numba or Polars.
 _HOMES = {
+    "Client": "client",
     "Dataset": "dataset",
     "Graph": "graph",
     "InputError": "errors",

@@ -88,7 +88,7 @@ def test_a_port_in_use_and_a_bad_setting_are_named_without_a_traceback(tmp_path)
     def error_of(*arguments, **environment):
         environment = {**os.environ, "RNMF_DATA_DIR": str(tmp_path), **environment}
         ended = subprocess.run([RNMF, *arguments], env=environment, capture_output=True, text=True)
-        assert ended.returncode == 1
+        assert ended.returncode in (1, 2)
         assert "Traceback" not in ended.stderr
         return ended.stderr
 

@@ -1,9 +1,13 @@
 """The `rnmf` command. Command modules import heavy packages inside their functions."""
 
+import sys
+from io import TextIOWrapper
+
 import typer
 
 from rnmf.errors import RnmfError
-from rnmf_service.cli import administering, running
+from rnmf_service.cli import administering, demo, fitting, remote, running
+from rnmf_service.cli.terminal import note
 
 app = typer.Typer(
     help="Find patterns in counts spread over places.",
@@ -11,13 +15,20 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.add_typer(demo.commands)
+app.add_typer(fitting.commands)
+app.add_typer(remote.commands)
 app.add_typer(running.commands)
 app.add_typer(administering.commands)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):  # A label that the terminal lacks is no failure.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
-    except RnmfError as error:
-        typer.echo(f"Error: {error}", err=True)
-        raise SystemExit(1) from None
+    except (RnmfError, OSError) as error:
+        from rnmf_service.cli.exits import exit_status
+
+        note(f"Error: {error}")
+        raise SystemExit(exit_status(error)) from None

@@ -1,0 +1,104 @@
+"""A client for the HTTP API. It loads neither Numba nor the service."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import httpx
+
+from rnmf.client.collection import Reference, is_reference
+from rnmf.client.connection import Connection
+from rnmf.client.inputs import Datasets, Graphs
+from rnmf.client.models import Models
+from rnmf.client.runs import Jobs, Studies
+from rnmf.dataset import Dataset
+from rnmf.model import Model
+from rnmf.reading.sources import is_file
+from rnmf.studies.results import Study
+from rnmf.views import WorkerView
+
+
+class Client:
+    """The service's `datasets`, `graphs`, `jobs`, `studies` and `models`. Threads may share one.
+
+    Args:
+        url: Default: `RNMF_URL`, or else the address of `rnmf serve` on this host.
+        api_key: Default: `RNMF_API_KEY`, or else, for a server on this host only, the key that
+            its first start stored.
+        timeout: The seconds that the server may stay silent in one request.
+        retries: How often a request is sent again while the server is away or busy.
+        transport: An httpx transport, for client certificates or a proxy.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        api_key: str | None = None,
+        *,
+        timeout: float = 600,
+        retries: int = 5,
+        transport: httpx.BaseTransport | None = None,
+    ) -> None:
+        self._connection = Connection(url, api_key, timeout, retries, transport)
+        self.url = self._connection.url
+        self.datasets = Datasets(self._connection)
+        self.graphs = Graphs(self._connection)
+        self.jobs = Jobs(self._connection)
+        self.studies = Studies(self._connection)
+        self.models = Models(self._connection)
+
+    def fit(
+        self,
+        data: Any,
+        graph: Any = None,
+        method: str = "regional",
+        *,
+        progress: bool | None = None,
+        **settings: Any,
+    ) -> Model:
+        """Do on the server what `rnmf.fit` does here. Ctrl-C cancels the job.
+
+        Inputs that are not yet stored are uploaded. `settings` are those of `jobs.submit`.
+        """
+        inputs = self._stored(data, graph, settings)
+        job = self.jobs.finish(self.jobs.submit(method=method, **inputs), progress=progress)
+        return self._model(job.model, data)
+
+    def study(
+        self, data: Any, graph: Any = None, *, progress: bool | None = None, **request: Any
+    ) -> Study:
+        """Do on the server what `rnmf.study` does here. Ctrl-C cancels the study."""
+        submitted = self.studies.submit(**self._stored(data, graph, request))
+        study = self.studies.finish(submitted, progress=progress)
+        assert study.result
+        return Study(**dict(study.result), model=self._model(study.model, data))
+
+    def workers(self) -> list[WorkerView]:
+        """List the live workers."""
+        return list(self._connection.items(WorkerView, "/v1/workers"))
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _stored(self, data: Any, graph: Any, settings: dict[str, Any]) -> dict[str, Any]:
+        def dataset(given: Any) -> Reference | None:
+            if given is None or is_reference(given):
+                return given  # type: ignore[no-any-return]
+            return self.datasets.upload(given if is_file(given) else Dataset.of(given))
+
+        if graph is not None and not is_reference(graph):
+            graph = self.graphs.upload(graph)
+        sides = {role: dataset(settings.get(role)) for role in Jobs.further_datasets}
+        return {**settings, **sides, "dataset": dataset(data), "graph": graph}
+
+    def _model(self, id: str | None, data: Any) -> Model:
+        assert id
+        model = self.models.load(id)
+        if isinstance(data, Dataset):  # Its cells were uploaded, but not its calendar and names.
+            return replace(model, about=data.about, data=data)
+        return model

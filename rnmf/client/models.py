@@ -1,0 +1,145 @@
+"""Stored models, and the answers that the server gives from them."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any
+
+from rnmf.answers import documents
+from rnmf.answers.components import Component
+from rnmf.answers.packing import read_model
+from rnmf.client.collection import Collection, Reference, format_of, is_reference
+from rnmf.client.connection import Answer
+from rnmf.client.inputs import Datasets, Graphs
+from rnmf.client.payloads import is_lines, matrices_of, opened_files, tables_of
+from rnmf.client.runs import job_fields
+from rnmf.methods import SIDE_INPUTS
+from rnmf.model import Model
+from rnmf.views import Iteration, JobView, ModelView, Names
+
+Label = str | int
+
+
+class Models(Collection[ModelView]):
+    """Each answer is described at the method of the same name on `rnmf.Model`."""
+
+    path = "/v1/models"
+    view = ModelView
+
+    def latest(self, name: str, *, tags: Sequence[str] = ()) -> ModelView:
+        """Give the newest model with this name and all these tags."""
+        query = {"name": name, "tags": tags}
+        return self._connection.ask(ModelView, "GET", f"{self.path}/latest", query)
+
+    def load(self, id: Reference, *, data: bool = True) -> Model:
+        """Fetch the `Model` that `rnmf.fit` would return. `data=False` leaves out its datasets."""
+        with TemporaryFile() as file:
+            self._connection.request("GET", self._path(id, "file"), into=file)
+            file.seek(0)
+            model = read_model(file)
+        view, datasets = self.get(id), Datasets(self._connection)
+        if model.graph and view.graph:
+            model.graph = replace(
+                model.graph, about=Graphs(self._connection).load(view.graph).about
+            )
+        if not data:
+            return model
+        cells = replace(datasets.load(view.dataset), about=model.about, absent=model.absent)
+        inputs = {role: datasets.load(one) for role in SIDE_INPUTS if (one := getattr(view, role))}
+        return replace(model, data=cells, inputs=inputs)
+
+    def download(self, id: Reference, path: str | Path, *, region: Label | None = None) -> Path:
+        """Write its factors as .json, .csv, .parquet or .npz, or all of it as .rnmf."""
+        if format_of(path) == "rnmf":
+            return self._download(id, "file", path, region=region)
+        return self._download(id, "factors", path, format=format_of(path), region=region)
+
+    def download_report(self, id: Reference, path: str | Path) -> Path:
+        """Write its report as one HTML file."""
+        return self._download(id, "report", path)
+
+    def history(self, id: Reference) -> list[Iteration]:
+        return self._lines(Iteration, id, "history")
+
+    def components(self, id: Reference, top: int = 10) -> list[Component]:
+        return self._lines(Component, id, "components", top=top)
+
+    def rename(self, id: Reference, names: Sequence[str] | Mapping[int | str, str]) -> list[str]:
+        # Repeating a swap of two names would undo it.
+        repeatable = not isinstance(names, Mapping)
+        path, body = self._path(id, "names"), {"names": names}
+        return self._connection.ask(Names, "PUT", path, body, repeatable=repeatable).names
+
+    def expected(self, id: Reference, cells: Iterable[Sequence[Label]]) -> list[documents.Cell]:
+        axes = ("region", "row", "column")
+        chosen = [dict(zip(axes[-len(cell) :], cell, strict=True)) for cell in cells]
+        return self._lines(documents.Cell, id, "expected", method="POST", cells=chosen)
+
+    def download_cells(
+        self,
+        id: Reference,
+        path: str | Path,
+        *,
+        region: Label | None = None,
+        gaps_only: bool = False,
+    ) -> Path:
+        """Write what `Model.cells` gives as .csv or .parquet."""
+        query = {"format": format_of(path), "region": region, "gaps_only": gaps_only}
+        return self._download(id, "cells", path, **query)
+
+    def project(self, id: Reference, data: Any, **fields: Any) -> documents.ProjectionDocument:
+        """`data` may also be a stored dataset, and `recommend=k` adds new members' offers."""
+        tables = [] if is_reference(data) else tables_of(data)
+        if is_reference(data):
+            fields["dataset"] = data
+        elif not tables:
+            fields |= {"lines": data} if is_lines(data) else matrices_of(data)
+        path, answer = self._path(id, "projections"), documents.ProjectionDocument
+        with opened_files(tables, {}) as files:
+            return self._connection.ask(answer, "POST", path, fields, files=files)
+
+    def recommend(
+        self,
+        id: Reference,
+        member: Label | Sequence[Label] | None = None,
+        top: int = 10,
+        *,
+        group: Label | None = None,
+        include_bought: bool = False,
+        region: Label | None = None,
+    ) -> Iterator[documents.Offer]:
+        """Give a `MemberOffer` or a `GroupOffer` at a time, fetching pages as they are needed."""
+        if isinstance(member, list | tuple) and not member:
+            return iter(())  # An empty query would ask for everyone.
+        offer = documents.MemberOffer if group is None else documents.GroupOffer
+        query: dict[str, Any] = {"member": member, "group": group, "region": region, "top": top}
+        path = self._path(id, "recommendations")
+        return self._connection.items(offer, path, include_bought=include_bought, **query)
+
+    def download_recommendations(self, id: Reference, path: str | Path, **query: Any) -> Path:
+        """Write what `recommend` gives, for the same keyword arguments, as .csv or .parquet."""
+        return self._download(id, "recommendations", path, format=format_of(path), **query)
+
+    def unusual_days(
+        self, id: Reference, top: int = 10, *, region: Label | None = None
+    ) -> list[documents.DayScore]:
+        return self._lines(documents.DayScore, id, "unusual-days", top=top, region=region)
+
+    def unusual_region_days(self, id: Reference, top: int = 10) -> list[documents.RegionDayScore]:
+        return self._lines(documents.RegionDayScore, id, "unusual-region-days", top=top)
+
+    def similar_regions(
+        self, id: Reference, region: Label, top: int = 10
+    ) -> list[documents.SimilarRegion]:
+        return self._lines(documents.SimilarRegion, id, "similar-regions", region=region, top=top)
+
+    def refit(
+        self, id: Reference, dataset: Reference, graph: Reference | None = None, **changes: Any
+    ) -> JobView:
+        """Queue a fit of a newer stored dataset. `changes` are as for `jobs.submit`."""
+        body = {"dataset": dataset, "graph": graph, **job_fields(changes)}
+        return self._connection.ask(JobView, "POST", self._path(id, "refit"), body)
+
+    def _lines(self, line: type[Answer], id: Reference, part: str, **query: Any) -> list[Answer]:
+        return list(self._connection.items(line, self._path(id, part), **query))

@@ -1,0 +1,106 @@
+"""Paths, frames and arrays, as the files and JSON that the server takes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from io import BytesIO
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, Any
+
+import numpy as np
+from pydantic_core import PydanticSerializationError, to_json, to_jsonable_python
+from scipy import sparse
+
+from rnmf.dataset import Dataset
+from rnmf.errors import InputError
+from rnmf.reading.recipe import FileFields
+from rnmf.reading.sources import is_file
+from rnmf.views import View
+
+Files = Sequence[tuple[str, tuple[str, IO[bytes]]]]
+
+
+def plain(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Give fields ready for JSON. A stored resource stands for its id."""
+    ids = {name: one.id for name, one in fields.items() if isinstance(one, View)}
+    try:
+        return dict(to_jsonable_python({**fields, **ids}, fallback=_listed))
+    except PydanticSerializationError as error:
+        raise InputError(str(error)) from None
+
+
+def matrices_of(data: Any) -> dict[str, Any]:
+    """Give the JSON fields of a dataset, or of bare numbers that have no labels."""
+    if isinstance(data, Dataset):
+        labels = {"regions": data.regions, "rows": data.rows, "columns": data.columns[0]}
+        return {"matrices": [_nulled(each, data.absent) for each in data.matrices], **labels}
+    if isinstance(data, Mapping):
+        return {"matrices": {label: _nulled(matrix) for label, matrix in data.items()}}
+    return {"matrices": _nulled(data)}
+
+
+def is_table(source: Any) -> bool:
+    """Whether this is a file or a frame."""
+    return is_file(source) or (not isinstance(source, Dataset) and "columns" in dir(type(source)))
+
+
+def is_lines(source: Any) -> bool:
+    return isinstance(source, list) and bool(source) and isinstance(source[0], Mapping)
+
+
+def tables_of(source: Any) -> list[Any]:
+    """Give the files and frames that `source` is or lists. Matrices are neither."""
+    listed = list(source) if isinstance(source, list | tuple) else [source]
+    return listed if all(map(is_table, listed)) else []
+
+
+@contextmanager
+def opened_files(sources: Sequence[Any], further: Mapping[str, Any]) -> Iterator[Files]:
+    """Open `sources` as the form's field `file`, and `further` ones by their field's name."""
+    named = [*(("file", one) for one in sources), *further.items()]
+    with ExitStack() as scope:
+        yield [(field, _open(one, field, scope)) for field, one in named if one is not None]
+
+
+def _open(source: Any, field: str, scope: ExitStack) -> tuple[str, IO[bytes]]:
+    if isinstance(source, bytes):
+        return "the file", BytesIO(source)
+    if is_file(source):
+        if not (path := Path(source)).is_file():
+            raise InputError(f"there is no file at {path}", field)
+        return path.name, scope.enter_context(path.open("rb"))
+    file = scope.enter_context(TemporaryFile())  # noqa: SIM115
+    if isinstance(source, Dataset):
+        source.write(file, format="npz")
+    elif is_table(source):
+        _write_frame(source, file)
+    else:
+        file.write(to_json(plain({field: source})[field], inf_nan_mode="null"))
+    file.seek(0)
+    return "the data", file
+
+
+def _write_frame(frame: Any, file: IO[bytes]) -> None:
+    from rnmf.reading.tables import as_table, loaded, parsing  # Only frames need Polars.
+
+    with loaded(frame, (), FileFields()) as content, parsing("the data"):
+        table = as_table(content, "file")
+        table.frame.rename(table.titles).collect().write_parquet(file)
+
+
+def _nulled(numbers: Any, absent: str = "zero") -> Any:
+    if sparse.issparse(numbers):
+        cells = sparse.coo_array(numbers, dtype=float)
+        cells.sum_duplicates()
+        numbers = np.full(cells.shape, np.nan if absent == "missing" else 0.0)
+        numbers[cells.coords] = cells.data
+    numbers = np.asarray(numbers, dtype=object)
+    return np.where(numbers != numbers, np.array(None), numbers).tolist()
+
+
+def _listed(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise InputError(f"a {type(value).__name__} cannot be sent here")

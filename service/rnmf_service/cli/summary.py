@@ -1,0 +1,71 @@
+"""What was read and what was found, in a few lines for the terminal."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from rnmf.arrays import Floats
+from rnmf.model import Model
+from rnmf.report.findings import describe, scope
+from rnmf.report.subject import Subject
+from rnmf.report.wording import SCORE_NAMES, counted, number, percent, precise
+from rnmf_service.cli.terminal import paragraph, say, warn
+
+BARS = "▁▂▃▄▅▆▇█"
+WIDEST_CURVE = 48
+UNUSUAL_DAYS = 5
+
+
+def describe_reading(
+    shape: Mapping[str, int], report: Mapping[str, Any], write: Callable[[str], None]
+) -> None:
+    sizes = [counted(shape[f"{axis}s"], axis) for axis in ("region", "row", "column")]
+    read, kept = report["lines_read"], report["lines_kept"]
+    lines = f"{kept:,} of {counted(read, 'line')} as " if read else ""
+    write(
+        f"Read {lines}{' x '.join(sizes[shape['regions'] == 1 :])}: "
+        f"total {number(report['total'])}, {percent(report['zero_share'])} zeros, "
+        f"{percent(report['missing_share'])} missing."
+    )
+    for left_out in report["left_out"]:
+        write(f"Left out {counted(left_out['lines'], 'line')} for {left_out['reason']}.")
+    warn(report["warnings"])
+
+
+def describe_model(model: Model) -> None:
+    """Tell it in the report's words."""
+    subject, metrics = Subject(model, None), model.metrics
+    ending = "converged after" if metrics["converged"] else "stopped at the limit of"
+    say()
+    say(f"{counted(model.rank, subject.noun)} in {scope(subject)}", bold=True)
+    iterations = counted(metrics["iterations"], "iteration")
+    say(f"The method {model.method}, with {model.params['loss']} loss, {ending} {iterations}.")
+    for split in ("holdout", "validation"):
+        if scores := metrics.get(split):
+            known = (
+                f"{name} {precise(scores[key])}"
+                for key, name in SCORE_NAMES.items()
+                if key in scores
+            )
+            say(f"{split.title()} scores: {', '.join(known)}.")
+    for k in subject.drawn:
+        say()
+        say(f"{subject.name(k)}: {percent(subject.shares[k])} of the total", bold=True)
+        if subject.timed:
+            say(f"  {model.rows[0]} {_curve(subject.rows.values[:, k])} {model.rows[-1]}")
+        paragraph(describe(subject, k))
+    say()
+    if subject.dated:
+        say(f"The most unusual {subject.column_noun}s", bold=True)
+        for day in model.unusual_days(UNUSUAL_DAYS).iter_rows(named=True):
+            amounts = f"{number(day['total'])} against a typical {number(day['typical'])}"
+            say(f"  {subject.column_name(day['column']):<15}  {amounts}")
+        say()
+
+
+def _curve(values: Floats) -> str:
+    parts = np.array_split(values, min(len(values), WIDEST_CURVE))
+    heights = np.array([part.mean() for part in parts])
+    steps = np.rint(heights / heights.max() * (len(BARS) - 1))
+    return "".join(BARS[int(step)] for step in steps)
