@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 Absent = Literal["zero", "missing"]
 
+_LARGEST_TOTAL = 1e305
+
 
 class Tallies(NamedTuple):
     """Counts for each region: enough to plan a job without reading any cell."""
@@ -188,6 +190,10 @@ def tally(regions: Labels, matrices: Iterable[Matrix], absent: Absent) -> Tallie
         if not np.isfinite(total):
             raise InputError(_describe_bad_cell(region, matrix), "data")
         counts.append((np.count_nonzero(values > 0), missing, total))
+    if sum(float(total) for _, _, total in counts) > _LARGEST_TOTAL:
+        raise InputError(
+            f"the values are too large: they add up to over {_LARGEST_TOTAL:g}", "data"
+        )
     return Tallies(*map(np.array, zip(*counts, strict=True)))
 
 

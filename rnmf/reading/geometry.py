@@ -106,7 +106,7 @@ def from_geojson(document: Mapping[str, Any], recipe: GraphRecipe, notes: Notes)
     with parsing("the GeoJSON"):
         texts = [one.get("geometry") and json.dumps(one["geometry"]) for one in features]
         shapes = shapely.force_2d(shapely.from_geojson([text or None for text in texts]))
-        records = [dict(one.get("properties") or {}) for one in features]
+        records = [{**(one.get("properties") or {})} for one in features]
     titles = dict.fromkeys(title for record in records for title in record)
     check_limit(len(titles) * len(records), 10 * MAX_EDGES, "properties in the GeoJSON")
     properties = {title: [_label(record.get(title)) for record in records] for title in titles}

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 
@@ -17,38 +18,52 @@ from rnmf.reading.recipe import AXES, Recipe
 def merge(
     parts: Sequence[Part], axes: Axes, recipe: Recipe, calendar: Calendar | None, notes: Notes
 ) -> Cells:
-    merged = parts[0].cells.on(axes)
-    for part in parts[1:]:
-        new = part.cells.on(axes)
-        clash = np.isin(merged.keys, new.keys[~np.isnan(new.values)]) & ~np.isnan(merged.values)
-        if recipe.overlap == "replace":
-            if calendar:
-                clash |= _within(merged, new, calendar, recipe)
-            if clash.any():
-                total = np.nansum(merged.values[clash])
-                notes.warn(f"{part.name} replaced {clash.sum():,} cells that totalled {total:g}.")
-            if lines := int(merged.lines[clash].sum()):
-                notes.leave_out("being replaced by a later file", lines, [part.name])
-            merged = merged.where(~clash)
-        elif clash.any() and (recipe.overlap == "refuse" or recipe.aggregate == "mean"):
-            remedy = "" if recipe.aggregate == "mean" else ', or "add" if they are further counts'
-            raise InputError(
-                f"{part.name} overlaps earlier data in {clash.sum():,} cells, such as "
-                f'{merged.describe(int(clash.argmax()))}. Give overlap as "replace" if it is '
-                f"sent again{remedy}",
-                "overlap",
-            )
-        keys, values, counts = (
-            np.concatenate([getattr(merged, name), getattr(new, name)])
+    placed = [part.cells.on(axes) for part in parts]
+    adding = recipe.overlap == "add" and recipe.aggregate != "mean"
+    for earlier, later in combinations(range(len(parts)), 2):
+        if not adding and _may_overlap(parts[earlier], parts[later]):
+            old, new, name = placed[earlier], placed[later], parts[later].name
+            placed[earlier] = _yielding(old, new, name, recipe, calendar, notes)
+    merged = placed[0]
+    if len(placed) > 1:
+        keys, values, lines = (
+            np.concatenate([getattr(cells, name) for cells in placed])
             for name in ("keys", "values", "lines")
         )
-        merged = Cells.combine(axes, keys, values, recipe.aggregate, counts)
+        merged = Cells.combine(axes, keys, values, recipe.aggregate, lines)
     # Only now, since a return may come in a later file than its purchase.
     if len(below := np.flatnonzero(merged.values < 0)):
         example = merged.describe(below[0])
         notes.warn(f"{len(below):,} cells netted below 0 and were set to 0, such as {example}.")
         merged = replace(merged, values=np.maximum(merged.values, 0))
     return merged
+
+
+def _may_overlap(one: Part, other: Part) -> bool:
+    return not one.spans or any(a <= d and c <= b for a, b in one.spans for c, d in other.spans)
+
+
+def _yielding(
+    old: Cells, new: Cells, name: str, recipe: Recipe, calendar: Calendar | None, notes: Notes
+) -> Cells:
+    """Give the old cells that the new ones do not replace, or refuse the overlap."""
+    clash = np.isin(old.keys, new.keys[~np.isnan(new.values)]) & ~np.isnan(old.values)
+    if recipe.overlap != "replace" and clash.any():
+        adding = "" if recipe.aggregate == "mean" else ', or as "add" if they are further counts'
+        raise InputError(
+            f"{name} overlaps earlier data in {clash.sum():,} cells, such as "
+            f'{old.describe(int(clash.argmax()))}. Give overlap as "replace" if it is sent '
+            f"again{adding}",
+            "overlap",
+        )
+    if recipe.overlap == "replace" and calendar:
+        clash |= _within(old, new, calendar, recipe)
+    if clash.any():
+        total = np.nansum(old.values[clash])
+        notes.warn(f"{name} replaced {clash.sum():,} cells that totalled {total:g}.")
+        if lines := int(old.lines[clash].sum()):
+            notes.leave_out("being replaced by a later file", lines, [name])
+    return old.where(~clash)
 
 
 def _within(old: Cells, new: Cells, calendar: Calendar, recipe: Recipe) -> np.ndarray:

@@ -44,10 +44,10 @@ class Part:
 def read_part(table: Table, recipe: Recipe, rollups: Rollups, notes: Notes) -> Part:
     """Read a table. For a till export, the groups take the place of the regions."""
     names = {axis: getattr(recipe, axis) for axis in (*AXES, "group", "time")}
-    names |= {field: [getattr(recipe, field)] for field in ("value", "slot_number")}
+    for field in ("value", "slot_number"):
+        names[field] = [title] if (title := getattr(recipe, field)) else []
     keys = {
-        field: [table.find(title, field) for title in titles if title]
-        for field, titles in names.items()
+        field: [table.find(title, field) for title in titles] for field, titles in names.items()
     }
     filters = [Filter.parse(text, table) for text in recipe.filter]
     used = [key for found in keys.values() for key in found] + [one.key for one in filters]

@@ -3,10 +3,10 @@
 import io
 import re
 from datetime import date
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
 from rnmf.errors import InputError
 from rnmf.labels import as_label
@@ -164,11 +164,12 @@ class Recipe(FileFields):
         except (KeyError, ValueError, OSError):
             raise ValueError(f"{zone!r} is no time zone; name one like America/New_York") from None
 
-    @model_validator(mode="after")
-    def _ordered_range(self) -> Self:
-        if self.start and self.end and self.start > self.end:
-            raise ValueError(f"start ({self.start}) is after end ({self.end})")
-        return self
+    @field_validator("end")
+    @classmethod
+    def _not_before_start(cls, end: date | None, known: ValidationInfo) -> date | None:
+        if end and (start := known.data.get("start")) and start > end:
+            raise ValueError(f"{end} is before the start, {start}")
+        return end
 
     @property
     def folds_time(self) -> bool:

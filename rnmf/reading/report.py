@@ -53,7 +53,7 @@ def warn_of_cells(cells: Cells, recipe: Recipe, calendar: Calendar | None, notes
 
 def _warn_of_totals(labels: Labels, totals: Floats, axis: str, notes: Notes) -> None:
     largest = totals.max()
-    if np.count_nonzero(totals) > 2 and abs(2 * largest - totals.sum()) <= 1e-6 * largest:
+    if np.count_nonzero(totals) > 2 and abs(largest - totals.sum() / 2) <= 1e-6 * largest:
         notes.warn(
             f"The {axis} {labels[totals.argmax()]!r} equals the sum of the others. If it is a "
             "total, leave it out with ignore or filter."

@@ -123,6 +123,8 @@ def _from_file(
 
 
 def _keyed(titles: Sequence[str]) -> dict[str, str]:
+    if not titles:
+        raise InputError("the table has no columns", "file")
     check_limit(len(titles), MAX_COLUMNS, "columns in a table")
     return {f"c{at}": title.strip() for at, title in enumerate(titles)}
 
@@ -188,8 +190,10 @@ def _from_json(file: File) -> Table | Mapping[str, Any]:
         if not re.match(rb"\s*\{[^\n]*\}[ \t]*\n\s*\{", head):
             check_limit(file.size, MAX_JSON_BYTES, "bytes of JSON")
             document = parse_json(head + stream.read())
-            flat = isinstance(document, dict) and not any(
-                isinstance(member, list | dict) for member in document.values()
+            flat = (
+                isinstance(document, dict)
+                and bool(document)
+                and not any(isinstance(member, list | dict) for member in document.values())
             )
             return _from_object(file.name, [document] if flat else document)
         stream.seek(0)

@@ -109,6 +109,10 @@ def test_wide_columns_that_are_no_regions_are_pointed_out(read):
     assert "'All' equals the sum of the others" in " ".join(warnings)
 
 
+def test_a_column_without_a_header_is_named_by_the_empty_text(read):
+    assert read(",a,b / 2024-01-01,1,2", layout="wide", time="", slot="1d").regions == ("a", "b")
+
+
 def test_a_grid_is_one_matrix_in_its_own_order(read):
     dataset = read("who,tea,milk / bo,1,2 / ann,3,4", layout="wide", row="who")
     assert (dataset.rows, dataset.columns[0]) == (("bo", "ann"), ("tea", "milk"))

@@ -74,6 +74,8 @@ def test_repeats_are_merged_and_loops_reported():
         ("edges.0", {"edges": [[None, 2]]}),
         ("weight", b"source,target,weight\na,b,\n"),
         ("layout", b",a,b,c\na,0,1,0\nb,1,0,1\n"),
+        ("file", b"{}"),
+        ("file", collection(square("a", 0) | {"properties": [[None, 1]]})),
         ("file", b"source,weight\na,1\n"),
     ],
 )

@@ -46,13 +46,14 @@ def test_scipys_sparse_files_stay_sparse():
     [
         ("matrices", {"matrices": [[1, 2], [3]]}),
         ("matrices", {"matrices": [[-1]]}),
+        ("matrices", {"matrices": [[[1e308]], [[1e308]]]}),
         ("rows", {"matrices": [[1], [2]], "rows": ["a", "a"]}),
         ("colour", {"matrices": [[1]], "colour": "red"}),
         ("file", npz(a=np.array([{}], dtype=object))),
         ("file", b""),
         ("file", gzip.compress(b"a,b\n1,2\n")[:-6]),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_bad_matrices_and_damaged_files_are_refused(field, source, refusal):
     refusal(field, Dataset.read, source)

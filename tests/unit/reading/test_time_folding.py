@@ -143,6 +143,8 @@ def test_a_slot_finer_than_the_stamps_is_pointed_out():
         ("aggregate", {"time": "at", "slot": "1h", "aggregate": "mean"}),
         ("period", {"row": "at", "column": "at", "period": "week"}),
         ("row_rollup", {"row": "at", "column": "at", "row_rollup": "x"}),
+        ("time", {"time": "", "slot": "1h"}),
+        ("end", {"time": "at", "slot": "1h", "start": "2024-02-01", "end": "2024-01-01"}),
         ("colour", {"colour": "red"}),
     ],
 )
