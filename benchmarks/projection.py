@@ -101,8 +101,7 @@ def days(client: httpx.Client, folder: Path, loss: str) -> str:
 
 def members(client: httpx.Client, folder: Path) -> None:
     lines = pl.read_parquet(folder / "transactions.parquet", columns=["household", "product"])
-    regulars = lines["household"].value_counts().filter(pl.col("count") >= 50)
-    newcomers = regulars["household"].sort()[:REPEATS].to_list()
+    newcomers = lines["household"].unique().sort()[:REPEATS].to_list()
     new = pl.col("household").is_in(newcomers)
     with TemporaryDirectory() as scratch:
         lines.filter(~new).write_parquet(file := Path(scratch) / "till.parquet")

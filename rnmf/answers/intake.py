@@ -9,11 +9,14 @@ from scipy import sparse
 
 from rnmf.answers.lookup import locate
 from rnmf.dataset import Dataset, Tallies
-from rnmf.errors import InputError
+from rnmf.errors import InputError, LimitError
 from rnmf.labels import Labels, examples, numbered
 from rnmf.model import Axis, Model
 from rnmf.reading.datasets import read_like
 from rnmf.reading.sources import is_file
+
+MAX_TOTAL = 1e100
+"""Far enough below the largest float that weights and deviances cannot overflow."""
 
 
 def holds_lines(data: Any) -> bool:
@@ -70,10 +73,11 @@ def new_data(
         real = recipe.get("time") or recipe.get("row") or (not bare and set(labels) == set(known))
         return labels if real else _or_known(labels, known)
 
-    if data.regions == numbered(1) and not (named or recipe.get("region")):
+    named |= bool(recipe.get("region")) or (not bare and region is None and "0" in model.basis)
+    if data.regions == numbered(1) and not named:
         data = replace(data, regions=(model.region_label(region),))
-    elif not named:
-        data = replace(data, regions=labelled(data.regions, model.regions))
+    elif bare and not named:
+        data = replace(data, regions=regions_in_order(model, data))
     with_rows = replace(data, rows=labelled(data.rows, model.rows))
     if (axis or _axis_by_labels(model, with_rows)) == "columns":
         return with_rows, "columns"
@@ -81,11 +85,21 @@ def new_data(
     return replace(data, columns=tuple(labelled(each, items) for each in data.columns)), "rows"
 
 
+def regions_in_order(model: Model, data: Dataset) -> Labels:
+    """Give the labels of matrices that came as a list."""
+    if len(data.regions) != len(model.regions):
+        message = f"the data has {len(data.regions)} regions and the model {len(model.regions)}"
+        raise InputError(f"{message}; give a mapping of label to matrix", "data")
+    return model.regions
+
+
 def on_model_labels(
     model: Model, data: Dataset, axis: Axis, region: object
 ) -> tuple[Dataset, dict[str, Labels]]:
     """Put new data on the model's regions and fixed axis, and name the labels that it lacks."""
     _require_same_folding(model, data)
+    if data.tallies.total.max() > MAX_TOTAL:
+        raise LimitError(f"a region's new values may add up to {MAX_TOTAL:g} at most", "data")
     wanted = model.chosen_regions(region)
     _require_overlap("regions", data.regions, wanted)
     unknown = dict.fromkeys(("rows", "columns"), numbered(0))
@@ -104,7 +118,8 @@ def on_model_labels(
         fixed, given, known = "columns", data.columns[0], model.columns[wanted[0]]
     if given == known:
         return data, unknown
-    _require_overlap(fixed, given, known)
+    if axis == "columns":  # A real member may well have bought only items that the model lacks.
+        _require_overlap(fixed, given, known)
     if not data.about.get("recipe"):
         # A basket lists only what was bought, while a dense day that lacks hours is incomplete.
         listed = axis == "rows" or sparse.issparse(data.matrices[0])
@@ -165,9 +180,6 @@ def _from_matrices(model: Model, data: Any, axis: Axis | None) -> tuple[Dataset,
         shaped = _as_column(data)
         vector = shaped is not data
     bare = Dataset.of(shaped, absent=model.absent)
-    if not isinstance(data, Mapping) and len(bare.regions) not in (1, len(model.regions)):
-        message = f"the data has {len(bare.regions)} regions and the model {len(model.regions)}"
-        raise InputError(f"{message}; give a mapping of label to matrix", "data")
     height, width = len(model.rows), len(model.columns[model.regions[0]])
     fits = {
         "columns": len(bare.rows) == height,

@@ -111,6 +111,7 @@ def test_a_day_is_projected_from_lines_a_file_matrices_or_a_dataset(api):
         {"json": {"lines": lines}},
         {"files": file, "data": {"encoding": "utf-16"}},
         {"json": {"matrix": counts.tolist(), "region": 2, "columns": ["2024-01-01"]}},
+        {"json": {"matrices": [counts.tolist()] * 3, "region": 2, "columns": ["2024-01-01"]}},
         {"json": {"dataset": stored}},
     ):
         answer = ok(reader.post(url, **request))
@@ -168,8 +169,9 @@ def test_a_nightly_refit_carries_everything_over(api):
     refused = ok(api.client.post(f"{url}/refit", json=body | {"params": {"rank": 3}}), 422)
     assert "keeps the rank" in refused["detail"]
     request = {"json": body | {"params": {"max_iter": 50}}, "headers": {"Idempotency-Key": "k"}}
-    job, retried = (ok(api.client.post(f"{url}/refit", **request), 202) for _ in range(2))
-    assert job["id"] == retried["id"]
+    job = ok(api.client.post(f"{url}/refit", **request), 202)
+    retried = api.client.post(f"{url}/refit", **request)
+    assert retried.headers["Location"] == f"/v1/jobs/{job['id']}"
     api.work()
 
     latest = ok(api.client.get("/v1/models/latest?name=n&tags=t"))

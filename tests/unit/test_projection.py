@@ -95,6 +95,15 @@ def test_bare_arrays_are_in_the_order_of_the_model():
     assert dict(ragged.labels) == {"2": ("0", "1"), "007": ("0",)}
 
 
+def test_a_dataset_of_region_0_alone_is_that_region():
+    model = model_of(
+        Dataset.of(np.ones((3, 2, 2))), [np.ones((2, 1)) / 2] * 3, [np.ones((1, 2))] * 3
+    )
+    assert list(model.project(Dataset.of({"0": [[1], [1]]}, columns=["new"])).weights) == ["0"]
+    with pytest.raises(InputError, match="name a region"):
+        model.project([1, 1])
+
+
 def test_a_day_with_no_observed_cell_has_no_score():
     projection = town().project(np.full(24, np.nan), region=2)
     assert projection.scores["score"].item() is None
@@ -109,6 +118,7 @@ def test_a_day_with_no_observed_cell_has_no_score():
         (np.ones((2, 24, 1)), {}, "mapping of label to matrix"),
         ({"x": np.ones(24)}, {}, "no label in common"),
         ([{"zone": 2, "at": "noon", "trips": 1}], {}, "no recipe"),
+        (np.full(24, 1e200), {"region": 2}, "at most"),
         (-np.ones(24), {"region": 2}, "negative"),
         (np.ones(24), {"region": 2, "encoding": "utf-8"}, "raw lines only"),
         (Dataset.of({"2": [[1]]}, rows=["noon"]), {}, "'noon'"),
@@ -134,6 +144,13 @@ def test_a_new_member_gets_segments_and_offers(factors, basket):
     assert (projection.axis, projection.unknown["columns"]) == ("rows", ("tea",))
     assert projection.frame().row(0) == pytest.approx(("0", "eve", 4, 0), abs=1e-3)
     assert projection.recommend(1).row(0) == ("eve", 1, "salt", "salt", pytest.approx(0.4, 1e-3))
+
+
+def test_a_member_who_bought_only_unknown_items_has_no_score_and_no_offers():
+    projection = replace(shop(), about={"recipe": TILL}).project([{"card": 1, "product": "tea"}])
+    assert projection.unknown["columns"] == ("tea",)
+    assert projection.scores.rows() == [("1", 0, None, None, None)]
+    assert projection.recommend().is_empty()
 
 
 def test_a_member_is_unusual_for_what_they_buy_and_not_for_how_much():

@@ -1,7 +1,7 @@
 """Routes that carry a model forward: its names, its file, a refit and the latest of a name."""
 
 from apiflask import APIBlueprint
-from flask import Response, url_for
+from flask import Response
 from pydantic import Field
 
 from rnmf.answers.files import write_complete
@@ -74,7 +74,7 @@ def rename(id: str, body: Renaming) -> Document:
 @routes.post("/<id>/refit")
 @routes.input(RefitRequest, arg_name="body")
 @routes.output(JobView, 202)
-def refit(id: str, body: RefitRequest) -> tuple[Job, dict[str, str]]:
+def refit(id: str, body: RefitRequest) -> Job:
     """Submit a job that fits newer data, starting from this model
 
     The new model keeps this one's settings, component order and names. Its `metrics.drift` says
@@ -86,5 +86,4 @@ def refit(id: str, body: RefitRequest) -> tuple[Job, dict[str, str]]:
         filing, columns = refit_job(store(), filing, found(StoredModel, id), changes)
         return submit(filing, **columns)
 
-    job = create_once(Job, body, create)
-    return awaited(Job, job), {"Location": url_for("jobs.get", id=job.id)}
+    return awaited(Job, create_once(Job, body, create))

@@ -1,5 +1,6 @@
 """The route that projects new days or members onto a stored model, within the request."""
 
+from dataclasses import replace
 from datetime import date
 from typing import Any, Literal, Self
 
@@ -8,8 +9,9 @@ from apiflask import APIBlueprint
 from pydantic import AliasChoices, Field, model_validator
 
 from rnmf.answers.documents import ProjectionDocument
+from rnmf.answers.intake import regions_in_order
 from rnmf.dataset import Absent, Dataset
-from rnmf.model import Axis
+from rnmf.model import Axis, Model
 from rnmf.reading.recipe import FileFields
 from rnmf_service.api.access import harmless
 from rnmf_service.api.answers import stored_model
@@ -48,7 +50,7 @@ class ProjectionForm(ProjectionFields):
     file: tuple[Upload, ...]
     """Lines like those that the model's dataset was read from."""
 
-    def source(self) -> Any:
+    def source(self, model: Model) -> Any:
         return list(self.file)
 
 
@@ -74,12 +76,16 @@ class ProjectionJson(ProjectionFields):
             raise ValueError("regions, rows and columns go with matrices only")
         return self
 
-    def source(self) -> Any:
+    def source(self, model: Model) -> Any:
         if self.dataset:
             return load_dataset(store(), found(StoredDataset, self.dataset, "dataset").id)
         if self.regions or self.rows or self.columns:
             labelled = {"matrices", "regions", "rows", "columns"}
-            return Dataset.read(self.model_dump(include=labelled, exclude_none=True))
+            data = Dataset.read(self.model_dump(include=labelled, exclude_none=True))
+            in_order = isinstance(self.matrices, list) and not self.regions
+            if in_order and len(data.regions) > 1:
+                return replace(data, regions=regions_in_order(model, data))
+            return data
         if isinstance(self.matrices, list):
             # The library would take a list of text for the paths of files on this host.
             return np.array(self.matrices, dtype=object)
@@ -97,5 +103,5 @@ def project(id: str, body: ProjectionForm | ProjectionJson) -> ProjectionDocumen
     """
     model = stored_model(id)
     fields = body.model_dump(include=set(Reading.model_fields), exclude_unset=True)
-    projection = model.project(body.source(), axis=body.axis, region=body.region, **fields)
+    projection = model.project(body.source(model), axis=body.axis, region=body.region, **fields)
     return projection.document(body.recommend)
