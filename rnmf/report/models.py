@@ -26,8 +26,7 @@ class Pictures(NamedTuple):
     map: Markup | None
 
 
-def model_report(model: Model, title: str | None = None, graph: Graph | None = None) -> Report:
-    """Report on a model. Maps come from the geometry of `graph`, by default the model's own."""
+def report(model: Model, title: str | None, graph: Graph | None) -> Report:
     subject = Subject(model, graph)
     count, noun = len(model.regions), "region"
     if not subject.has_regions:

@@ -16,10 +16,7 @@ STABLE_COSINE = 0.9
 MOST_NAMED = 3
 
 
-def study_report(
-    study: Study | StudyResult, title: str | None = None, graph: Graph | None = None
-) -> Report:
-    """Report on a study, and on its model if it has one. `graph` is as in `model_report`."""
+def report(study: StudyResult, title: str | None, graph: Graph | None) -> Report:
     subject = Subject(study.model, graph) if isinstance(study, Study) else None
     title = title or f"A comparison of {counted(len(study.table), 'candidate')}"
     names = [subject.name(k) if subject else f"Component {k}" for k in range(len(study.stability))]

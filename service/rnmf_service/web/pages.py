@@ -1,0 +1,94 @@
+"""The lists, a page for each thing in them, cancelling, and the reports."""
+
+from datetime import UTC, datetime
+
+from flask import Blueprint, render_template, request, url_for
+from werkzeug.wrappers import Response
+
+from rnmf.report.page import STYLESHEET
+from rnmf_service.api import jobs, reports, studies
+from rnmf_service.api.collection import ListQuery
+from rnmf_service.api.context import caller, found, store
+from rnmf_service.store import resources
+from rnmf_service.store.queue_tables import Job
+from rnmf_service.store.reports import report_on_model, report_on_study
+from rnmf_service.store.study_tables import StoredStudy
+from rnmf_service.store.tables import Resource, StoredDataset, StoredGraph, StoredModel
+from rnmf_service.web.sessions import back
+
+TABLES: dict[str, type[Resource]] = {
+    "jobs": Job,
+    "models": StoredModel,
+    "studies": StoredStudy,
+    "datasets": StoredDataset,
+    "graphs": StoredGraph,
+}
+ANY = f"<any({', '.join(TABLES)}):collection>"
+
+routes = Blueprint("pages", __name__)
+
+
+@routes.get(f"/{ANY}")
+def listing(collection: str) -> str:
+    """A study's trials are not among the jobs: its progress stands for them."""
+    table = TABLES[collection]
+    given = {name: value for name in ListQuery.model_fields if (value := request.args.get(name))}
+    no_trials = [Job.study.is_(None)] if table is Job else []
+    query = ListQuery.parse(given)
+    named = [table.name == query.name] if query.name else []
+    with store().read() as session:
+        rows = resources.newest(
+            session,
+            table,
+            caller().project,
+            *named,
+            *no_trials,
+            tags=query.tags,
+            before=query.page_token,
+            limit=query.page_size + 1,
+        )
+    page = {
+        "items": rows[: query.page_size],
+        "next_page_token": rows[-2].id if rows[query.page_size :] else None,
+    }
+    kept = {name: value for name, value in given.items() if name != "page_token"}
+    return render_template(
+        f"{collection}.html",
+        collection=collection,
+        rows=page["items"],
+        older=page["next_page_token"],
+        filters=kept,
+    )
+
+
+@routes.get(f"/{ANY}/<id>")
+def single(collection: str, id: str) -> str:
+    """Show a report where there is one, and otherwise the list's line in full."""
+    row = found(TABLES[collection], id)
+    if isinstance(row, StoredModel):
+        report = report_on_model(store(), row)
+    elif isinstance(row, StoredStudy) and row.status == "succeeded":
+        report = report_on_study(store(), row)
+    else:
+        return render_template(f"{collection}.html", collection=collection, rows=[row], single=row)
+    return render_template("report.html", collection=collection, row=row, report=report)
+
+
+@routes.get("/<any(models, studies):collection>/<id>/report")
+def download(collection: str, id: str) -> Response:
+    return reports.model(id) if collection == "models" else reports.study(id)
+
+
+@routes.post("/<any(jobs, studies):collection>/<id>/cancel")
+def cancel(collection: str, id: str) -> Response:
+    (jobs.cancel if collection == "jobs" else studies.cancel)(id)
+    return back(url_for(".listing", collection=collection))
+
+
+@routes.get("/report.css")
+def report_style() -> Response:
+    return Response(STYLESHEET, mimetype="text/css")
+
+
+def moment(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")

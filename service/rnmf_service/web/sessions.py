@@ -1,0 +1,119 @@
+"""Signing in and out, and the one guard that covers every page.
+
+The cookie holds a random token, never the key. A form must carry a value derived from that token,
+which another site cannot read. A visitor gets a token before signing in too, so that nobody can
+be signed in to a stranger's project by a forged form, and a new one on signing in.
+"""
+
+import hmac
+import re
+from typing import Any
+
+from flask import (
+    Blueprint,
+    current_app,
+    g,
+    make_response,
+    redirect,
+    render_template,
+    request,
+    url_for,
+)
+from werkzeug.exceptions import Forbidden
+from werkzeug.wrappers import Response
+
+from rnmf_service.api.access import harmless, writes
+from rnmf_service.api.context import store
+from rnmf_service.store import sign_ins
+from rnmf_service.store.keys import authenticate
+
+COOKIE = "rnmf_session"
+MAX_FORM_BYTES = 16 * 1024
+OPEN = (
+    "web.start",
+    "web.static",
+    "web.pages.report_style",
+    "web.sessions.form",
+    "web.sessions.sign_in",
+)
+_OWN_PAGE = re.compile(r"/ui/[a-z]+(/\w+)*(\?[\w=&%+.~-]*)?", re.ASCII)
+
+routes = Blueprint("sessions", __name__)
+
+
+def guard() -> Response | None:
+    request.max_content_length = MAX_FORM_BYTES
+    g.token = request.cookies.get(COOKIE, "")
+    if request.endpoint not in OPEN:
+        g.caller = sign_ins.caller_of(store(), g.token)
+        if g.caller is None:
+            wanted = request.full_path.removesuffix("?") if request.method == "GET" else None
+            return redirect(url_for("web.sessions.form", next=wanted), 303)
+        route = current_app.view_functions[str(request.endpoint)]
+        if g.caller.read_only and writes(request.method, route):
+            raise Forbidden("this key is read-only; sign in with a read-write key")
+    if request.method == "POST" and not _is_our_form():
+        raise Forbidden("this form has expired or came from another site; reload it and try again")
+    return None
+
+
+def csrf_token() -> str:
+    return hmac.new(g.token.encode(), b"form", "sha256").hexdigest()
+
+
+def back(default: str) -> Response:
+    """Go to the page that the form names in `next`, provided that it is one of ours."""
+    wanted = request.form.get("next", "")
+    return redirect(request.script_root + wanted if _OWN_PAGE.fullmatch(wanted) else default, 303)
+
+
+@routes.get("/sign-in")
+def form() -> Response:
+    g.token = g.token or sign_ins.new_token()
+    return _with_cookie(make_response(render_template("sign_in.html")), g.token)
+
+
+@routes.post("/sign-in")
+def sign_in() -> Response:
+    caller = authenticate(store(), request.form.get("key", "").strip())
+    if caller is None:
+        return make_response(render_template("sign_in.html", refused=True), 403)
+    sign_ins.end(store(), g.token)
+    response = back(url_for("web.pages.listing", collection="jobs"))
+    return _with_cookie(response, sign_ins.begin(store(), caller))
+
+
+@routes.post("/sign-out")
+@harmless
+def sign_out() -> Response:
+    sign_ins.end(store(), g.token)
+    response = redirect(url_for(".form"), 303)
+    response.delete_cookie(COOKIE, **_cookie_rules())
+    return response
+
+
+def _is_our_form() -> bool:
+    # A neighbouring site can plant a cookie of its own, but the browser says who sent the form.
+    if not g.token or request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):
+        return False
+    return hmac.compare_digest(request.form.get("csrf_token", "").encode(), csrf_token().encode())
+
+
+def _with_cookie(response: Response, token: str) -> Response:
+    response.set_cookie(COOKIE, token, **_cookie_rules())
+    return response
+
+
+def _cookie_rules() -> dict[str, Any]:
+    """Any sign of HTTPS is believed, from any proxy: a false one only makes the cookie stricter."""
+    signs = (
+        request.scheme,
+        *(request.headers.get(name, "") for name in ("X-Forwarded-Proto", "Origin")),
+    )
+    secure = any(sign.startswith("https") for sign in signs)
+    return {
+        "path": f"{request.script_root}/ui",
+        "httponly": True,
+        "samesite": "Lax",
+        "secure": secure,
+    }
