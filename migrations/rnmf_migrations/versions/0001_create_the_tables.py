@@ -263,6 +263,17 @@ def upgrade() -> None:
     op.create_index(op.f("ix_jobs_status"), "jobs", ["status"], unique=False)
     op.create_index(op.f("ix_jobs_study"), "jobs", ["study"], unique=False)
     op.create_table(
+        "sign_ins",
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["key"], ["api_keys.id"], name=op.f("fk_sign_ins_key"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("digest", name=op.f("pk_sign_ins")),
+    )
+    op.create_index(op.f("ix_sign_ins_expires_at"), "sign_ins", ["expires_at"], unique=False)
+    op.create_table(
         "trials",
         sa.Column("job", sa.Text(), nullable=False),
         sa.Column("study", sa.Text(), nullable=False),
