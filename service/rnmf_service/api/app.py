@@ -4,6 +4,7 @@ from apiflask import APIFlask
 from prometheus_client import CollectorRegistry
 
 import rnmf
+from rnmf_service import web
 from rnmf_service.api import (
     answers,
     datasets,
@@ -13,6 +14,7 @@ from rnmf_service.api import (
     models,
     operations,
     projections,
+    reports,
     studies,
 )
 from rnmf_service.api.access import guard
@@ -37,7 +39,9 @@ BLUEPRINTS = [
     projections.routes,
     lineage.routes,
     studies.routes,
+    reports.routes,
     operations.routes,
+    web.routes,
 ]
 
 
