@@ -1,6 +1,7 @@
 """The pages that people use, under /ui, behind the same keys as the API."""
 
-from flask import Blueprint, Response, redirect, render_template, url_for
+from apiflask import APIBlueprint
+from flask import Response, redirect, render_template, url_for
 from werkzeug import wrappers
 
 from rnmf.report.wording import FILTERS
@@ -12,7 +13,14 @@ POLICY = (
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 
-routes = Blueprint("web", __name__, "static", "/ui/static", "templates")
+routes = APIBlueprint(
+    "web",
+    __name__,
+    enable_openapi=False,
+    static_folder="static",
+    static_url_path="/ui/static",
+    template_folder="templates",
+)
 routes.register_blueprint(sessions.routes, url_prefix="/ui")
 routes.register_blueprint(pages.routes, url_prefix="/ui")
 routes.before_request(sessions.guard)

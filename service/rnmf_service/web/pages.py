@@ -2,7 +2,8 @@
 
 from datetime import UTC, datetime
 
-from flask import Blueprint, render_template, request, url_for
+from apiflask import APIBlueprint
+from flask import render_template, request, url_for
 from werkzeug.wrappers import Response
 
 from rnmf.report.page import STYLESHEET
@@ -25,7 +26,7 @@ TABLES: dict[str, type[Resource]] = {
 }
 ANY = f"<any({', '.join(TABLES)}):collection>"
 
-routes = Blueprint("pages", __name__)
+routes = APIBlueprint("pages", __name__, enable_openapi=False)
 
 
 @routes.get(f"/{ANY}")

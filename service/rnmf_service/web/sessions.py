@@ -10,7 +10,6 @@ import re
 from typing import Any
 
 from flask import (
-    Blueprint,
     current_app,
     g,
     make_response,
@@ -38,7 +37,7 @@ OPEN = (
 )
 _OWN_PAGE = re.compile(r"/ui/[a-z]+(/\w+)*(\?[\w=&%+.~-]*)?", re.ASCII)
 
-routes = Blueprint("sessions", __name__)
+routes = APIBlueprint("sessions", __name__, enable_openapi=False)
 
 
 def guard() -> Response | None:
