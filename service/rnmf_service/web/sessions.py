@@ -9,6 +9,7 @@ import hmac
 import re
 from typing import Any
 
+from apiflask import APIBlueprint
 from flask import (
     current_app,
     g,
