@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -78,9 +79,9 @@ def encode(cells: pl.Series) -> Axis:
         codes = cells.replace_strict(found, places, default=BLANK, return_dtype=pl.Int32)
     axis = Axis(codes.to_numpy(), _as_labels(found))
     if not "".join(axis.labels).isascii():
-        # Spellings that look the same on a screen are one label, spelled as it first was.
-        first: dict[str, str] = {}
-        return axis.mapped(lambda label: first.setdefault(_as_shown(label), label))
+        # Several spellings that look the same on a screen become one label: the plain spelling.
+        spellings = Counter(map(_as_shown, axis.labels))
+        return axis.mapped(lambda one: _as_shown(one) if spellings[_as_shown(one)] > 1 else one)
     return axis
 
 

@@ -81,6 +81,11 @@ def _of(data: Any, labels: Mapping[str, Any], absent: Absent, field: str) -> Dat
         dataset = Dataset.of(data, absent=absent, **labels)
     except InputError as error:
         raise (InputError(str(error), field) if "data" in error.fields else error) from None
+    for axis, given in zip(
+        _LABELS, (dataset.regions, dataset.rows, dataset.columns[0]), strict=True
+    ):
+        if not all(map(str.strip, given)):
+            raise InputError(f"{axis} cannot have a blank label", axis)
     dense = [matrix for matrix in dataset.matrices if isinstance(matrix, np.ndarray)]
     small = [narrowed(matrix) for matrix in dense]
     exact = dense and all(matrix.dtype == np.float32 for matrix in small)

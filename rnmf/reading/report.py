@@ -33,6 +33,10 @@ def report(dataset: Dataset, notes: Notes) -> dict[str, Any]:
 def warn_of_cells(cells: Cells, recipe: Recipe, calendar: Calendar | None, notes: Notes) -> None:
     for axis in range(1 if calendar else 3):
         warn_of_spellings(cells.axes[axis], AXES[axis], notes)
+        known = np.bincount(cells.coordinates[axis], ~np.isnan(cells.values), cells.shape[axis])
+        listed = np.bincount(cells.coordinates[axis], minlength=cells.shape[axis])
+        if blank := [cells.axes[axis][at] for at in np.flatnonzero((known == 0) & (listed > 0))]:
+            notes.warn(f"These {AXES[axis]}s have only blank values: {examples(blank)}.")
     if calendar:
         _warn_of_periods(cells, calendar, notes)
     else:
@@ -71,7 +75,7 @@ def _warn_of_totals(labels: Labels, totals: Floats, axis: str, notes: Notes) -> 
 def warn_of_spellings(labels: Labels, axis: str, notes: Notes) -> None:
     """Point out labels that are probably slips, which are still kept as they are."""
     words = [label for label in labels if not (label.isascii() and label.lstrip("-").isdigit())]
-    if words and 3 * len(words) <= len(labels):
+    if words and len(labels) > 2 and 2 * len(words) <= len(labels):
         notes.warn(f"Most {axis}s are whole numbers, but not {examples(words)}.")
     plain = [unicodedata.normalize("NFKC", word).casefold().rstrip(".") for word in words]
     counts = Counter(plain)
