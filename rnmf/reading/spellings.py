@@ -1,6 +1,7 @@
 """Dates and times as people spell them. One order of day and month must fit a whole column."""
 
 import re
+from collections.abc import Callable
 from datetime import datetime
 from typing import NamedTuple
 
@@ -29,6 +30,7 @@ _SPELLING = (
     r" ?(?:(?<half>[ap])\.?m\.?)?"
     r" ?(?<zone>z|utc|gmt)? ?(?:(?<sign>[+-])(?<ahead>[0-9]{2}):?(?<ahead_minutes>[0-9]{2})?)?)?$"
 )
+_TIME_OF_DAY = r"(?:,? at |,? +|T)[0-9]{1,2}:[0-9]{2}.*$"
 _REWRITES = {
     r"\s+": " ",
     r"^([0-9]{5,})\.0+$": "$1",
@@ -61,16 +63,34 @@ def read_spellings(column: Column, recipe: Recipe) -> Spelled:
         # The parser would take the 24 of 24-03-01 for the year 24.
         if stamps.null_count() == text.null_count() and not (stamps < datetime(1000, 1, 1)).any():
             return Spelled(stamps.to_physical())
+    # Stamps hardly repeat, but their dates and their times of day do.
+    clocks = text.str.extract(_TIME_OF_DAY, 0)
+    if not clocks.count():
+        return _by_distinct(text, column, recipe)
+    dates = _by_distinct(text.str.strip_suffix(clocks.fill_null("")), column, recipe)
+    if recipe.stamps != "end":
+        clocks = clocks.str.replace(r"\.[0-9]+", "")
+    times = _by_distinct("1970-01-01" + clocks, column, recipe)
+    return Spelled(dates.wall + times.wall.fill_null(0), times.offset)
+
+
+def _by_distinct(text: pl.Series, column: Column, recipe: Recipe) -> Spelled:
+    """Parse each distinct text once. `text` holds the column's cells, or a part of each."""
+
+    def refuse(mask: pl.Series, fault: str, remedy: str, field: str) -> None:
+        if mask.any():
+            column.refuse(text.is_in(found.filter(mask).implode()), fault, remedy, field)
+
     found = text.drop_nulls().unique()
     found = found.filter(~marked_missing(found, recipe.missing_values))
     if found.is_empty():
         return Spelled(pl.repeat(None, len(text), dtype=pl.Int64, eager=True))
-    parsed = _from_numbers(found, column) or _from_words(found, column, recipe)
-    wall, offset = (
-        None if part is None else text.replace_strict(found, part, default=None) for part in parsed
-    )
-    assert wall is not None
-    return Spelled(wall, offset if offset is not None and offset.count() else None)
+    inferred = column.lines.notes.inferred
+    wall, offset = _from_numbers(found, inferred) or _from_words(found, recipe, inferred, refuse)
+    wall = text.replace_strict(found, wall, default=None)
+    if offset is None or not offset.count():
+        return Spelled(wall)
+    return Spelled(wall, text.replace_strict(found, offset, default=None))
 
 
 def _by_format(column: Column, pattern: str) -> Spelled:
@@ -82,9 +102,8 @@ def _by_format(column: Column, pattern: str) -> Spelled:
     return Spelled(wall, wall * 0 if getattr(stamps.dtype, "time_zone", None) else None)
 
 
-def _from_numbers(found: pl.Series, column: Column) -> Spelled | None:
+def _from_numbers(found: pl.Series, inferred: dict[str, str]) -> Spelled | None:
     """Read Unix times from 2001 to 2029, and a spreadsheet's days from 1954 to 2064."""
-    inferred = column.lines.notes.inferred
     if found.str.contains(r"^1[0-8][0-9]{8}([0-9]{3}){0,2}(\.[0-9]+)?$").all():
         inferred["time"] = "Unix time"
         seconds = found.str.head(10).cast(pl.Int64)
@@ -96,11 +115,12 @@ def _from_numbers(found: pl.Series, column: Column) -> Spelled | None:
     return None
 
 
-def _from_words(found: pl.Series, column: Column, recipe: Recipe) -> Spelled:
-    def refuse(mask: pl.Series, fault: str, remedy: str, field: str) -> None:
-        if mask.any():
-            column.refuse(column.cells.is_in(found.filter(mask).implode()), fault, remedy, field)
-
+def _from_words(
+    found: pl.Series,
+    recipe: Recipe,
+    inferred: dict[str, str],
+    refuse: Callable[[pl.Series, str, str, str], None],
+) -> Spelled:
     text = found.str.to_lowercase()
     for pattern, replacement in _REWRITES.items():
         text = text.str.replace_all(pattern, replacement)
@@ -122,7 +142,7 @@ def _from_words(found: pl.Series, column: Column, recipe: Recipe) -> Spelled:
             fault = "the order of day, month and year is unclear"
             refuse(days[order] != days[rival], fault, remedy, "date_order")
     if not recipe.date_order and any(days[rival].has_nulls() for rival in rivals):
-        column.lines.notes.inferred["date_order"] = order
+        inferred["date_order"] = order
     if recipe.stamps is None:
         refuse(
             clock == DAY * SECOND,
