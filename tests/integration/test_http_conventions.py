@@ -125,3 +125,20 @@ def test_the_docs_page_needs_no_key_and_no_other_host(api):
 
     assert len(links) == 4
     assert all("//" not in link and client.get(link).is_success for link in links)
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+def test_json_past_the_limit_is_refused_and_not_cut_short(api, monkeypatch, chunked):
+    monkeypatch.setitem(api.app.config, "MAX_CONTENT_LENGTH", 100)
+    streaming = {"HTTP_TRANSFER_ENCODING": "chunked", "wsgi.input_terminated": True}
+
+    response = api.app.test_client().post(
+        "/v1/graphs",
+        data='{"edges": [[1, 2]]}' + " " * 100,
+        content_type="application/json",
+        headers={"Authorization": api.client.headers["Authorization"]},
+        environ_overrides=streaming if chunked else {},
+    )
+
+    assert response.status_code == 413
+    assert "100 bytes" in response.json["detail"]

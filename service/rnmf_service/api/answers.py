@@ -15,8 +15,10 @@ from rnmf.answers.recommending import recommend_page
 from rnmf.answers.tables import TableFormat, write_table
 from rnmf.model import Model
 from rnmf.schema import Schema
+from rnmf.views import (
+    Output,
+)
 from rnmf_service.api.access import harmless
-from rnmf_service.api.collection import Output
 from rnmf_service.api.context import found, store
 from rnmf_service.api.datasets import Label
 from rnmf_service.api.outputs import attachment, downloads

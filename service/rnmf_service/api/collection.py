@@ -3,16 +3,20 @@
 import hashlib
 import json
 from collections.abc import Callable, Sequence
-from datetime import datetime
+from types import GenericAlias
 from typing import Annotated, Any
 
 from apiflask import APIBlueprint, EmptySchema
 from flask import Response, after_this_request, request, url_for
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model
+from pydantic import BeforeValidator, Field, create_model
 from sqlalchemy.exc import IntegrityError
 
 from rnmf.errors import InputError
 from rnmf.schema import Schema
+from rnmf.views import (
+    Output,
+    View,
+)
 from rnmf_service.api.context import caller, found, store
 from rnmf_service.api.waiting import awaited
 from rnmf_service.store import resources
@@ -53,17 +57,6 @@ class ListQuery(Schema):
     """The `next_page_token` of the page before."""
 
 
-class Output(BaseModel):
-    model_config = ConfigDict(from_attributes=True, use_attribute_docstrings=True)
-
-
-class View(Output):
-    id: str
-    name: str | None
-    tags: list[str]
-    created_at: datetime
-
-
 def add_collection(
     routes: APIBlueprint,
     table: type[Resource],
@@ -74,12 +67,8 @@ def add_collection(
 ) -> None:
     """Add list, get and delete. `where` gives further conditions for a list's query."""
     noun = table.noun
-    page = create_model(
-        f"{noun.title()}Page",
-        __base__=Output,
-        items=list[view],
-        next_page_token=str | None,  # type: ignore[valid-type]
-    )
+    fields: Document = {"items": GenericAlias(list, view), "next_page_token": str | None}
+    page = create_model(f"{noun.title()}Page", __base__=Output, **fields)
 
     @routes.get("")
     @routes.doc(summary=f"List each {noun} of the project, newest first")

@@ -6,15 +6,19 @@ from apiflask import APIBlueprint
 from flask import Response, jsonify
 from pydantic import AliasChoices, Field, SkipValidation
 
-from rnmf.dataset import Absent, Dataset
+from rnmf.dataset import Dataset
 from rnmf.reading.recipe import LOOKUP_ROLES, Recipe
 from rnmf.schema import Schema
-from rnmf_service.api.collection import Naming, Output, Text, View, add_collection, create_once
+from rnmf.views import (
+    DatasetSummary,
+    DatasetView,
+)
+from rnmf_service.api.collection import Naming, Text, add_collection, create_once
 from rnmf_service.api.context import found, store
 from rnmf_service.api.inputs import Upload, takes
 from rnmf_service.api.outputs import also_answers, attachment, downloads
 from rnmf_service.store.datasets import load_dataset, save_dataset, summarise
-from rnmf_service.store.tables import Document, StoredDataset
+from rnmf_service.store.tables import StoredDataset
 
 routes = APIBlueprint("datasets", __name__, url_prefix="/v1/datasets")
 
@@ -61,32 +65,6 @@ class DatasetJson(DatasetFields):
     """The labels of the columns."""
     lines: list[dict[str, Any]] | None = None
     """Instead of matrices: the lines of a table, read as a file's would be."""
-
-
-class Shape(Output):
-    regions: int
-    rows: int
-    columns: int
-    """Of the widest region."""
-
-
-class DatasetSummary(Output):
-    shape: Shape
-    total: float
-    missing_cells: int
-    nonzero_cells: int
-    absent: Absent
-    report: Document
-    """Lines read, kept and left out, with reasons and examples; what was inferred; warnings."""
-
-
-class DatasetView(DatasetSummary, View):
-    extends: str | None
-    """The dataset that this one continues."""
-    totals: str | None
-    """After an upload with `group`: the id of the groups' totals."""
-    membership: str | None
-    """After an upload with `group`: the id of the members' groups."""
 
 
 class DownloadQuery(Schema):

@@ -8,7 +8,12 @@ from pydantic import model_validator
 
 from rnmf.graph import Graph
 from rnmf.reading.graph_recipe import GRAPH_ROLES, GraphRecipe
-from rnmf_service.api.collection import Naming, Output, View, add_collection, create_once
+from rnmf.views import (
+    GraphContent,
+    GraphSummary,
+    GraphView,
+)
+from rnmf_service.api.collection import Naming, add_collection, create_once
 from rnmf_service.api.context import found, store
 from rnmf_service.api.datasets import DryRun, Label
 from rnmf_service.api.inputs import Upload, takes
@@ -45,28 +50,6 @@ class GraphJson(Naming, DryRun, GraphRecipe):
         if (self.edges is None and self.nodes is None) == (self.geojson is None):
             raise ValueError("give either edges and nodes, or geojson")
         return self
-
-
-class GraphSummary(Output):
-    node_count: int
-    edge_count: int
-    color_count: int
-    isolated: list[str]
-    """The nodes with no edge."""
-    report: Document
-    """Components, repeated edges, self-loops and warnings."""
-
-
-class GraphView(GraphSummary, View):
-    pass
-
-
-class GraphContent(Output):
-    nodes: list[str]
-    edges: list[list[str | float]]
-    """Each pair of labels once, followed by its weight."""
-    geometry: Document | None
-    """A FeatureCollection whose features' ids are node labels."""
 
 
 add_collection(routes, StoredGraph, GraphView)

@@ -1,43 +1,27 @@
-"""Reading queries, JSON bodies and forms into schemas, with repeated fields and clear errors."""
+"""Bodies that come as a form with files or as JSON, and queries that no route asked for."""
 
 import functools
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, cast, get_args, get_origin
+from typing import Any, cast
 
-from apiflask.schema_adapters import registry
-from apiflask.schema_adapters.pydantic import PydanticAdapter
-from flask import Request, current_app, request
-from werkzeug.exceptions import BadRequest, UnsupportedMediaType
+from flask import current_app, request
+from werkzeug.exceptions import UnsupportedMediaType
 
-from rnmf.errors import InputError, LimitError
-from rnmf.reading.documents import parse_json
+from rnmf.errors import InputError
 from rnmf.schema import Schema
 from rnmf_service.api.access import Route, is_guarded
 from rnmf_service.api.context import store
-from rnmf_service.api.uploads import Upload, received
+from rnmf_service.api.parsing import parse_body, parse_fields
+from rnmf_service.api.uploads import Upload, received, sweep_uploads
 
-__all__ = ["SchemaAdapter", "Upload", "refuse_unknown_query", "takes"]
+__all__ = ["Upload", "refuse_unknown_query", "takes"]
 
 FORM = "multipart/form-data"
 JSON = "application/json"
 LARGE_BYTES = 32 * 2**20
 _large_upload = threading.Lock()
-
-
-class SchemaAdapter(PydanticAdapter):
-    """APIFlask's own adapter keeps only the first of a repeated field, and lets NaN in."""
-
-    def validate_input(self, request: Request, location: str, **_: Any) -> Schema:
-        schema = cast(type[Schema], self.model_class)
-        if location == "query":
-            return _parse_fields(schema, request.args.items(multi=True))
-        return _parse_json(schema)
-
-
-# A route takes its adapter when it is defined, and every module of routes imports this one.
-registry.register("pydantic", SchemaAdapter)
 
 
 def takes(
@@ -51,13 +35,14 @@ def takes(
         def parsing(**arguments: Any) -> Any:
             if form and request.mimetype == FORM:
                 request.max_content_length = store().settings.max_upload_bytes
+                sweep_uploads(store().settings.folder("uploads"))
                 files = [(name, received(file)) for name, file in request.files.items(multi=True)]
-                body = _parse_fields(form, [*request.form.items(multi=True), *files])
+                body = parse_fields(form, [*request.form.items(multi=True), *files])
                 with _turn(sum(file.path.stat().st_size for _, file in files)):
                     return route(body=body, **arguments)
             if json and request.is_json:
                 with _turn(len(request.get_data())):
-                    return route(body=_parse_json(json), **arguments)
+                    return route(body=parse_body(json), **arguments)
             raise UnsupportedMediaType(f"set Content-Type to {' or '.join(bodies)}")
 
         vars(parsing)["bodies"] = bodies
@@ -80,35 +65,3 @@ def refuse_unknown_query() -> None:
 def _turn(size: int) -> AbstractContextManager[object]:
     """Reading a large body takes much of the memory, so large ones wait for each other."""
     return _large_upload if size > LARGE_BYTES else nullcontext()
-
-
-def _parse_json(schema: type[Schema]) -> Schema:
-    try:
-        document = parse_json(request.get_data() or b"{}")
-    except LimitError:
-        raise
-    except InputError as error:
-        raise BadRequest(str(error)) from None
-    if not isinstance(document, dict):
-        raise InputError("the body must be a JSON object")
-    return schema.parse(document)
-
-
-def _parse_fields(schema: type[Schema], pairs: Iterable[tuple[str, Any]]) -> Schema:
-    given: dict[str, Any] = {}
-    for name, value in pairs:
-        if name in _repeatable(schema):
-            given.setdefault(name, []).append(value)
-        elif name in given and name in schema.model_fields:
-            raise InputError(f"{name} is given more than once, but takes one value", name)
-        else:
-            given[name] = value
-    return schema.parse(given)
-
-
-@functools.cache
-def _repeatable(schema: type[Schema]) -> set[str]:
-    def is_list(annotation: Any) -> bool:
-        return get_origin(annotation) in (list, tuple) or any(map(is_list, get_args(annotation)))
-
-    return {name for name, field in schema.model_fields.items() if is_list(field.annotation)}

@@ -3,7 +3,6 @@
 import functools
 import logging
 import operator
-from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from apiflask import APIBlueprint
@@ -13,15 +12,13 @@ from pydantic import BeforeValidator, Field
 from rnmf.errors import InputError
 from rnmf.methods import METHODS
 from rnmf.schema import Schema
-from rnmf_service.api.collection import (
-    ListQuery,
-    Naming,
-    Output,
-    Text,
-    View,
-    add_collection,
-    create_once,
+from rnmf.views import (
+    Fit,
+    JobEstimate,
+    JobView,
+    Status,
 )
+from rnmf_service.api.collection import ListQuery, Naming, Text, add_collection, create_once
 from rnmf_service.api.context import caller, found, store, wakeups
 from rnmf_service.api.outputs import also_answers
 from rnmf_service.api.waiting import awaited
@@ -34,7 +31,6 @@ from rnmf_service.store.tables import Document
 log = logging.getLogger(__name__)
 routes = APIBlueprint("jobs", __name__, url_prefix="/v1/jobs")
 
-Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 # The document lists every method's parameters; the method's own model then checks them.
 AnyParams = Annotated[
     Document,
@@ -87,52 +83,6 @@ class JobRequest(Naming, ValidateOnly, Inputs):
             raise InputError("unmatched differs from params.unmatched; give one", "unmatched")
         same = self.model_dump(include={"method", "workers", *Inputs.model_fields})
         return {**same, "params": params, "init": init}
-
-
-class Fit(Output):
-    method: str
-    params: Document
-    """Every setting, with the defaults filled in."""
-    dataset: str
-    graph: str | None
-    totals: str | None
-    membership: str | None
-    validation: str | None
-    init: str | None
-    warnings: list[str]
-
-
-class JobProgress(Output):
-    stage: str
-    """`search` while settings on "auto" are being chosen, then `fit`."""
-    iteration: int
-    max_iter: int
-    objective: float | None
-
-
-class JobView(Fit, View):
-    status: Status
-    progress: JobProgress | None
-    attempt: int
-    """How many times a worker has taken it up, also after it stepped aside for a shorter job."""
-    failures: int
-    """How many of those attempts lost a worker or met a fault."""
-    workers: int | None
-    workers_used: int | None
-    model: str | None
-    """The id of the result, once it has succeeded."""
-    error: str | None
-    study: str | None
-    started_at: datetime | None
-    finished_at: datetime | None
-    run_seconds: float
-
-
-class JobEstimate(Fit):
-    memory_bytes: int
-    """The peak memory of one worker that runs it alone."""
-    fewest_workers: int
-    """The smallest crew that has the memory for it."""
 
 
 class JobQuery(ListQuery):

@@ -6,11 +6,15 @@ from pydantic import Field
 
 from rnmf.answers.files import write_complete
 from rnmf.schema import Schema
+from rnmf.views import (
+    JobView,
+    ModelView,
+    Names,
+)
 from rnmf_service.api.answers import stored_model
-from rnmf_service.api.collection import Naming, Output, Tags, Text, create_once
+from rnmf_service.api.collection import Naming, Tags, Text, create_once
 from rnmf_service.api.context import caller, found, store
-from rnmf_service.api.jobs import AnyParams, Inputs, JobView, submit
-from rnmf_service.api.models import ModelView
+from rnmf_service.api.jobs import AnyParams, Inputs, submit
 from rnmf_service.api.outputs import attachment, downloads
 from rnmf_service.api.waiting import awaited
 from rnmf_service.store.lineage import latest_model, refit_job, rename_components
@@ -32,10 +36,6 @@ class LatestQuery(Schema):
 class Renaming(Schema):
     names: list[str] | dict[str, str]
     """A name for every component, or new names by position or present name."""
-
-
-class Names(Output):
-    names: list[str]
 
 
 class RefitRequest(Naming, Inputs):

@@ -2,30 +2,21 @@
 
 from apiflask import APIBlueprint
 from flask import Response
-from pydantic import ConfigDict
 
 from rnmf.answers.exports import MEDIA_TYPES, FactorFormat, FactorsDocument, write_factors
 from rnmf.schema import Schema
-from rnmf_service.api.collection import ListQuery, Output, Text, View, add_collection
+from rnmf.views import (
+    Iteration,
+    ModelView,
+    Output,
+)
+from rnmf_service.api.collection import ListQuery, Text, add_collection
 from rnmf_service.api.context import found, store
-from rnmf_service.api.datasets import Shape
-from rnmf_service.api.jobs import Fit
 from rnmf_service.api.outputs import attachment, downloads
 from rnmf_service.store.models import load_factors, load_model
 from rnmf_service.store.tables import Document, StoredModel
 
 routes = APIBlueprint("models", __name__, url_prefix="/v1/models")
-
-
-class ModelView(Fit, View):
-    job: str
-    shape: Shape
-    metrics: Document
-    converged: bool
-    """False when the fit stopped at `max_iter`."""
-    component_names: list[str]
-    version: str
-    """The release of rnmf that fitted it."""
 
 
 class ModelQuery(ListQuery):
@@ -38,17 +29,6 @@ class FactorsQuery(Schema):
     """In NPZ the members are `basis/<region>` and `weights/<region>`."""
     region: str | None = None
     """Only this region's factors."""
-
-
-class Iteration(Output):
-    model_config = ConfigDict(extra="allow")
-
-    iteration: int
-    objective: float | None
-    data_loss: float | None
-    penalty: float | None
-    accepted: bool
-    """False when an accelerated step was taken back."""
 
 
 class History(Output):

@@ -8,9 +8,12 @@ from apiflask import APIFlask
 from flask import Blueprint
 from pydantic import BaseModel
 
+from rnmf.views import (
+    Problem,
+)
 from rnmf_service.api.access import is_guarded, writes
 from rnmf_service.api.collection import MAX_KEY_LENGTH
-from rnmf_service.api.problems import MEDIA_TYPE, Problem
+from rnmf_service.api.problems import MEDIA_TYPE
 from rnmf_service.store.tables import Document
 
 DESCRIPTION = (
@@ -90,6 +93,8 @@ def _add_conventions(path: str, method: str, operation: Document, writes: bool) 
     """Add the key and the common headers to an operation, and give its possible errors."""
     queues = "202" in operation["responses"]
     operation["security"] = [{"key": []}]
+    if "requestBody" in operation:
+        operation["requestBody"]["required"] = True
     if method == "post":
         operation["parameters"].append(IDEMPOTENCY_KEY)
     if queues or (method == "get" and path in ("/v1/jobs/{id}", "/v1/studies/{id}")):

@@ -1,6 +1,5 @@
 """Routes for those who run the service."""
 
-from datetime import datetime
 from typing import Literal
 
 from apiflask import APIBlueprint
@@ -9,7 +8,10 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from sqlalchemy import select
 from werkzeug.exceptions import Forbidden, ServiceUnavailable
 
-from rnmf_service.api.collection import Output
+from rnmf.views import (
+    Output,
+    WorkerView,
+)
 from rnmf_service.api.context import caller, store, wakeups
 from rnmf_service.api.outputs import downloads
 from rnmf_service.store import presence
@@ -21,22 +23,6 @@ routes = APIBlueprint("operations", __name__)
 
 class Health(Output):
     status: Literal["ok"]
-
-
-class WorkerView(Output):
-    id: str
-    host: str
-    pid: int
-    version: str
-    threads: int
-    memory_bytes: int
-    started_at: datetime
-    seen_at: datetime
-    busy: bool
-    job: str | None
-    """The job that it is running, if that is of the caller's project."""
-    member: int | None
-    """Its place in that job's crew. The leader is 0."""
 
 
 class Workers(Output):

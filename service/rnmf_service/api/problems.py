@@ -5,11 +5,14 @@ from itertools import islice
 
 import sqlalchemy.exc
 from flask import Response, g, jsonify, request
-from pydantic import BaseModel, ConfigDict
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 from werkzeug.http import HTTP_STATUS_CODES
 
 from rnmf.errors import InputError, LimitError
+from rnmf.views import (
+    FieldProblem,
+    Problem,
+)
 from rnmf_service.store.errors import ConflictError, NotFoundError, QueueFullError
 
 log = logging.getLogger(__name__)
@@ -38,30 +41,6 @@ _DATABASE_AWAY = (
     sqlalchemy.exc.InterfaceError,
     sqlalchemy.exc.TimeoutError,
 )
-
-
-class FieldProblem(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
-    pointer: str
-    """A JSON Pointer to the field, such as `#/params/rank`. Form and query fields get one too."""
-    field: str
-    """The same as a dotted path, such as `params.rank`."""
-    detail: str
-
-
-class Problem(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
-    type: str
-    """A stable name for the kind of problem, such as `urn:rnmf:problem:not-found`."""
-    title: str
-    status: int
-    detail: str
-    """What went wrong and what to do."""
-    errors: list[FieldProblem]
-    request_id: str
-    """Finds the request in the service's log."""
 
 
 def explain(error: Exception) -> Response:

@@ -88,7 +88,7 @@ def _narrowed(values: NDArray[Any]) -> NDArray[Any]:
     with np.errstate(invalid="ignore", over="ignore"):
         highest = values.max(initial=0)
         whole = [np.min_scalar_type(int(highest))] if highest < 2**32 else []
-        for dtype in (*whole, np.float32):
+        for dtype in (*whole, np.dtype(np.float32)):
             narrow = values.astype(dtype, copy=False)
             if np.array_equal(narrow, values, equal_nan=bool(np.isnan(highest))):
                 return narrow

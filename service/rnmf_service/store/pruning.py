@@ -49,7 +49,7 @@ def _unneeded(
     if issubclass(table, FitRequest):
         query = query.where(~table.unfinished())
     with store.read() as session:
-        needed = {used for user, used in session.execute(resources.uses()) if user not in gone}
+        needed = {use.used for use in session.execute(resources.uses()) if use.user not in gone}
         return [id for id in session.scalars(query) if id not in needed]
 
 
