@@ -15,6 +15,7 @@ SIDE = 4
 EDGES = [(at, at + 1) for at in range(SIDE**2) if (at + 1) % SIDE]
 EDGES += [(at, at + SIDE) for at in range(SIDE * (SIDE - 1))]
 ENDLESS = 10_000_000
+VARIED = ("rank", "alpha", "loss", "seed", "max_iter")
 
 
 @cache
@@ -102,7 +103,7 @@ class Workload:
         """Whether a job gave the very result of the same fit in this process."""
         if job.status != "succeeded":
             return False
-        varied = {name: job.params[name] for name in ("loss", "seed", "max_iter")}
+        varied = {name: job.params[name] for name in VARIED if name in job.params}
         return same_bits(load_factors(self.store, job.model), undisturbed(job.method, **varied))
 
     def _create(self, collection, **body):

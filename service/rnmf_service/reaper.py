@@ -2,7 +2,8 @@
 
 import logging
 import time
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 
 from rnmf_service.broker import Wakeups
 from rnmf_service.pulse import pulse
@@ -17,6 +18,12 @@ TIDY_SECONDS = 600
 LOST_LEADER = "its worker died or stalled, perhaps for lack of memory"
 
 
+@contextmanager
+def reaping(store: Store, seconds: float = SWEEP_SECONDS) -> Iterator[None]:
+    with closing(Wakeups(store.settings)) as wakeups, pulse(Reaper(store, wakeups).sweep, seconds):
+        yield
+
+
 class Reaper:
     def __init__(self, store: Store, wakeups: Wakeups) -> None:
         self._store = store
@@ -24,9 +31,6 @@ class Reaper:
         self._last_contact = self._contact_since = time.monotonic()
         self._next_wakeup = self._next_tidy = 0.0
         self._backoff = SWEEP_SECONDS
-
-    def running(self) -> AbstractContextManager[None]:
-        return pulse(self.sweep, SWEEP_SECONDS)
 
     def sweep(self) -> None:
         if self._leases_are_overdue():

@@ -15,9 +15,8 @@ from sqlalchemy.exc import OperationalError
 
 from rnmf.errors import RnmfError
 from rnmf.resources import usable_cores, usable_memory
-from rnmf_service.broker import Wakeups
 from rnmf_service.processes import Child, kept_running
-from rnmf_service.reaper import Reaper
+from rnmf_service.reaper import reaping
 from rnmf_service.settings import Settings
 from rnmf_service.store.database import Store
 from rnmf_service.store.keys import install_first_key
@@ -54,12 +53,22 @@ def running_stack(
         api = Child(
             "rnmf_service.api", environment_of(settings), [str(socket_number)], [socket_number], log
         )
-        scope.enter_context(kept_running([api, *local_workers(settings, workers, log)]))
-        wakeups = scope.enter_context(closing(Wakeups(settings)))
-        scope.enter_context(Reaper(store, wakeups).running())
+        scope.enter_context(kept_running([api, *_local_workers(settings, workers, log)]))
+        scope.enter_context(reaping(store))
         url = _url_of(listener)
         _await_api(url, api)
         yield Stack(url, key, store)
+
+
+@contextmanager
+def running_worker(settings: Settings) -> Iterator[None]:
+    """Run one worker, and a slower reaper that keeps the queue moving while no API is up."""
+    with (
+        migrated_store(settings) as store,
+        kept_running(_local_workers(settings, 1)),
+        reaping(store, seconds=1),
+    ):
+        yield
 
 
 def embedded_settings(data_dir: Path, **changes: object) -> Settings:
@@ -78,7 +87,7 @@ def migrated_store(settings: Settings) -> Iterator[Store]:
         yield store
 
 
-def local_workers(settings: Settings, count: int, log: IO[bytes] | None = None) -> list[Child]:
+def _local_workers(settings: Settings, count: int, log: IO[bytes] | None = None) -> list[Child]:
     """Describe workers that share this host. Those that can form a crew also split its cores."""
     sharing = max(1, count)
     cores = max(1, usable_cores() // sharing) if settings.redis_url else usable_cores()

@@ -5,19 +5,26 @@ import random
 import pytest
 import redis
 
-from rnmf_service.store.queue_tables import Checkpoint
+import rnmf
+from rnmf.problem import Problem
 from tests.commands import await_ready
 from tests.faults import kinds
 from tests.faults.campaign import Campaign
 from tests.faults.cluster import Cluster
 from tests.servers import free_port, wait_until
-from tests.workload import ENDLESS, iterations_lasting
+from tests.workload import EDGES, ENDLESS, counts, iterations_lasting, settings_for
+
+TOO_LARGE_FOR_ONE = {"rank": 48}
 
 
 @pytest.fixture(scope="module")
 def shared_cluster(tmp_path_factory):
     quick = {"lease_seconds": 2, "checkpoint_seconds": 0.2, "slice_seconds": 0.5, "max_failures": 3}
-    with Cluster(tmp_path_factory.mktemp("cluster"), workers=3, **quick) as cluster:
+    large = Problem.define(
+        rnmf.Dataset.of(counts()), rnmf.Graph.of(EDGES), params=TOO_LARGE_FOR_ONE
+    )
+    folder = tmp_path_factory.mktemp("cluster")
+    with Cluster(folder, 3, worker_memory_bytes=large.memory_bytes(2), **quick) as cluster:
         yield cluster
 
 
@@ -36,7 +43,7 @@ def workload(cluster):
 def strike_after_a_checkpoint(cluster, fault):
     workload = cluster.workload
     job_id = workload.submit(workers=2, max_iter=iterations_lasting(0.5))
-    wait_until(lambda: cluster.sql(f"SELECT * FROM {Checkpoint.__tablename__}"))
+    wait_until(lambda: cluster.sql("SELECT job FROM checkpoints"))
     crew = cluster.crew_of(job_id)
     assert len(crew) == 2
     fault(cluster, crew)
@@ -54,6 +61,23 @@ def test_any_crew_gives_the_bits_of_a_plain_fit(workload, method, workers):
 
 def test_a_small_job_is_given_no_helpers(workload):
     assert workload.ended(workload.submit()).workers_used == 1
+
+
+def test_jobs_too_large_for_one_worker_each_get_a_crew_that_holds_them(workload):
+    jobs = [workload.submit(workers=1, **TOO_LARGE_FOR_ONE) for _ in range(3)]
+    ended = [workload.ended(job_id) for job_id in jobs]
+    assert [(job.workers_used, job.failures) for job in ended] == [(2, 0)] * 3
+    assert all(map(workload.is_right, ended))
+
+
+def test_a_search_for_settings_resumes_with_the_same_bits(cluster, workload):
+    job_id = workload.submit(workers=2, rank=3, alpha="auto", max_iter=400)
+    wait_until(lambda: cluster.sql("SELECT job FROM checkpoints"))
+    assert workload.job(job_id).progress["stage"] == "search"
+    kinds.restart_redis_empty(cluster, crew=[])
+    job = workload.ended(job_id)
+    assert job.attempt > 1
+    assert workload.is_right(job)
 
 
 def test_jobs_that_all_want_every_worker_all_finish(workload):
@@ -110,6 +134,23 @@ def test_a_deploy_or_a_lost_redis_is_no_failure(cluster, workload, fault):
 @pytest.mark.parametrize("fault", [kinds.kill_api, kinds.restart_postgres])
 def test_a_crew_outlasts_the_api_and_the_database(cluster, workload, fault):
     assert workload.is_right(strike_after_a_checkpoint(cluster, fault))
+
+
+def test_a_study_spreads_over_the_workers_and_survives_the_loss_of_one(cluster, workload):
+    params = settings_for(rank=[3, 4], max_iter=iterations_lasting(0.2), threads=1)
+    request = {"params": params, "splits": 3, "resamples": 1}
+    inputs = {"dataset": workload.dataset, "graph": workload.graph}
+    url = workload.http.post("/v1/studies", json=inputs | request).headers["Location"]
+    busy = wait_until(lambda: len(found := [w for w in cluster.workers() if w.job]) > 1 and found)
+
+    kinds.kill_leader(cluster, [busy[-1].worker.pid])
+
+    study = workload.http.get(url, headers={"Prefer": "wait=50"}).json()
+    assert (study["status"], study["progress"]["done"]) == ("succeeded", 8)
+    expected = rnmf.study(counts(), EDGES, **request).model_dump()
+    for row, same in zip(study["result"]["table"], expected["table"], strict=True):
+        assert row["scores"] == same["scores"]
+    assert study["result"]["stability"] == expected["stability"]
 
 
 def test_jobs_accepted_while_redis_is_down_run_when_it_returns_empty(cluster, workload):

@@ -120,7 +120,7 @@ class Cluster:
                 HAVING count(*) > 1 OR min(status_changes.status) <> min(jobs.status)""",
             "has not ended": "SELECT id FROM jobs WHERE status IN ('queued', 'running')",
             "has the wrong number of models": """
-                SELECT id FROM jobs WHERE CAST(status = 'succeeded' AS int)
+                SELECT id FROM jobs WHERE study IS NULL AND CAST(status = 'succeeded' AS int)
                 <> (SELECT count(*) FROM models WHERE job = jobs.id)""",
             "left a checkpoint": "SELECT job FROM checkpoints",
             "left chunks": """

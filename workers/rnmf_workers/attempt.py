@@ -93,8 +93,8 @@ class Attempt:
             log.warning("the job goes back to the queue, as Redis was lost: %s", error)
         else:
             cause, most = _describe(error), self.runner.settings.max_failures
-            log.warning("the attempt ended because %s", cause, exc_info=error)
             self.write(lambda session, job: queue.retry(session, job, cause, most))
+            log.warning("the attempt ended because %s", cause, exc_info=error)
 
 
 def _describe(error: Exception) -> str:

@@ -42,14 +42,14 @@ def worker(
     ] = False,
 ) -> None:
     """Run one more worker, on any host."""
-    from rnmf_service.processes import kept_running, until_terminated
-    from rnmf_service.stack import local_workers, migrated_store
+    from rnmf_service.processes import until_terminated
+    from rnmf_service.stack import running_worker
 
     settings = read_settings(**({"worker_threads": threads} if threads else {}))
     if check:
         _check_worker(settings)
         return
-    with until_terminated(), migrated_store(settings), kept_running(local_workers(settings, 1)):
+    with until_terminated(), running_worker(settings):
         threading.Event().wait()
 
 
