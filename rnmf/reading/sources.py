@@ -79,7 +79,13 @@ def opened(source: Any, encoding: str) -> Iterator[File]:
                 "utf-16, or send CSV, Parquet, xlsx, JSON or NPZ"
             )
             raise InputError(message, "encoding") from None
-        except (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError) as error:
+        except (
+            gzip.BadGzipFile,
+            zipfile.BadZipFile,
+            zlib.error,
+            EOFError,
+            NotImplementedError,
+        ) as error:
             raise InputError(f"{name} is damaged or cut short: {error}", "file") from None
         yield file
 

@@ -51,9 +51,10 @@ def test_scipys_sparse_files_stay_sparse():
         ("colour", {"matrices": [[1]], "colour": "red"}),
         ("file", npz(a=np.array([{}], dtype=object))),
         ("file", b""),
+        ("file", npz(a=[[1]]).replace(b"PK\x01\x02-\x03-", b"PK\x01\x02-\x03\x95")),
         ("file", gzip.compress(b"a,b\n1,2\n")[:-6]),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_bad_matrices_and_damaged_files_are_refused(field, source, refusal):
     refusal(field, Dataset.read, source)
