@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 
 from rnmf.arrays import Floats
 from rnmf.report.curves import FULL_WIDTH, filled_curve, label_amounts, label_positions
-from rnmf.report.drawing import ALERT, INK, RULE, canvas, color_of, shades, svg
-from rnmf.report.findings import Line
+from rnmf.report.drawing import ALERT, INK, MUTED, RULE, canvas, color_of, shades, svg
+from rnmf.report.findings import UNUSUAL_SCORE, Line
 from rnmf.report.subject import Subject
 
 CALENDAR_DAYS = range(120, 1500)
@@ -21,16 +21,24 @@ FULLEST_PERCENTILE = 99
 """Colours end here, or one extreme day would leave the rest of the calendar blank."""
 
 
-def is_calendar(subject: Subject) -> bool:
+def weights_key(subject: Subject) -> str:
+    """Say what the shades of `weights_chart` mean."""
+    if _is_calendar(subject):
+        return ": darker is more"
+    few_days = subject.column_noun == "day" and len(subject.dates) < CALENDAR_DAYS.start
+    return ": weekends are paler" if few_days else ""
+
+
+def _is_calendar(subject: Subject) -> bool:
     return subject.column_noun == "day" and _span(subject.dates) in CALENDAR_DAYS
 
 
 def weights_chart(subject: Subject, k: int, width: float) -> Markup:
     values, color = subject.columns.values[:, k], color_of(k)
-    if is_calendar(subject):
+    if _is_calendar(subject):
         figure = _calendar(subject.dates, values, color, width)
     elif subject.dated:
-        figure = _over_time(subject.dates, values, color, width)
+        figure = _over_time(subject, values, color, width)
     else:
         figure, axes = canvas(width, 120)
         filled_curve(axes, values, color)
@@ -47,11 +55,12 @@ def timeline(subject: Subject, days: list[Line], marked: int) -> Markup:
     axes.plot(*_with_gaps(dates, typical), color=RULE, linewidth=1, label="Typical")
     axes.plot(*_with_gaps(dates, totals), color=INK, linewidth=0.9, label="Observed")
     at = np.array(dates[:marked], dtype="datetime64[D]")
-    axes.scatter(at, totals[:marked], 190, ALERT, zorder=3, clip_on=False)
+    colors = [ALERT if line["score"] >= UNUSUAL_SCORE else MUTED for line in days[:marked]]
+    axes.scatter(at, totals[:marked], 190, colors, zorder=3, clip_on=False)
     for place, spot in enumerate(zip(at, totals, strict=False), 1):
         axes.text(*spot, str(place), color="white", size=9, ha="center", va="center_baseline")
     figure.legend(loc="upper right", ncols=2, borderaxespad=0)
-    axes.margins(x=0.01)
+    axes.margins(y=0.1)
     label_amounts(axes)
     _label_dates(axes, dates)
     return svg(figure, f"The observed and typical total of each {subject.column_noun}")
@@ -63,7 +72,7 @@ def _calendar(dates: list[date], values: Floats, color: str, width: float) -> Fi
     grid = np.full((7, weeks.max() + 1), np.nan)
     grid[weekdays, weeks] = values
     figure, axes = canvas(width, 120, top=4)
-    fullest = np.percentile(values, FULLEST_PERCENTILE) or values.max()
+    fullest = float(np.percentile(values, FULLEST_PERCENTILE) or values.max())
     axes.imshow(grid, shades(color), aspect="auto", vmin=0, vmax=fullest)
     axes.hlines(np.arange(0.5, 6), -0.5, weeks.max() + 0.5, "white", linewidth=1)
     axes.vlines(np.arange(0.5, weeks.max()), -0.5, 6.5, "white", linewidth=0.6)
@@ -79,12 +88,13 @@ def _calendar(dates: list[date], values: Floats, color: str, width: float) -> Fi
     return figure
 
 
-def _over_time(dates: list[date], values: Floats, color: str, width: float) -> Figure:
+def _over_time(subject: Subject, values: Floats, color: str, width: float) -> Figure:
     figure, axes = canvas(width, 120)
+    dates = subject.dates
     if len(dates) < CALENDAR_DAYS.start:
         thickness = 0.7 * (width - 64) * _step(dates) / (_span(dates) + 2 * _step(dates))
         at = np.array(dates, dtype="datetime64[D]")
-        alpha = np.array([0.45 if each.weekday() >= 5 else 1 for each in dates])
+        alpha = np.where((subject.weekdays >= 5) & (subject.column_noun == "day"), 0.45, 1.0)
         axes.vlines(at, 0, values, color, linewidth=np.clip(thickness, 1, 30), alpha=alpha)
     else:
         axes.plot(*_with_gaps(dates, values), color=color, linewidth=1)

@@ -14,6 +14,7 @@ from rnmf.report.wording import brief
 
 FULL_WIDTH = 960
 MOST_POINTS = 600
+MOST_HEAT_CELLS_ACROSS = 170
 PANELS_ACROSS = 5
 TICK_STEPS = (1, 2, 3, 4, 6, 12, 18, 24, 36, 48, 72, 96, 144, 288)
 """Steps that fall on round times of day."""
@@ -44,7 +45,8 @@ def basis_maps(subject: Subject, regions: Integers, *, named: bool) -> list[Mark
     """Give a heat map of regions x rows for each pattern, several to a figure."""
     labels = [subject.regions.labels[at] for at in regions]
     names = [fitted(subject.region_name(label), 30) for label in labels] if named else []
-    bases = np.array([binned(subject.model.basis[label][:, subject.drawn])[1] for label in labels])
+    drawn = (subject.model.basis[label][:, subject.drawn] for label in labels)
+    bases = np.array([binned(basis, MOST_HEAT_CELLS_ACROSS)[1] for basis in drawn])
     # A region that has none of a pattern has no shape for it either.
     present = subject.regions.values[regions][:, None, subject.drawn] > 0
     bases = np.where(present, bases / np.maximum(bases.max(axis=1, keepdims=True), 1e-30), np.nan)
@@ -59,13 +61,15 @@ def _basis_panels(
     subject: Subject, components: list[int], bases: Floats, names: list[str]
 ) -> Markup:
     height = len(names) * (24 if len(names) <= 10 else 14) or 300
-    left = 14 + 6.2 * max(map(len, names), default=0)
+    left = 20 + 6.6 * max(map(len, names), default=0)
     step = (FULL_WIDTH - left) / len(components)
     figure = blank(FULL_WIDTH, height + 48)
     for at, k in enumerate(components):
         axes = place(figure, left + at * step, 24, step - 14, height)
         extent = (-0.5, len(subject.rows.labels) - 0.5, len(bases), 0)
-        axes.imshow(bases[:, :, at], shades(color_of(k)), aspect="auto", vmin=0, extent=extent)
+        axes.imshow(
+            bases[:, :, at], shades(color_of(k)), aspect="auto", vmin=0, vmax=1, extent=extent
+        )
         title = fitted(subject.name(k), int(step / 8))
         axes.text(0, -7 * len(bases) / height, title, color=color_of(k), size=13)
         axes.set_yticks([])
@@ -86,7 +90,7 @@ def filled_curve(axes: Axes, values: Floats, color: str) -> None:
 
 def label_amounts(axes: Axes) -> None:
     axes.set_ylim(bottom=0)
-    axes.yaxis.set_major_locator(MaxNLocator(4))
+    axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: brief(value)))
     axes.grid(axis="y")
 
@@ -96,15 +100,15 @@ def label_positions(
 ) -> None:
     """Name as many evenly spaced labels as there is room for."""
     length = min(14, max(len(name(label)) for label in labels[:: len(labels) // 100 + 1]))
-    least = len(labels) / min(12, max(1, width // (7 * length + 8)))
+    least = len(labels) / min(12, max(1, width // (7 * length + 10)))
     step = next((step for step in TICK_STEPS if step >= least), int(least) + 1)
     at = range(0, len(labels), step)
     axes.set_xticks(at, [fitted(name(labels[each]), 14) for each in at])
 
 
-def binned(values: Floats) -> tuple[Floats, Floats]:
+def binned(values: Floats, most: int = MOST_POINTS) -> tuple[Floats, Floats]:
     """Average neighbouring lines until few enough are left to draw. Give their positions too."""
-    step = -(-len(values) // MOST_POINTS)
+    step = -(-len(values) // most)
     starts = np.arange(0, len(values), step)
     sizes = np.diff(starts, append=len(values))
     return starts + (sizes - 1) / 2, (np.add.reduceat(values, starts).T / sizes).T

@@ -4,13 +4,13 @@ import io
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 from xml.etree import ElementTree
 
 import matplotlib.style
+import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
-from matplotlib.colors import Colormap, LinearSegmentedColormap, to_rgb
+from matplotlib.colors import Colormap, LinearSegmentedColormap, to_hex, to_rgb
 from matplotlib.figure import Figure
 
 INK, MUTED, FAINT, RULE, ALERT = "#1c2530", "#5d6875", "#eef1f4", "#c9d0d8", "#c2362f"
@@ -58,7 +58,7 @@ def canvas(
 ) -> tuple[Figure, Axes]:
     """Give a figure with one plot. Margins are given, since fitting them doubles the time."""
     figure = blank(width, height)
-    return figure, place(figure, left, bottom, width - left - 16, height - bottom - top)
+    return figure, place(figure, left, bottom, width - left - 22, height - bottom - top)
 
 
 def blank(width: float, height: float) -> Figure:
@@ -76,15 +76,21 @@ def color_of(component: int) -> str:
 
 def shades(color: str) -> Colormap:
     """Run from nearly white through `color` to a darker one. Blanks stay clear."""
-    pale = [0.95 + 0.05 * part for part in to_rgb(color)]
-    dark = [0.5 * part for part in to_rgb(color)]
-    return LinearSegmentedColormap.from_list("", [(0, pale), (0.7, color), (1, dark)])
+    full = np.array(to_rgb(color))
+    stops = [(0, to_hex(tuple(0.95 + 0.05 * full))), (0.7, color), (1, to_hex(tuple(0.5 * full)))]
+    return LinearSegmentedColormap.from_list("", stops)
 
 
 def fitted(label: str, length: int) -> str:
-    """Cut a label to the room that it has, on one line and with nothing that XML forbids."""
-    text = "".join(each if each.isprintable() else " " for each in label[: length + 1])
-    return text if len(text) <= length else f"{text[: length - 1]}\N{HORIZONTAL ELLIPSIS}"
+    """Fit a label to its room, on one line and with nothing that XML forbids.
+
+    Its end is kept, since that is often all that tells two long names apart.
+    """
+    if len(label) > length:
+        label = (
+            f"{label[: length - 1 - length // 4]}\N{HORIZONTAL ELLIPSIS}{label[-(length // 4) :]}"
+        )
+    return "".join(each if each.isprintable() else " " for each in label)
 
 
 def svg(figure: Figure, description: str, tips: Sequence[str] = ()) -> Markup:
@@ -105,7 +111,7 @@ def _adapt(element: ElementTree.Element, tips: Sequence[str]) -> None:
     element[:] = [child for child in element if _local(child.tag) not in ("style", "metadata")]
     given = {_local(name): value for name, value in element.attrib.items()}
     rules = (rule.partition(":") for rule in given.pop("style", "").split(";"))
-    styles: dict[str, Any] = {name.strip(): value.strip() for name, _, value in rules if value}
+    styles = {name.strip(): value.strip() for name, _, value in rules if value}
     element.attrib = given | {k: v for k, v in styles.items() if k not in _LEFT_TO_THE_PAGE}
     if element.tag == "g":
         element.attrib.pop("id", None)

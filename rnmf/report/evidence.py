@@ -9,10 +9,12 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from rnmf.model import Model
 from rnmf.report.curves import FULL_WIDTH, MOST_POINTS
-from rnmf.report.drawing import ALERT, INK, MUTED, PALETTE, canvas, fitted, svg
+from rnmf.report.drawing import INK, MUTED, PALETTE, canvas, fitted, svg
 from rnmf.report.wording import SCORE_NAMES, brief
+from rnmf.studies.conclusion import HIGHER_IS_BETTER
 from rnmf.studies.results import StudyResult
 
+CHOSEN = PALETTE[2]
 HALF_WIDTH = 465
 MOST_COMPARED = 30
 
@@ -42,7 +44,7 @@ def rank_search(search: Mapping[str, Any]) -> Markup | None:
     figure, axes = canvas(HALF_WIDTH, 210, left=60, bottom=42)
     axes.plot(ranks, losses, color=PALETTE[0], marker="o", markersize=4, lw=2)
     chosen = ranks.index(search["chosen"]["rank"])
-    axes.scatter(ranks[chosen], losses[chosen], 130, "none", edgecolors=ALERT, lw=2, zorder=3)
+    axes.scatter(ranks[chosen], losses[chosen], 130, "none", edgecolors=CHOSEN, lw=2, zorder=3)
     axes.set_xticks(ranks)
     axes.yaxis.set_major_locator(MaxNLocator(4))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: brief(value)))
@@ -56,13 +58,13 @@ def comparison(study: StudyResult) -> Markup:
     """Draw each candidate's score on each split, and its mean."""
     scored = [row for row in study.table if not row.error]
     rows = [row for at, row in enumerate(scored) if at < MOST_COMPARED or row.recommended]
-    colors = [ALERT if row.recommended else PALETTE[0] if row.near_best else MUTED for row in rows]
+    colors = [CHOSEN if row.recommended else PALETTE[0] if row.near_best else MUTED for row in rows]
     lines = [(row.label, row.scores[study.metric]) for row in rows]
     if study.baseline and study.metric in study.baseline.scores:
         lines.append((f"baseline: {study.baseline.label}", study.baseline.scores[study.metric]))
         colors.append(INK)
     names = [fitted(label, 60) for label, _ in lines]
-    left = 16 + 6.2 * max(map(len, names))
+    left = 16 + 6.6 * max(map(len, names))
     figure, axes = canvas(FULL_WIDTH, 52 + 26 * len(lines), left=left, bottom=44)
     places = np.arange(len(lines))
     splits = np.array([spread.values for _, spread in lines])
@@ -70,7 +72,11 @@ def comparison(study: StudyResult) -> Markup:
     axes.scatter(splits.ravel(), places.repeat(study.splits), 24, each_split, alpha=0.3, lw=0)
     axes.scatter(splits.mean(axis=1), places, 70, colors, marker="D", lw=0)
     axes.set_yticks(places, names)
-    axes.set(ylim=(len(lines) - 0.5, -0.5), xlabel=f"Held-out {SCORE_NAMES[study.metric]}")
+    better = "higher" if study.metric in HIGHER_IS_BETTER else "lower"
+    axes.set(
+        ylim=(len(lines) - 0.5, -0.5),
+        xlabel=f"{SCORE_NAMES[study.metric]} on unseen cells: {better} is better",
+    )
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: brief(value)))
     axes.grid(axis="y")
     return svg(figure, "Each candidate's score on each split")

@@ -6,15 +6,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rnmf.answers.components import Entry
+from rnmf.answers.components import Entry, Ranking
 from rnmf.report.subject import Subject
 from rnmf.report.wording import change, counted, day, listed, number, percent
 
 MOST_TOLD = 5
 MARKED_RATIO = 1.25
 """A ratio under this is not worth a remark."""
-UNUSUAL_SCORE = 3
+UNUSUAL_SCORE = 2
 """A day stands out once it is this many times further from typical than the median day."""
+
+ORDINARY_DEPARTURE = 0.1
+SECOND_PEAK = 0.4
+"""A second peak counts once it rises from its valley by this share of the first one's height."""
+PARTS_OF_DAY = {
+    0: "nights",
+    5: "mornings",
+    11: "lunchtimes",
+    14: "afternoons",
+    17: "evenings",
+    22: "nights",
+}
 
 Line = dict[str, Any]
 
@@ -23,6 +35,12 @@ class Finding(NamedTuple):
     headline: str
     detail: str
     component: int | None = None
+
+
+class Leaning(NamedTuple):
+    days: str
+    """Where a pattern is stronger: "weekday" or "weekend"."""
+    ratio: float
 
 
 def scope(subject: Subject) -> str:
@@ -38,11 +56,12 @@ def scope(subject: Subject) -> str:
 
 
 def findings(subject: Subject, days: list[Line]) -> Iterator[Finding]:
-    for k in subject.largest[:MOST_TOLD]:
-        if k in subject.drawn:
-            headline = f"{subject.name(k)} is {percent(subject.shares[k])} of the total."
-            yield Finding(headline, describe(subject, k), k)
-    if others := subject.largest[MOST_TOLD:]:
+    told = subject.largest[: MOST_TOLD if subject.model.rank > MOST_TOLD + 1 else None]
+    for k in told:
+        when = f" ({nickname(subject, k)})" if nickname(subject, k) else ""
+        headline = f"{subject.name(k)}{when} is {percent(subject.shares[k])} of the total."
+        yield Finding(headline, describe(subject, k), k)
+    if others := subject.largest[len(told) :]:
         rest = percent(subject.shares[others].sum())
         yield Finding(f"The remaining {rest}", f"is in {counted(len(others), subject.noun)}.")
     if days and subject.dated:
@@ -55,57 +74,106 @@ def findings(subject: Subject, days: list[Line]) -> Iterator[Finding]:
         )
 
 
+def nickname(subject: Subject, k: int) -> str:
+    """Say when a daily pattern that has no name yet happens: "weekday mornings"."""
+    if subject.segments or not subject.by_clock or subject.model.names[k] != str(k):
+        return ""
+    hours = (int(label.partition(":")[0]) for label in _peaks(subject, k))
+    starts = (max(start for start in PARTS_OF_DAY if start <= hour) for hour in hours)
+    parts = " and ".join(dict.fromkeys(PARTS_OF_DAY[start] for start in starts))
+    leaning = _leaning(subject, k)
+    return f"{leaning.days} {parts}" if parts and leaning and leaning.ratio >= 2 else parts
+
+
 def describe(subject: Subject, k: int) -> str:
     """Say what sets one component apart."""
     component = subject.components[k]
     if not component.peak_rows:
         return "It explains nothing."
-    if subject.segments:
-        items = listed(entry.name for entry in component.columns.by_weight[:3])
-        marked = _marked(component.groups.by_lift) if component.groups else []
-        groups = [f"It is most typical of group {marked[0].name}."] if marked else []
-        return " ".join([f"Its largest items are {items}.", *groups])
-    peak = component.peak_rows[0].name
-    when = f"It peaks at {peak if subject.timed else f'row {peak}'}{_week(subject, k)}."
-    if not component.regions:
-        return when
-    largest = subject.region_name(component.regions.by_weight[0].label)
-    marked = [subject.region_name(entry.label) for entry in _marked(component.regions.by_lift)[:2]]
-    typical = f", and most typical of {listed(marked)}" if marked not in ([], [largest]) else ""
-    return f"{when} It is largest in {largest}{typical}."
+    if not subject.segments:
+        return " ".join(filter(None, (_when(subject, k), _where(subject, component.regions))))
+    items = listed(entry.name for entry in component.columns.by_weight[:3])
+    groups = _marked(component.groups)
+    typical = f" It is most typical of group {groups[0].name}." if groups else ""
+    return f"It is led by {items}.{typical}"
 
 
-def _marked(entries: list[Entry]) -> list[Entry]:
-    return [entry for entry in entries if entry.lift >= MARKED_RATIO]
+def _when(subject: Subject, k: int) -> str:
+    clauses = []
+    if peaks := [subject.row_name(label) for label in _peaks(subject, k)]:
+        at = "at" if subject.by_clock else "on" if subject.timed else "in row"
+        clauses.append(f"peaks {at} {listed(peaks)}")
+    if leaning := _leaning(subject, k):
+        days = "on weekdays" if leaning.days == "weekday" else "at weekends"
+        if leaning.ratio < MARKED_RATIO:
+            clauses.append("is about as strong at weekends as on weekdays")
+        elif leaning.ratio > 10:
+            clauses.append(f"happens almost only {days}")
+        else:
+            clauses.append(f"is {leaning.ratio:.1f} times as strong {days}")
+    return f"It {', and '.join(clauses)}." if clauses else ""
 
 
-def _week(subject: Subject, k: int) -> str:
-    """Say which days of the week carry a pattern, once there are two weeks to tell by."""
+def _where(subject: Subject, regions: Ranking | None) -> str:
+    if not regions:
+        return ""
+    largest = subject.region_name(regions.by_weight[0].label)
+    names = (subject.region_name(entry.label) for entry in _marked(regions)[:2])
+    others = [name for name in names if name != largest]
+    typical = f", and especially typical of {listed(others)}" if others else ""
+    return f"It is largest in {largest}{typical}."
+
+
+def _marked(ranking: Ranking | None) -> list[Entry]:
+    return [entry for entry in ranking.by_lift if entry.lift >= MARKED_RATIO] if ranking else []
+
+
+def _peaks(subject: Subject, k: int) -> list[str]:
+    """Give the row of a curve's peak and, around the clock, that of a clear second one."""
+    curve, labels = subject.rows.values[:, k], subject.rows.labels
+    if np.ptp(curve) == 0:
+        return []
+    first = int(curve.argmax())
+    onwards = np.roll(curve, -first)
+    valleys = np.minimum.accumulate(onwards), np.minimum.accumulate(onwards[::-1])[::-1]
+    rises = onwards - np.maximum(*valleys)
+    if not subject.by_clock or rises.max() < SECOND_PEAK * curve[first]:
+        return [labels[first]]
+    return [labels[at] for at in sorted((first, (first + int(rises.argmax())) % len(curve)))]
+
+
+def _leaning(subject: Subject, k: int) -> Leaning | None:
+    """Compare weekdays with weekends, once there are two weeks to tell by."""
     days = np.bincount(subject.weekdays, minlength=7)[:7]
     if subject.column_noun != "day" or days.min() < 2:
-        return ""
+        return None
     means = np.bincount(subject.weekdays, subject.columns.values[:, k]) / days
-    working, weekend = means[:5].mean(), means[5:].mean()
-    stronger, weaker = max(working, weekend), min(working, weekend)
-    if stronger < MARKED_RATIO * weaker:
-        return ", on weekdays and weekends alike"
-    which = "on weekdays" if working > weekend else "at weekends"
-    if stronger > 10 * weaker:
-        return f", almost only {which}"
-    return f" and is {stronger / weaker:.1f} times as strong {which}"
+    working, weekend = float(means[:5].mean()), float(means[5:].mean())
+    weaker, stronger = sorted((working, weekend))
+    return Leaning(
+        "weekday" if working > weekend else "weekend", stronger / weaker if weaker else np.inf
+    )
 
 
 def _unusual(subject: Subject, days: list[Line]) -> Finding:
     noun = subject.column_noun
     odd = [line for line in days[:3] if line["score"] >= UNUSUAL_SCORE]
-    if not odd:
-        return Finding(f"No {noun} stands out.", f"Each is close to a typical {noun}.")
-    first, *others = odd
+    first = odd[0] if odd else max(days, key=_departure)
+    name, total = subject.column_name(first["column"]), first["total"]
     kind = f"{date.fromisoformat(first['column']):%A}" if noun == "day" else noun
-    total, typical = first["total"], first["typical"]
-    detail = f"Its total of {number(total)} was {change(total, typical)} a typical {kind}'s."
-    if max(total, typical) < 1.1 * min(total, typical):
-        detail = f"Its total was ordinary for a {kind}, but fell at other times or places."
-    if others:
-        detail += f" Next: {listed(subject.column_name(line['column']) for line in others)}."
-    return Finding(f"The most unusual {noun} was {subject.column_name(first['column'])}.", detail)
+    against = f"{change(total, first['typical'])} a typical {kind}'s"
+    if not odd:
+        detail = f"The total furthest from typical was that of {name}, {against}."
+        if _departure(first) < ORDINARY_DEPARTURE:
+            detail = f"Every {noun}'s total is within {ORDINARY_DEPARTURE:.0%} of a typical one."
+        return Finding(f"No {noun} stands far out.", detail)
+    detail = f"Its total of {number(total)} was {against}."
+    if _departure(first) < ORDINARY_DEPARTURE:
+        detail = f"Its total was ordinary for a {kind}, but was spread differently."
+    if odd[1:]:
+        detail += f" Next: {listed(subject.column_name(line['column']) for line in odd[1:])}."
+    return Finding(f"The most unusual {noun} was {name}.", detail)
+
+
+def _departure(line: Line) -> float:
+    return float(abs(line["total"] / line["typical"] - 1))

@@ -1,28 +1,36 @@
 """A map of each pattern, from the polygons or points that came with the graph."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import shapely
 from markupsafe import Markup
-from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
 from matplotlib.colors import Colormap, to_rgba
 from matplotlib.figure import Figure
 from matplotlib.path import Path
+from numpy.typing import NDArray
 from shapely.geometry import shape
 
 from rnmf.answers.lookup import locate
 from rnmf.arrays import Floats, Integers
-from rnmf.methods import METHODS
 from rnmf.report.drawing import RULE, blank, color_of, place, shades, svg
 from rnmf.report.subject import Subject, mix
 from rnmf.report.wording import number, percent
 
-WIDTH, HEIGHT, KEY_HEIGHT = 340, 360, 26
-MOST_SHAPES = 5000
+WIDTH, HEIGHT, KEY_HEIGHT = 340, 420, 26
+MOST_SHAPES = 8000
 """Past this many shapes in all a report's maps, they are pictures, without tips."""
+CORNERS_PER_SHAPE = 15
+"""So many corners of an outline take as many bytes as one more shape."""
+DOT_SIZES = 12
+"""Dots of one size share their outline in the file."""
+COLOR_RANGE = (2, 98)
+"""Colours span these percentiles of the shares, or one odd region would flatten the rest."""
+NARROWEST_RANGE = 0.1
+OUTLINE = "#7d8894"
 QUIET_SHARE = 0.01
 """A region under this share of the mean total is grey: its mix would be noise."""
 
@@ -36,7 +44,7 @@ class Atlas:
     """The positions of the regions that are `outlines`."""
     outlines: list[Path]
     spots: Integers
-    """The positions of the regions that are `points`, busiest first so that none is hidden."""
+    """The positions of the regions that are `points`."""
     points: Floats
     links: Floats
     """The graph's edges between points."""
@@ -45,12 +53,14 @@ class Atlas:
     def of(cls, subject: Subject) -> "Atlas | None":
         """Give None where no region has a shape."""
         graph = subject.graph
-        if not graph or METHODS[subject.model.method].graph_over == "columns":
+        if not graph:
             return None
         features = (graph.about.get("geometry") or {}).get("features", [])
         geometry = {feature["id"]: feature["geometry"] for feature in features}
         labels = subject.regions.labels
-        found = np.array([at for at in subject.busiest if labels[at] in geometry], dtype=np.int64)
+        found = np.array(
+            [at for at, label in enumerate(labels) if label in geometry], dtype=np.int64
+        )
         shapes = np.array([shape(geometry[labels[at]]) for at in found], dtype=object)
         found, shapes = (each[~shapely.is_empty(shapes)] for each in (found, shapes))
         if not len(found):
@@ -63,45 +73,66 @@ class Atlas:
         links = points[ends[(ends >= 0).all(axis=1)]]
         return cls(subject, found[is_area], list(map(_outline, areas)), spots, points, links)
 
+    @cached_property
+    def quiet(self) -> NDArray[np.bool_]:
+        totals: Floats = self.subject.regions.values.sum(axis=1)
+        return np.less(totals, QUIET_SHARE * totals.mean())
+
+    @cached_property
+    def has_tips(self) -> bool:
+        corners = sum(map(len, self.outlines))
+        shapes = len(self.areas) + len(self.spots) + corners / CORNERS_PER_SHAPE
+        return shapes * len(self.subject.drawn) <= MOST_SHAPES
+
     def draw(self, k: int) -> Markup:
         """Colour each region by the pattern's share of it. A point's area is its amount."""
         subject, shown = self.subject, np.concatenate([self.areas, self.spots])
-        amounts, totals = subject.regions.values[:, k], subject.regions.values.sum(axis=1)
-        shares, quiet = mix(subject.regions.values)[:, k], totals < QUIET_SHARE * totals.mean()
-        fullest = shares[shown][~quiet[shown]].max(initial=0) or 1
+        amounts, shares = subject.regions.values[:, k], mix(subject.regions.values)[:, k]
+        telling = shares[shown][~self.quiet[shown]]
+        low, high = np.percentile(telling, COLOR_RANGE) if len(telling) else (0, 1)
+        low = max(0, min(low, high - NARROWEST_RANGE))
         scale = shades(color_of(k))
-        colors = np.where(quiet[:, None], to_rgba(RULE, 0.6), scale(shares / fullest))
-        tipped = len(shown) * len(subject.drawn) <= MOST_SHAPES
+        colors = scale((shares - low) / (high - low or 1))
+        colors[self.quiet] = to_rgba(RULE, 0.6)
 
         def look(regions: Integers) -> dict[str, Any]:
-            urls = list(map(str, regions)) if tipped else [None]
-            return {"facecolors": colors[regions], "urls": urls, "rasterized": not tipped}
+            return {
+                "facecolors": colors[regions],
+                "edgecolors": OUTLINE,
+                "linewidths": np.clip(8 / np.sqrt(len(shown)), 0.05, 0.6),
+                "urls": list(map(str, regions)) if self.has_tips else [None],
+                "clip_on": False,
+                "zorder": 0,
+            }
 
         figure = blank(WIDTH, HEIGHT + KEY_HEIGHT)
         axes = place(figure, 0, KEY_HEIGHT, WIDTH, HEIGHT)
         axes.set(xlim=(-WIDTH / 2, WIDTH / 2), ylim=(-HEIGHT / 2, HEIGHT / 2))
         axes.set_axis_off()
-        edge = float(np.clip(8 / np.sqrt(len(shown)), 0.05, 0.6))
-        areas = PathCollection(self.outlines, edgecolors="#8d97a3", lw=edge, **look(self.areas))
-        axes.add_collection(areas, autolim=False)
-        if len(self.spots):
-            self._draw_points(axes, amounts[self.spots], lw=edge, **look(self.spots))
-        _draw_key(figure, scale, fullest)
+        axes.set_rasterization_zorder(None if self.has_tips else 1)
+        axes.add_collection(PathCollection(self.outlines, **look(self.areas)), autolim=False)
+        # One line with breaks is far smaller and quicker than a line for each edge.
+        breaks = np.full((len(self.links), 1, 2), np.nan)
+        axes.plot(*np.hstack([self.links, breaks]).reshape(-1, 2).T, c=RULE, lw=0.7, zorder=-1)
+        sizes = _dot_sizes(amounts[self.spots])
+        for size in np.unique(sizes)[::-1]:
+            alike = sizes == size
+            axes.scatter(*self.points[alike].T, s=size, **look(self.spots[alike]))
+        _draw_key(figure, scale, low, high)
         tips = [
             f"{subject.region_name(label)}: {percent(share)} of its total ({number(amount)})"
             for label, share, amount in zip(subject.regions.labels, shares, amounts, strict=True)
-            if tipped
+            if self.has_tips
         ]
         return svg(figure, f"A map of {subject.name(k)}", tips)
 
-    def _draw_points(self, axes: Axes, amounts: Floats, **look: Any) -> None:
-        # One line with breaks is far smaller and quicker than a line for each edge.
-        breaks = np.full((len(self.links), 1, 2), np.nan)
-        line = np.hstack([self.links, breaks]).reshape(-1, 2)
-        axes.plot(*line.T, color=RULE, lw=0.7, zorder=0, rasterized=look["rasterized"])
-        largest = np.clip(60_000 / len(amounts), 6, 520)
-        sizes = largest * (0.04 + 0.96 * amounts / (amounts.max() or 1))
-        axes.scatter(*self.points.T, sizes, edgecolors="#6f7a87", **look)
+
+def _dot_sizes(amounts: Floats) -> Floats:
+    """Give areas in proportion to the amounts, but none too small to show its colour."""
+    steps = np.round(DOT_SIZES * np.sqrt(amounts / (amounts.max(initial=0) or 1)))
+    largest = np.clip(200_000 / (len(amounts) + 1), 20, 480)
+    sizes: Floats = largest * (np.maximum(steps, 2) / DOT_SIZES) ** 2
+    return sizes
 
 
 def _projected(shapes: Any, geographic: bool) -> Any:
@@ -124,9 +155,9 @@ def _outline(area: Any) -> Path:
     return Path.make_compound_path(*paths)
 
 
-def _draw_key(figure: Figure, scale: Colormap, fullest: float) -> None:
+def _draw_key(figure: Figure, scale: Colormap, low: float, high: float) -> None:
     axes = place(figure, WIDTH / 2 - 70, 6, 140, 8)
     axes.imshow(np.linspace(0, 1, 70)[None], scale, aspect="auto", extent=(0, 1, 0, 1))
     axes.set_axis_off()
-    axes.text(-0.05, 0.4, "0%", ha="right", va="center")
-    axes.text(1.05, 0.4, percent(fullest), va="center")
+    axes.text(-0.05, 0.4, percent(low), ha="right", va="center")
+    axes.text(1.05, 0.4, percent(high), va="center")

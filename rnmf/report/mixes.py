@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rnmf.answers.components import NEGLIGIBLE
 from rnmf.answers.ranking import top_items
 from rnmf.arrays import Floats
 from rnmf.report.drawing import PALETTE, RULE, color_of
@@ -26,6 +27,9 @@ class Mix(NamedTuple):
     total: float
     parts: list[Part]
     items: Sequence[str] = ()
+    """What a group buys most."""
+    favourites: Sequence[str] = ()
+    """What it buys most beyond its share, by the taste of all groups together."""
 
 
 def colored(subject: Subject) -> list[int]:
@@ -50,18 +54,22 @@ def region_mixes(subject: Subject) -> list[Mix]:
 
 
 def group_mixes(subject: Subject) -> list[Mix]:
-    """Give the largest groups, in their own order, each with the items that it buys most."""
+    """Give the largest groups, in their own order, each with its top items."""
     if not subject.groups:
         return []
     labels, values, items = subject.groups.labels, subject.groups.values, subject.columns
     shown = np.sort(np.argsort(-values.sum(axis=1), kind="stable")[:MOST_GROUPS])
-    best, _ = top_items(values[shown], mix(items.values.T), GROUP_ITEMS)
+    tastes, shares = mix(items.values.T), mix(values[shown])
+
+    def names(weights: Floats) -> list[list[str]]:
+        positions, scores = top_items(weights, tastes, GROUP_ITEMS)
+        return [
+            [subject.column_name(items.labels[item]) for item in top[score > NEGLIGIBLE]]
+            for top, score in zip(positions, scores, strict=True)
+        ]
+
+    lists = zip(shown, names(shares), names(shares - mix(values.sum(axis=0))), strict=True)
     return [
-        Mix(
-            labels[at],
-            values[at].sum(),
-            parts(subject, values[at]),
-            [subject.column_name(items.labels[item]) for item in top],
-        )
-        for at, top in zip(shown, best, strict=True)
+        Mix(labels[at], values[at].sum(), parts(subject, values[at]), most, beyond)
+        for at, most, beyond in lists
     ]

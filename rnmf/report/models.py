@@ -16,7 +16,8 @@ from rnmf.report.wording import counted
 
 UNUSUAL_COUNT = 10
 MOST_NAMED_REGIONS = 30
-MOST_HEAT_LINES = 300
+MOST_HEAT_LINES = 700
+HEAT_LINES_IN_ALL = 3500
 CHART_WIDTH = 560
 
 
@@ -29,7 +30,9 @@ class Pictures(NamedTuple):
 def report(model: Model, title: str | None, graph: Graph | None) -> Report:
     subject = Subject(model, graph)
     count, noun = len(model.regions), "region"
-    if not subject.has_regions:
+    if subject.segments:
+        count, noun = len(model.rows), subject.row_noun
+    elif not subject.has_regions:
         count, noun = len(subject.columns.labels), subject.column_noun
     title = title or f"{subject.noun.title()}s across {counted(count, noun)}"
     scope = findings.scope(subject)
@@ -40,7 +43,8 @@ def sections(subject: Subject) -> Markup:
     """Write everything under a model's title."""
     model, search = subject.model, subject.model.metrics.get("search")
     scorable = not subject.segments and (model.data is not None or "columns" in model.baselines)
-    days = model.unusual_days(None).to_dicts() if scorable else []
+    top = None if subject.dated else UNUSUAL_COUNT
+    days = model.unusual_days(top).to_dicts() if scorable else []
     by_region = days and subject.has_regions
     region_days = model.unusual_region_days(UNUSUAL_COUNT).to_dicts() if by_region else []
     curved = not subject.segments and bool(subject.drawn)
@@ -52,11 +56,12 @@ def sections(subject: Subject) -> Markup:
             model=model,
             findings=list(findings.findings(subject, days)),
             describe=findings.describe,
+            nickname=findings.nickname,
             color_of=color_of,
             key=mixes.parts(subject, subject.shares),
             stack=curved and curves.stacked_curves(subject, mixes.colored(subject)),
             pictures={k: _pictures(subject, k, atlas) for k in subject.drawn if curved},
-            is_calendar=calendars.is_calendar(subject),
+            weights_key=calendars.weights_key(subject),
             atlas=atlas,
             heat_maps=_heat_maps(subject) if curved else [],
             region_mixes=mixes.region_mixes(subject) if subject.has_regions else [],
@@ -86,7 +91,8 @@ def _heat_maps(subject: Subject) -> list[tuple[str, list[Markup]]]:
     named = curves.basis_maps(subject, busiest[:MOST_NAMED_REGIONS], named=True)
     if count <= MOST_NAMED_REGIONS:
         return [("Every region, busiest first", named)]
-    sample = np.unique(np.linspace(0, count - 1, MOST_HEAT_LINES).round().astype(int))
+    lines = min(MOST_HEAT_LINES, HEAT_LINES_IN_ALL // len(subject.drawn))
+    sample = np.unique(np.linspace(0, count - 1, lines).round().astype(int))
     which = "All" if len(sample) == count else f"An even sample of {len(sample)} of the"
     overview = curves.basis_maps(subject, busiest[sample], named=False)
     return [

@@ -27,16 +27,19 @@ class Subject:
     """Either patterns, which are curves along the rows, or segments of members and items."""
 
     def __init__(self, model: Model, graph: Graph | None) -> None:
-        self.model, self.graph = model, graph or model.graph
+        self.model = model
+        self.graph = None if METHODS[model.method].graph_over == "columns" else graph or model.graph
         self.regions, self.rows, self.columns = summed = totals(model)
         self.shares = summed.shares
         self.total = float(self.regions.values.sum())
         self.largest: list[int] = np.argsort(-self.shares, kind="stable").tolist()
         self.drawn = sorted(k for k in self.largest[:MOST_DRAWN] if self.shares[k] > 0)
+        self.recipe = model.about.get("recipe") or {}
         self.calendar = model.about.get("calendar") or {}
         self.weekdays = weekdays(self.columns.labels)
         self.dated = bool((self.weekdays != UNDATED).all())
-        self.timed = bool(self.calendar) or all(map(_CLOCK.fullmatch, model.rows))
+        self.by_clock = all(map(_CLOCK.fullmatch, model.rows))
+        self.timed = self.by_clock or bool(self.calendar)
         self.segments = bool(METHODS[model.method].inputs) or self._is_members_by_items()
         self.noun = "segment" if self.segments else "pattern"
         self.row_noun = "member" if self.segments else "time slot" if self.timed else "row"
@@ -63,7 +66,7 @@ class Subject:
     @property
     def measure(self) -> str:
         """What was counted: the name of the value column, where the data had one."""
-        return str((self.model.about.get("recipe") or {}).get("value") or "count")
+        return str(self.recipe.get("value") or "count")
 
     @cached_property
     def components(self) -> list[Component]:
@@ -91,7 +94,11 @@ class Subject:
         return {**(on_the_map or {}), **self.model.display_names("region")}
 
     def region_name(self, label: str) -> str:
-        return self._region_names.get(label) or label
+        """A bare number would read as an amount, so it says what it numbers: "stop 1568"."""
+        kind, *joined = self.recipe.get("region") or ["region"]
+        plain = kind.isalpha() and kind.islower() and not joined
+        bare = f"{kind if plain else 'region'} {label}" if label.isdigit() else label
+        return self._region_names.get(label) or bare
 
     def row_name(self, label: str) -> str:
         return self.model.display_names("row").get(label, label)
@@ -110,4 +117,5 @@ class Subject:
 def mix(values: Floats) -> Floats:
     """Give each line's shares of its own total."""
     sums = values.sum(axis=-1, keepdims=True)
-    return np.divide(values, sums, out=np.zeros_like(values), where=sums > 0)
+    shares: Floats = values / np.where(sums > 0, sums, 1)
+    return shares

@@ -22,15 +22,15 @@ def number(value: float | None) -> str:
 
 def precise(value: float | None) -> str:
     """Give enough digits to tell close scores apart."""
-    return f"{value:,.5g}" if value is not None and abs(value) < 1e4 else number(value)
+    return f"{value:#.4g}" if value and abs(value) < 999.5 else number(value)
 
 
 def brief(value: float) -> str:
     """Give a number short enough for an axis: 1.2M."""
     for unit, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
         if unit <= abs(value) < 1000 * unit:
-            return f"{value / unit:.4g}{suffix}"
-    return f"{value:.4g}"
+            return f"{value / unit:.5g}{suffix}"
+    return f"{value:.5g}"
 
 
 def percent(share: float) -> str:
@@ -57,6 +57,8 @@ def change(total: float, typical: float) -> str:
     ratio = total / typical
     if ratio >= 3:
         return f"{number(round(ratio, 1))} times"
+    if abs(ratio - 1) < 0.005:
+        return "level"
     return f"{abs(ratio - 1):.0%} {'below' if ratio < 1 else 'above'}"
 
 

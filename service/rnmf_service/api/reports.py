@@ -9,11 +9,11 @@ from rnmf_service.api.outputs import attachment, downloads
 from rnmf_service.api.problems import MEDIA_TYPE
 from rnmf_service.store.reports import report_on_model, report_on_study
 from rnmf_service.store.study_tables import StoredStudy
-from rnmf_service.store.tables import StoredModel
+from rnmf_service.store.tables import Document, StoredModel
 
 routes = APIBlueprint("reports", __name__, url_prefix="/v1")
 
-NO_RESULT = {
+NO_RESULT: Document = {
     "description": "The study has not succeeded",
     "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}},
 }

@@ -12,7 +12,7 @@ from rnmf_service.store.errors import ConflictError
 from rnmf_service.store.graphs import load_graph
 from rnmf_service.store.models import load_model
 from rnmf_service.store.study_tables import StoredStudy
-from rnmf_service.store.tables import StoredModel
+from rnmf_service.store.tables import FitRequest, StoredModel
 
 
 def report_on_model(store: Store, row: StoredModel) -> Report:
@@ -34,13 +34,13 @@ def report_on_study(store: Store, row: StoredStudy) -> Report:
         if model is None:
             return study_report(result, row.name)
         study = Study(**dict(result), model=load_model(store, model))
-        return study_report(study, row.name, _graph_of(store, model))
+        return study_report(study, row.name, _graph_of(store, row))
 
     return _cached(row.id, model, draw)
 
 
-def _graph_of(store: Store, model: StoredModel) -> Graph | None:
-    return load_graph(store, model.graph, geometry=True) if model.graph else None
+def _graph_of(store: Store, row: FitRequest) -> Graph | None:
+    return load_graph(store, row.graph, geometry=True) if row.graph else None
 
 
 def _cached(owner: str, model: StoredModel | None, draw: Callable[[], Report]) -> Report:
