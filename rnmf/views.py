@@ -70,6 +70,8 @@ class GraphContent(Output):
     """Each pair of labels once, followed by its weight."""
     geometry: Document | None
     """A FeatureCollection whose features' ids are node labels."""
+    names: dict[str, str] = {}
+    """The display names that came with the map, by label."""
 
 
 class Fit(Output):

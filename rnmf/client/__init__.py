@@ -5,11 +5,11 @@ from typing import Any, Self
 
 import httpx
 
-from rnmf.client.collection import Reference, is_reference
+from rnmf.client.collection import is_reference
 from rnmf.client.connection import Connection
 from rnmf.client.inputs import Datasets, Graphs
 from rnmf.client.models import Models
-from rnmf.client.runs import Jobs, Studies
+from rnmf.client.runs import FURTHER_DATASETS, Jobs, Studies
 from rnmf.dataset import Dataset
 from rnmf.model import Model
 from rnmf.reading.sources import is_file
@@ -86,15 +86,19 @@ class Client:
         self.close()
 
     def _stored(self, data: Any, graph: Any, settings: dict[str, Any]) -> dict[str, Any]:
-        def dataset(given: Any) -> Reference | None:
+        """Give the settings with every input stored."""
+        inputs = {"graph": graph, "dataset": data}
+        inputs |= {role: settings.get(role) for role in FURTHER_DATASETS}
+        for role, given in inputs.items():
             if given is None or is_reference(given):
-                return given  # type: ignore[no-any-return]
-            return self.datasets.upload(given if is_file(given) else Dataset.of(given))
-
-        if graph is not None and not is_reference(graph):
-            graph = self.graphs.upload(graph)
-        sides = {role: dataset(settings.get(role)) for role in Jobs.further_datasets}
-        return {**settings, **sides, "dataset": dataset(data), "graph": graph}
+                continue
+            key = settings.get("idempotency_key") and f"{settings['idempotency_key']}/{role}"
+            if role == "graph":
+                inputs[role] = self.graphs.upload(given, idempotency_key=key)
+            else:
+                source = given if is_file(given) else Dataset.of(given)
+                inputs[role] = self.datasets.upload(source, idempotency_key=key)
+        return settings | inputs
 
     def _model(self, id: str | None, data: Any) -> Model:
         assert id

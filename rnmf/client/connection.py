@@ -1,9 +1,9 @@
 """The one way in which the client makes a request."""
 
 import random
-import time
 from collections.abc import Iterator, Mapping
 from itertools import count
+from time import sleep
 from typing import IO, Any, TypeVar
 from uuid import uuid4
 
@@ -86,7 +86,7 @@ class Connection:
             passing = isinstance(error, UnavailableError | QueueFullError)
             if not (passing and repeatable and attempt < self._retries):
                 raise error
-            time.sleep(min(pause, LONGEST_PAUSE) * random.uniform(1, 1.25))
+            sleep(min(pause, LONGEST_PAUSE) * random.uniform(1, 1.25))
         return b""
 
     def ask(self, answer: type[Answer], method: str, path: str, *args: Any, **how: Any) -> Answer:

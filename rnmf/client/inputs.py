@@ -1,6 +1,7 @@
 """Stored datasets and graphs."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +65,8 @@ class Graphs(Collection[GraphView]):
         """Fetch its nodes, edges and map."""
         content = self._connection.ask(GraphContent, "GET", self._path(id, "download"))
         edges = content.model_dump(include={"nodes", "edges"})
-        return Graph.read(edges, geometry=content.geometry)
+        graph = Graph.read(edges, geometry=content.geometry)
+        return replace(graph, about={**graph.about, "names": content.names})
 
     def _send(self, answer: type[Answer], source: Any, fields: dict[str, Any]) -> Answer:
         further = {role: fields.pop(role, None) for role in GRAPH_ROLES}

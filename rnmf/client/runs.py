@@ -16,14 +16,13 @@ from rnmf.views import DatasetView, JobEstimate, JobView, StudyView
 
 Run = TypeVar("Run", bound=JobView | StudyView)
 
+FURTHER_DATASETS = (*SIDE_INPUTS, "validation")
 LONGEST_WAIT = 20
 """The seconds that one request asks to be held, well within the patience of proxies."""
 SHORTEST_POLL = 0.2
 
 
 class Runs(Collection[Run]):
-    further_datasets = (*SIDE_INPUTS, "validation")
-
     def wait(
         self, id: Reference, *, timeout: float | None = None, progress: bool | None = None
     ) -> Run:
@@ -127,7 +126,7 @@ class Studies(Runs[StudyView]):
 
 def job_fields(settings: dict[str, Any]) -> dict[str, Any]:
     """Move the method's parameters into `params`."""
-    beside = [*Runs.further_datasets, "init", "workers", "validate_only"]
+    beside = [*FURTHER_DATASETS, "init", "workers", "validate_only"]
     beside += ["name", "tags", "idempotency_key"]
     params = dict(settings)
     fields = {name: params.pop(name) for name in beside if name in params}

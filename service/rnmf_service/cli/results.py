@@ -9,7 +9,6 @@ from rnmf.client import Client
 from rnmf.dataset import Dataset
 from rnmf.model import Model
 from rnmf.views import JobView
-from rnmf_service.cli.summary import describe_model
 from rnmf_service.cli.terminal import print_json, say, warn
 
 MODEL, REPORT = "model.rnmf", "report.html"
@@ -71,6 +70,8 @@ class Results:
             found = {"metrics": dict(model.metrics), "components": model.components(3)}
             print_json({**ids, **fit, **found, "warnings": model.warnings, "files": files})
             return
+        from rnmf_service.cli.summary import describe_model  # It loads Matplotlib.
+
         describe_model(model)
         if ids:
             say(f"Stored as {ids['model']}.")

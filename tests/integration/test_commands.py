@@ -1,0 +1,176 @@
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+import httpx
+import polars as pl
+import pytest
+
+import rnmf
+from rnmf.methods import METHODS
+from rnmf.reading.graph_recipe import GraphRecipe
+from rnmf.reading.recipe import Recipe
+from rnmf.simulation import simulate_till
+from rnmf_service import cli
+from rnmf_service.store import keys
+from tests.in_process import SAMPLE_COUNTS
+
+HOSTILE = "[bold]x[/red]\x1b]0;title\x07\x9b2J"
+TILL = ("--row", "member", "--column", "item", "--rank", "2")
+
+
+class Ended(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def run(api, monkeypatch, capsys, tmp_path):
+    """Run `rnmf` in this process, against a server whose worker runs while a caller waits."""
+
+    def answer(request):
+        if "Prefer" in request.headers:
+            api.work()
+        return httpx.WSGITransport(api.app).handle_request(request)
+
+    def run(*arguments):
+        monkeypatch.setattr("sys.argv", ["rnmf", *arguments])
+        with pytest.raises(SystemExit) as ended:
+            cli.main()
+        return Ended(ended.value.code, *capsys.readouterr())
+
+    monkeypatch.setattr("httpx._client.HTTPTransport", lambda **_: httpx.MockTransport(answer))
+    monkeypatch.setenv("RNMF_API_KEY", keys.create_key(api.store, keys.FIRST_PROJECT)[1])
+    monkeypatch.chdir(tmp_path)
+    return run
+
+
+@pytest.fixture
+def till():
+    lines = simulate_till(members=12, shoppers=60)
+    lines.write_csv("till.csv")
+    return lines
+
+
+def test_every_field_and_parameter_is_a_flag(run, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    helped = run("fit", "--help").out
+    schemas = [Recipe, GraphRecipe, *(method.params for method in METHODS.values())]
+    for name in {name for schema in schemas for name in schema.model_fields}:
+        assert f"--{name.replace('_', '-')}" in helped
+
+
+def test_flags_reach_the_readers_and_the_method(run):
+    Path("counts.csv").write_text(
+        "zone;date;hour;n\n"
+        + "".join(f"{z};2024-03-0{d};{h};{d},5\n" for z in "éb" for d in (1, 2) for h in range(24))
+    )
+    Path("edges.csv").write_bytes("from,to\né,b\n".encode("cp1252"))
+    fit = run(
+        *["fit", "counts.csv", "--region", "zone", "--time", "date", "--time", "hour"],
+        *["--slot", "12h", "--value", "n", "--graph", "edges.csv", "--graph-encoding", "cp1252"],
+        *["--method", "regional-classic", "--rank", "1", "--sync-every", "2", "--tol", "0"],
+        *["--holdout-share", "0.25", "--format", "npz", "--format", "json", "--out", "a", "--json"],
+    ).json()
+    assert fit["params"].items() >= {"rank": 1, "sync_every": 2, "tol": 0}.items()
+    assert fit["params"]["holdout"]["share"] == 0.25
+    assert sorted(fit["files"]) == sorted(map(str, Path("a").iterdir()))
+    assert json.loads(Path("a/factors.json").read_text())["rows"] == ["00:00", "12:00"]
+    assert len(rnmf.Model.load("a/model.rnmf").graph.edges) == 1
+
+
+def test_one_export_and_three_files_give_the_same_offers_here_and_on_a_server(run, till):
+    bought_by_both = pl.col("member").is_null().n_unique().over("item") == 2
+    (till := till.filter(bought_by_both)).write_csv("till.csv")
+    (members := till.drop_nulls("member")).write_csv("members.csv")
+    members.select("member", "group").unique().write_csv("membership.csv")
+    till.filter(pl.col("member").is_null()).rename({"group": "band"}).write_csv("totals.csv")
+    apart = ["--totals", "totals.csv", "--totals-row", "band", "--membership", "membership.csv"]
+    run("fit", "members.csv", *TILL, *apart, "--out", "here", "--json").json()
+    there = run("fit", "till.csv", *TILL, "--group", "group", "--server", "--json").json()
+    asked = ("--member", "M0001", "--member", "M0002", "--top", "3", "--json")
+    offers = [
+        [(offer["member"], offer["item"]) for offer in run("recommend", model, *asked).json()]
+        for model in ("here", "rnmf-results", there["model"], there["job"])
+    ]
+    assert (there["method"], len(offers[0])) == ("mixed", 6)
+    assert offers == offers[:1] * 4
+    assert run("recommend", there["model"], "--out", "all.parquet").status == 0
+    assert pl.read_parquet("all.parquet")["member"].n_unique() == 12
+
+
+@pytest.mark.parametrize("where", [[], ["--server"]])
+def test_a_dry_run_keeps_nothing(run, till, where):
+    seen = run("fit", "till.csv", *TILL, "--group", "group", "--dry-run", "--json", *where).json()
+    assert (seen["shape"]["rows"], seen["report"]["lines_read"]) == (12, len(till))
+    assert run("list", "datasets", "--json").json() == []
+    assert [path.name for path in Path().iterdir()] == ["till.csv"]
+
+
+def test_the_exit_status_tells_how_a_job_ended(api, run, till, monkeypatch):
+    submit = ("fit", "till.csv", *TILL, "--server", "--detach", "--tag", "nightly")
+    first, second = (run(*submit).out.strip() for _ in range(2))
+    assert run("watch", first, "--timeout", "0").status == 7
+    assert run("delete", first).status == 1
+    assert run("cancel", first, "--json").json()["status"] == "cancelled"
+    watched = run("watch", first, "--json")
+    assert (watched.status, json.loads(watched.out)["id"]) == (6, first)
+    model = run("watch", second, "--json").json()["model"]
+    assert run("show", model, "--json").json()["job"] == second
+    listed = run("list", "--tag", "nightly", "--status", "succeeded").out.splitlines()
+    assert [line.split()[:2] for line in listed[1:]] == [[second, "succeeded"]]
+    assert run("delete", first).status == 0
+    assert run("show", first).status == 3
+    monkeypatch.setenv("RNMF_API_KEY", "wrong")
+    assert run("list").status == 4
+
+
+def test_everything_stored_can_be_listed_and_downloaded(api, run):
+    ids = api.one_of_each()
+    for kind, id in ids.items():
+        assert id in run("list", kind).out
+    assert run("download", ids["studies"], "--json").json()["study"] == ids["studies"]
+    (file,) = run("download", ids["datasets"], "--format", "npz", "--json").json()["files"]
+    assert rnmf.Dataset.read(file).total == SAMPLE_COUNTS.sum()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        (["fit", "absent.csv", *TILL], "absent.csv"),
+        (["fit", "till.csv"], "--time"),
+        (["fit", "till.csv", *TILL, "--value", "price", "--server"], "--value"),
+        (["fit", "till.csv", *TILL, "--max-iter", "many"], "--max-iter"),
+        (["fit", "till.csv", *TILL, "--method", "nmf", "--alpha", "1"], "--alpha"),
+        (["fit", "till.csv", *TILL, "--method", "pca"], "regional"),
+        (["fit", "till.csv", *TILL, "--id-property", "zone"], "needs --graph"),
+        (["fit", "till.csv", *TILL, "--detach"], "--server"),
+        (["fit", "till.csv", *TILL, "--init", "till.csv"], "model"),
+        (["recommend", "nowhere"], "nowhere"),
+        (["watch", "model_1"], "job_"),
+        (["list", "--server", "localhost:8000"], "http://"),
+    ],
+)
+def test_a_users_mistake_is_named_with_status_2(run, till, arguments, named):
+    ended = run(*arguments)
+    assert (ended.status, ended.out) == (2, "")
+    assert named in ended.err.partition("Error: ")[2]
+
+
+def test_users_text_is_neither_markup_nor_an_escape(run, till):
+    lines = till.with_columns(pl.col("item") + HOSTILE, pl.col("group") + HOSTILE)
+    lines.write_parquet("hostile.parquet")
+    for ended in (
+        run("fit", "hostile.parquet", *TILL, "--group", "group", "--name", "[/b]", "--server"),
+        run("recommend", "rnmf-results", "--member", "M0001"),
+        run("fit", HOSTILE, *TILL),
+    ):
+        printed = ended.out + ended.err
+        assert r"[bold]x[/red]\x1b]0;title\x07\x9b2J" in printed
+        assert printed.replace("\n", "").isprintable()
+    assert "[/b]" in run("list").out
