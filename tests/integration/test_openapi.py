@@ -5,6 +5,7 @@ Set FUZZ_EXAMPLES for a longer run.
 
 import os
 
+import pytest
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
@@ -15,6 +16,7 @@ from schemathesis.specs.openapi.checks import (
     response_schema_conformance,
     status_code_conformance,
 )
+from werkzeug import Request, Response
 
 CHECKS = [
     not_a_server_error,
@@ -22,7 +24,7 @@ CHECKS = [
     content_type_conformance,
     response_schema_conformance,
 ]
-EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "6"))
+EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "10"))
 
 
 def fuzz(operation, ids, authorization):
@@ -49,10 +51,15 @@ def fuzz(operation, ids, authorization):
     return statuses
 
 
+@pytest.mark.parametrize("each_api", ["postgresql"], indirect=True)  # The stricter database.
 def test_no_request_gets_a_server_error_or_an_undocumented_answer(each_api):
+    @Request.application
+    def closing_downloads(request):  # Schemathesis does not close what it has read.
+        return Response.from_app(each_api.app, request.environ, buffered=True)
+
     each_api.configure(max_wait_seconds=0)
     ids, authorization = each_api.one_of_each(), dict(each_api.client.headers)
-    schema = schemathesis.openapi.from_wsgi("/openapi.json", each_api.app)
+    schema = schemathesis.openapi.from_wsgi("/openapi.json", closing_downloads)
     schema.validate()
     schema.config.generation.update(with_security_parameters=False)
     operations = [result.ok() for result in schema.get_all_operations()]

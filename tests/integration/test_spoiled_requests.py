@@ -4,6 +4,8 @@ import json
 import os
 import random
 
+import pytest
+
 ODD_VALUES = [
     *(None, True, 0, -1, 1.5, 1e308, 10**30, 10**400, float("nan")),
     *("", "a", "0", "\0", "auto", "2024-01-01", "x" * 300),
@@ -44,6 +46,7 @@ def places(value):
             yield from places(value[key])
 
 
+@pytest.mark.parametrize("each_api", ["postgresql"], indirect=True)  # The stricter database.
 def test_no_spoiled_value_gets_a_server_error(each_api):
     chance, headers = random.Random(0), {"Content-Type": "application/json"}
 
