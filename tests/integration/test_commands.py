@@ -134,6 +134,7 @@ def test_everything_stored_can_be_listed_and_downloaded(api, run):
     ids = api.one_of_each()
     for kind, id in ids.items():
         assert id in run("list", kind).out
+        assert id in run("show", id).out
     assert run("download", ids["studies"], "--json").json()["study"] == ids["studies"]
     (file,) = run("download", ids["datasets"], "--format", "npz", "--json").json()["files"]
     assert rnmf.Dataset.read(file).total == SAMPLE_COUNTS.sum()
@@ -160,6 +161,13 @@ def test_a_users_mistake_is_named_with_status_2(run, till, arguments, named):
     ended = run(*arguments)
     assert (ended.status, ended.out) == (2, "")
     assert named in ended.err.partition("Error: ")[2]
+
+
+def test_a_refused_job_leaves_no_upload_behind(run, till):
+    Path("edges.csv").write_text("source,target\na,b\n")
+    ended = run("fit", "till.csv", *TILL, "--group", "group", "--graph", "edges.csv", "--server")
+    assert "takes no graph" in ended.err
+    assert run("list", "datasets", "--json").json() == run("list", "graphs", "--json").json() == []
 
 
 def test_users_text_is_neither_markup_nor_an_escape(run, till):

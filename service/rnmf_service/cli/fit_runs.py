@@ -6,10 +6,12 @@ from typing import Any
 import rnmf
 from rnmf.client import Client
 from rnmf.dataset import Dataset
+from rnmf.errors import InputError
 from rnmf.graph import Graph
-from rnmf.methods import METHODS
+from rnmf.methods import METHODS, SIDE_INPUTS
 from rnmf.model import Model
 from rnmf.progress import ProgressBar
+from rnmf.views import JobView
 from rnmf_service.cli.fit_request import FitRequest, naming_flags
 from rnmf_service.cli.results import Results
 from rnmf_service.cli.summary import describe_reading
@@ -70,27 +72,42 @@ def fit_on_server(
     with Client(server) as client:
         if not detach:
             results.prepare()
-        graph = None
-        if request.graph:
-            with naming_flags("graph"):
-                graph = client.graphs.upload(request.graph.files, **request.graph.fields, **naming)
-            warn(graph.report["warnings"])
-        with naming_flags("dataset"):
-            data = client.datasets.upload(request.data.files, **request.data.fields, **naming)
-        describe_reading(dict(data.shape), data.report, note)
-        inputs = {}
-        for role, (file, fields) in request.sides.items():
-            inputs[role] = client.datasets.upload(file, **fields)
-            warn(f"{role}: {warning}" for warning in inputs[role].report["warnings"])
-        settings = {**inputs, **naming, "init": request.init, "workers": workers}
-        with naming_flags("params"):
-            job = client.jobs.submit(data, graph, request.method, **settings, **request.params)
+        job = _submit(client, request, naming, workers)
         if detach:
             warn(job.warnings)
             print_json(job) if results.as_json else say(job.id)
             return
         note(f"Submitted {job.id}.")
         results.of_job(client, client.jobs.finish(job))
+
+
+def _submit(
+    client: Client, request: FitRequest, naming: Mapping[str, Any], workers: int | None
+) -> JobView:
+    """Upload the files and queue the job. A refusal at any step leaves nothing stored."""
+    inputs: dict[str, Any] = {}
+    try:
+        if request.graph:
+            with naming_flags("graph"):
+                files, fields = request.graph
+                inputs["graph"] = client.graphs.upload(files, **fields, **naming)
+            warn(inputs["graph"].report["warnings"])
+        with naming_flags("dataset"):
+            files, fields = request.data
+            data = inputs["dataset"] = client.datasets.upload(files, **fields, **naming)
+        describe_reading(dict(data.shape), data.report, note)
+        for role, (file, fields) in request.sides.items():
+            inputs[role] = client.datasets.upload(file, **fields)
+            warn(f"{role}: {warning}" for warning in inputs[role].report["warnings"])
+        settings = {**naming, "init": request.init, "workers": workers, **request.params}
+        with naming_flags("params"):
+            return client.jobs.submit(method=request.method, **inputs, **settings)
+    except InputError:
+        for role, stored in inputs.items():
+            collection = client.graphs if role == "graph" else client.datasets
+            for id in filter(None, (getattr(stored, name, None) for name in ("id", *SIDE_INPUTS))):
+                collection.delete(id)
+        raise
 
 
 def _read(request: FitRequest) -> tuple[Dataset, dict[str, Dataset]]:

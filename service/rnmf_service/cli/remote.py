@@ -1,5 +1,6 @@
 """Commands for what a server stores, and for recommendations."""
 
+from collections.abc import Iterator
 from enum import StrEnum
 from itertools import islice
 from pathlib import Path
@@ -50,6 +51,8 @@ def list_stored(
     as_json: AsJson = False,
 ) -> None:
     """List a server's jobs, studies, models, datasets or graphs, newest first."""
+    if status and kind not in (Kind.jobs, Kind.studies):
+        raise InputError("only jobs and studies have a --status")
     with _client(server) as client:
         found = getattr(client, kind).list(name=name, tags=tags or (), status=status)
         views = list(islice(found, limit or None))
@@ -74,8 +77,7 @@ def show(id: AnyId, server: Server = None, as_json: AsJson = False) -> None:
     if as_json:
         print_json(view)
     else:
-        fields = view.model_dump(mode="json").items()
-        print_table(("field", "value"), (pair for pair in fields if pair[1] not in (None, [])))
+        print_table(("field", "value"), _flattened(view.model_dump(mode="json")))
 
 
 @commands.command()
@@ -144,6 +146,7 @@ def recommend(
     model: Annotated[str, typer.Argument(help="A folder of results, or a model's or job's id.")],
     member: Annotated[list[str] | None, typer.Option(help="Repeatable. Default: all.")] = None,
     group: Annotated[str | None, typer.Option(help="For this group instead.")] = None,
+    region: Annotated[str | None, typer.Option(help="If the model has several.")] = None,
     top: Annotated[int, typer.Option(min=1, help="The items for each.")] = 10,
     include_bought: Annotated[
         bool, typer.Option("--include-bought", help="Also items already bought.")
@@ -156,7 +159,8 @@ def recommend(
     from rnmf.client.collection import is_reference
     from rnmf_service.cli import offers
 
-    query = {"member": member or None, "group": group, "top": top, "include_bought": include_bought}
+    whom = {"member": member or None, "group": group, "region": region}
+    query = {**whom, "top": top, "include_bought": include_bought}
     if out and out.suffix.lower() not in (".csv", ".parquet"):
         raise InputError("--out takes a file that ends in .csv or .parquet")
     if server is None and not is_reference(model):
@@ -184,6 +188,16 @@ def _collection(client: "Client", id: str, nouns: tuple[str, ...] = tuple(COLLEC
         starts = " or ".join(f"{noun}_" for noun in nouns)
         raise InputError(f"give an id that starts with {starts}, not {id!r}")
     return getattr(client, COLLECTIONS[noun])
+
+
+def _flattened(value: Any, path: str = "") -> Iterator[tuple[str, object]]:
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        value = dict(enumerate(value))
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _flattened(inner, f"{path}.{key}")
+    elif value not in (None, []):
+        yield path[1:], ", ".join(map(str, value)) if isinstance(value, list) else value
 
 
 def _cell(view: Any, path: str) -> object:

@@ -37,9 +37,9 @@ class Results:
         self.of_stored(client, job.model, job=job.id)
 
     def of_stored(self, client: Client, id: str, **ids: str) -> None:
-        view = client.models.get(id)
-        # Only a model of one matrix can be a shop's, whose folder needs the purchases.
-        model = client.models.load(id, data=view.shape.regions == 1)
+        view, model = client.models.get(id), client.models.load(id, data=False)
+        if _can_recommend(model):
+            model = client.models.load(id)
         files = self._write(model)
         if "study" in ids:
             client.studies.download_report(ids["study"], self.folder / REPORT)
@@ -57,7 +57,7 @@ class Results:
         # Recommendations leave out what was bought, which the model's file does not hold.
         inputs = {"data": model.data, "membership": model.inputs.get("membership")}
         for role, dataset in inputs.items():
-            if dataset and len(model.regions) == 1 and "calendar" not in model.about:
+            if dataset and _can_recommend(model):
                 files.append(self.folder / INPUT.format(role))
                 dataset.write(files[-1], format="npz")
         return files
@@ -76,6 +76,11 @@ class Results:
         if ids:
             say(f"Stored as {ids['model']}.")
         say(f"Wrote {', '.join(map(str, files))}")
+
+
+def _can_recommend(model: Model) -> bool:
+    """Whether its rows can be members, as opposed to times."""
+    return "calendar" not in model.about
 
 
 def read_results(path: Path) -> Model:
