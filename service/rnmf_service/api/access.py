@@ -9,7 +9,7 @@ from werkzeug.exceptions import Forbidden, Unauthorized
 from rnmf_service.api.context import caller, store
 from rnmf_service.store.keys import authenticate
 
-__all__ = ["caller", "guard", "harmless", "is_guarded", "writes"]
+__all__ = ["caller", "guard", "harmless", "is_guarded", "refuse_read_only", "writes"]
 
 Route = TypeVar("Route", bound=Callable[..., Any])
 
@@ -38,6 +38,10 @@ def guard() -> None:
     g.caller = authenticate(store(), key.strip())
     if g.caller is None:
         raise Unauthorized("this API key is unknown or revoked; `rnmf keys create` makes one")
+    refuse_read_only()
+
+
+def refuse_read_only() -> None:
     route = current_app.view_functions.get(request.endpoint or "")
     if route and caller().read_only and writes(request.method, route):
         raise Forbidden("this key is read-only; use a read-write key")

@@ -75,20 +75,7 @@ def add_collection(
     @routes.input(filters, location="query", arg_name="query")
     @routes.output(page)
     def list_all(query: ListQuery) -> Document:
-        equal = query.model_dump(exclude={"tags", "page_size", "page_token"}, exclude_none=True)
-        with store().read() as session:
-            rows = resources.newest(
-                session,
-                table,
-                caller().project,
-                *(getattr(table, column) == value for column, value in equal.items()),
-                *where(query),
-                tags=query.tags,
-                before=query.page_token or None,
-                limit=query.page_size + 1,
-            )
-        items = rows[: query.page_size]
-        return {"items": items, "next_page_token": items[-1].id if rows[len(items) :] else None}
+        return read_page(table, query, *where(query))
 
     @routes.get("/<id>")
     @routes.doc(summary=f"Get a {noun}")
@@ -103,6 +90,24 @@ def add_collection(
         with store().write() as session:
             resources.remove(session, table, caller().project, id)
         return ""
+
+
+def read_page(table: type[Resource], query: ListQuery, *conditions: Any) -> Document:
+    """Give the caller's `items` that match, and the `next_page_token`."""
+    equal = query.model_dump(exclude={"tags", "page_size", "page_token"}, exclude_none=True)
+    with store().read() as session:
+        rows = resources.newest(
+            session,
+            table,
+            caller().project,
+            *(getattr(table, column) == value for column, value in equal.items()),
+            *conditions,
+            tags=query.tags,
+            before=query.page_token or None,
+            limit=query.page_size + 1,
+        )
+    items = rows[: query.page_size]
+    return {"items": items, "next_page_token": items[-1].id if rows[len(items) :] else None}
 
 
 def create_once(table: type[Stored], body: Schema, create: Callable[[Filing], Stored]) -> Stored:

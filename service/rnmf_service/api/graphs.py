@@ -74,7 +74,12 @@ def download(id: str) -> Document:
     graph = load_graph(store(), found(StoredGraph, id).id, geometry=True)
     nodes, weighted = graph.nodes, zip(graph.edges.tolist(), graph.weights.tolist(), strict=True)
     edges = [[nodes[a], nodes[b], weight] for (a, b), weight in weighted]
-    return {"nodes": nodes, "edges": edges, "geometry": graph.about.get("geometry")}
+    return {
+        "nodes": nodes,
+        "edges": edges,
+        "geometry": graph.about.get("geometry"),
+        "names": graph.about.get("names") or {},
+    }
 
 
 def _read(body: GraphForm | GraphJson) -> Graph:
