@@ -117,7 +117,10 @@ def _label_dates(axes: Axes, dates: Sequence[date]) -> None:
     first, last = min(dates).toordinal() - margin, max(dates).toordinal() + margin
     ends = [date.fromordinal(np.clip(end, 1, date.max.toordinal())) for end in (first, last)]
     axes.set_xlim(*np.array(ends, dtype="datetime64[D]"))
-    locator = AutoDateLocator(minticks=3, maxticks=12)  # type: ignore[no-untyped-call]
+    # Round days of the month would put the 31st on top of the 1st.
+    locator = AutoDateLocator(  # type: ignore[no-untyped-call]
+        minticks=3, maxticks=10, interval_multiples=_span(dates) >= CALENDAR_DAYS.start
+    )
     formats = ["%Y", "%b", "%d %b", "", "", ""]
     formatter = ConciseDateFormatter(  # type: ignore[no-untyped-call]
         locator, formats=formats, zero_formats=["", "%Y", "%d %b", "", "", ""], show_offset=False

@@ -93,10 +93,13 @@ def fitted(label: str, length: int) -> str:
     return "".join(each if each.isprintable() else " " for each in label)
 
 
-def svg(figure: Figure, description: str, tips: Sequence[str] = ()) -> Markup:
-    """Give a figure's markup. A shape whose URL is "3" shows `tips[3]` under the pointer."""
+def svg(figure: Figure, description: str, tips: Sequence[str] = (), pixels: float = 1) -> Markup:
+    """Give a figure's markup. A shape whose URL is "3" shows `tips[3]` under the pointer.
+
+    What is rasterised gets `pixels` for each of the figure's units.
+    """
     drawn = io.BytesIO()
-    figure.savefig(drawn, format="svg", dpi=2 * UNITS_PER_INCH, transparent=True)
+    figure.savefig(drawn, format="svg", dpi=pixels * UNITS_PER_INCH, transparent=True)
     root = ElementTree.fromstring(drawn.getvalue())
     for element in list(root.iter()):
         _adapt(element, tips)

@@ -92,10 +92,13 @@ def describe(subject: Subject, k: int) -> str:
         return "It explains nothing."
     if not subject.segments:
         return " ".join(filter(None, (_when(subject, k), _where(subject, component.regions))))
-    items = listed(entry.name for entry in component.columns.by_weight[:3])
+    largest = list(dict.fromkeys(entry.name for entry in component.columns.by_weight))[:3]
+    marked = dict.fromkeys(entry.name for entry in _marked(component.columns))
+    telling = [name for name in marked if name not in largest][:3]
+    apart = f", and set apart by {listed(telling)}" if telling else ""
     groups = _marked(component.groups)
     typical = f" It is most typical of group {groups[0].name}." if groups else ""
-    return f"It is led by {items}.{typical}"
+    return f"It is led by {listed(largest)}{apart}.{typical}"
 
 
 def _when(subject: Subject, k: int) -> str:

@@ -23,6 +23,8 @@ from rnmf.report.wording import number, percent
 WIDTH, HEIGHT, KEY_HEIGHT = 340, 420, 26
 MOST_SHAPES = 8000
 """Past this many shapes in all a report's maps, they are pictures, without tips."""
+MOST_SHARP = 1000
+"""A picture of more regions than this is too large to keep at double resolution."""
 CORNERS_PER_SHAPE = 15
 """So many corners of an outline take as many bytes as one more shape."""
 DOT_SIZES = 12
@@ -124,7 +126,9 @@ class Atlas:
             for label, share, amount in zip(subject.regions.labels, shares, amounts, strict=True)
             if self.has_tips
         ]
-        return svg(figure, f"A map of {subject.name(k)}", tips)
+        return svg(
+            figure, f"A map of {subject.name(k)}", tips, 2 if len(shown) <= MOST_SHARP else 1
+        )
 
 
 def _dot_sizes(amounts: Floats) -> Floats:

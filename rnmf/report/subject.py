@@ -1,6 +1,7 @@
 """What a model is about, which decides a report's words and charts."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from datetime import date
 from functools import cached_property
@@ -106,7 +107,13 @@ class Subject:
     def column_name(self, label: str) -> str:
         if self.dated:
             return wording.day(date.fromisoformat(label))
-        return self.model.display_names("column").get(label, label)
+        name = self.model.display_names("column").get(label, label)
+        return f"{name} ({label})" if self._column_name_counts[name] > 1 else name
+
+    @cached_property
+    def _column_name_counts(self) -> Counter[str]:
+        """Many products may go by one name, and then the label tells them apart."""
+        return Counter(self.model.display_names("column").values())
 
     def name(self, component: int) -> str:
         """Give the user's name for a component, or else the number that the factors give it."""
