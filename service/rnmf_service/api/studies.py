@@ -1,15 +1,12 @@
 """Routes for studies."""
 
-from datetime import datetime
-
 from apiflask import APIBlueprint
-from flask import url_for
 
 from rnmf.studies.request import StudyRequest
-from rnmf.studies.results import StudyResult
-from rnmf_service.api.collection import ListQuery, Naming, Output, View, add_collection, create_once
+from rnmf.views import Status, StudyView
+from rnmf_service.api.collection import ListQuery, Naming, add_collection, create_once
 from rnmf_service.api.context import found, store, wakeups
-from rnmf_service.api.jobs import Inputs, Status
+from rnmf_service.api.jobs import Inputs
 from rnmf_service.api.waiting import awaited
 from rnmf_service.store.studies import cancel_study, submit_study
 from rnmf_service.store.study_tables import StoredStudy
@@ -19,30 +16,6 @@ routes = APIBlueprint("studies", __name__, url_prefix="/v1/studies")
 
 class StudySubmission(Naming, StudyRequest, Inputs):
     """Each candidate is given only those of the inputs that its method takes."""
-
-
-class StudyProgress(Output):
-    done: int
-    """The number of trials that have ended."""
-    total: int
-
-
-class StudyView(View):
-    status: Status
-    progress: StudyProgress
-    dataset: str
-    graph: str | None
-    totals: str | None
-    membership: str | None
-    validation: str | None
-    request: StudyRequest
-    warnings: list[str]
-    result: StudyResult | None
-    """The table and the recommendation, once it has succeeded."""
-    model: str | None
-    """The id of the recommended setting's fit to all the data."""
-    error: str | None
-    finished_at: datetime | None
 
 
 class StudyQuery(ListQuery):
@@ -56,7 +29,7 @@ add_collection(routes, StoredStudy, StudyView, StudyQuery)
 @routes.post("")
 @routes.input(StudySubmission, arg_name="body")
 @routes.output(StudyView, 202)
-def create(body: StudySubmission) -> tuple[StoredStudy, dict[str, str]]:
+def create(body: StudySubmission) -> StoredStudy:
     """Compare methods and settings on shared splits
 
     Its trials are jobs, listed by `GET /v1/jobs?study=ID`.
@@ -67,7 +40,7 @@ def create(body: StudySubmission) -> tuple[StoredStudy, dict[str, str]]:
         StoredStudy, body, lambda new: submit_study(store(), new, request, **inputs)
     )
     wakeups().send()
-    return awaited(StoredStudy, study), {"Location": url_for(".get", id=study.id)}
+    return awaited(StoredStudy, study)
 
 
 @routes.post("/<id>/cancel")
