@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rnmf.arrays import Arrays
+from rnmf.arrays import Arrays, Integers
 from rnmf.costs import region_work
 from rnmf.dataset import Dataset
 from rnmf.engine.control import Order, Progress, Supervisor
@@ -74,7 +74,7 @@ def solve(
     """
     began = time.perf_counter()
     exchange, most = exchange or Alone(), threads or usable_cores()
-    owners = np.zeros(len(problem.data.regions), dtype=np.int64)
+    owners: Integers = np.zeros(len(problem.data.regions), dtype=np.int64)
     if exchange.size > 1:
         work = region_work(problem.data, problem.largest_rank)
         owners = assign_regions(problem.region_graph, work, exchange.size)

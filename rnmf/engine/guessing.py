@@ -24,6 +24,8 @@ class RankOne(NamedTuple):
     """Each column's size relative to it, or NaN where nothing is known."""
     coverage: Floats
     """The share of the profile that each column observes."""
+    seen_rows: Floats
+    """1 for each row that observes enough to be known, and otherwise 0."""
 
 
 def fit_rank_one(region: PackedRegion) -> RankOne:
@@ -31,11 +33,11 @@ def fit_rank_one(region: PackedRegion) -> RankOne:
     found = region.survey
     height, width = found.shape
     if not found.total:
-        return RankOne(np.zeros(height), np.full(width, np.nan), np.zeros(width))
+        return RankOne(np.zeros(height), np.full(width, np.nan), np.zeros(width), np.ones(height))
     row_sums, column_sums = _row_sums(region), found.column_sums / region.scale
     levels = column_sums / column_sums.mean()
     if not any(tile.holes.length for tile in region.tiles):
-        return RankOne(row_sums / width, levels, np.ones(width))
+        return RankOne(row_sums / width, levels, np.ones(width), np.ones(height))
     rows = np.concatenate([tile.holes.places[0] for tile in region.tiles]).astype(np.int64)
     columns = np.concatenate(
         [tile.holes.places[1].astype(np.int64) + tile.columns.start for tile in region.tiles]
@@ -48,16 +50,24 @@ def fit_rank_one(region: PackedRegion) -> RankOne:
     profile[seen == 0] = profile[seen > 0].mean()
     typical = levels[coverage > 0].mean()
     levels = np.where(coverage > 0, levels / typical, np.nan)
-    return RankOne(profile * typical, levels, coverage)
+    return RankOne(profile * typical, levels, coverage, 1.0 * (seen >= LEAST_COVERAGE))
 
 
-def set_guesses(region: PackedRegion, fit: RankOne, expected: Floats | float) -> None:
-    """Guess every hole and fill it with that. `expected` is the level for an unseen column."""
+def set_guesses(
+    region: PackedRegion, fit: RankOne, expected: Floats | float, zeros: bool = False
+) -> None:
+    """Guess every hole. `expected` is the level for an unseen column.
+
+    With `zeros`, the guess is 0 wherever a cell's row and column have been seen.
+    """
     trust = np.minimum(fit.coverage / LEAST_COVERAGE, 1)
     levels = trust * np.nan_to_num(fit.levels) + (1 - trust) * expected
     for tile in region.tiles:
         rows, columns = tile.holes.places
-        tile.holes.lines[3, : len(rows)] = fit.profile[rows] * levels[tile.columns][columns]
+        guesses = fit.profile[rows] * levels[tile.columns][columns]
+        if zeros:
+            guesses *= 1 - trust[tile.columns][columns] * fit.seen_rows[rows]
+        tile.holes.lines[3, : len(rows)] = guesses
 
 
 def rank_one_loss(region: PackedRegion, fit: RankOne) -> float:

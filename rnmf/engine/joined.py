@@ -47,6 +47,8 @@ class Joined:
         self.blocks = block_table(regions)
         self.listed_only = bool((self.blocks["absent_weight"] < 1).any())
         self.has_holes = bool(self.blocks["hole_count"].any())
+        self.baskets = len(regions) == 1 and 2 * surveys[0].nonzero < observed
+        """Whether this is one matrix of mostly zeros, where the usual cell is no purchase."""
         self._rank_one_loss = self._guess_holes(shares_columns) if self.has_holes else 0.0
         self._work = float(block_work(self.blocks).sum())
         self._longest = max(self.rows, int(self.blocks["columns"].max()))
@@ -132,7 +134,7 @@ class Joined:
         left: Floats,
         right: Floats,
         out: Floats,
-        side: int = int(COLUMNS),
+        side: int = COLUMNS,
         kl: bool = False,
     ) -> None:
         rank = len(left)
@@ -151,7 +153,7 @@ class Joined:
             expected = np.where(known, np.nansum(levels, axis=0) / np.maximum(known, 1), 1)
         loss = 0.0
         for region, fit in zip(self.regions, fits, strict=True):
-            set_guesses(region, fit, expected)
+            set_guesses(region, fit, expected, zeros=self.baskets)
             loss += rank_one_loss(region, fit)
         return loss
 

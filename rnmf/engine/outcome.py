@@ -128,7 +128,7 @@ def _mean_cosine(bases: Floats, edges: Integers) -> float:
     ):
         dots = np.einsum("enk,enk->ek", bases[a], bases[b], dtype=np.float64)
         total += float((dots / (lengths[a] * lengths[b])).sum())
-    return total / (len(edges) * bases.shape[2])
+    return total / (len(edges) * int(bases.shape[2]))
 
 
 def _warn_of(dead: list[int]) -> list[str]:

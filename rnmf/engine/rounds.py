@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rnmf.arrays import Floats, Integers
 from rnmf.engine.packing import PackedRegion, block_table, block_work
+from rnmf.engine.schedule import sweep_order
 from rnmf.engine.training import Training
 from rnmf.graph import Graph
 from rnmf.kernels.places import LINK, PLACE
@@ -18,7 +18,7 @@ Kernel = Callable[..., None]
 
 
 class Round(NamedTuple):
-    """One colour's places, and by member the places to send and to receive."""
+    """One colour's tasks, and by member the places to send and to receive."""
 
     boundary: Integers
     interior: Integers
@@ -40,7 +40,7 @@ class Rounds:
         place_of[self.held] = np.arange(len(self.held))
 
         self.blocks = block_table(regions)
-        self._work = block_work(self.blocks)
+        self._mean_work = float(block_work(self.blocks).sum()) / max(len(own), 1)
         self._links = np.zeros(edges.nnz, dtype=LINK)
         self._links["place"], self._links["weight"] = place_of[edges.indices], edges.data
         self.places = np.zeros(len(self.held), dtype=PLACE)
@@ -51,9 +51,9 @@ class Rounds:
         self.places["first_link"][: len(own)] = edges.indptr[:-1]
         self.places["end_link"][: len(own)] = edges.indptr[1:]
 
-        self._by_color = np.argsort(self.places["color"][: len(own)], kind="stable")
         crowded = self._crew.exchange.size > 1
         self._rounds = [self._plan(color) for color in range(graph.color_count if crowded else 0)]
+        self._sweep = own if crowded else sweep_order(graph, self._threads.count)
         self._rank, self._ends = 0, np.zeros(1, dtype=np.int64)
 
     def new_state(self, rank: int) -> Floats:
@@ -73,31 +73,34 @@ class Rounds:
         return basis[:, :rows], weights[:, :columns], run[end : end + rank]
 
     def run(
-        self, kernel: Kernel, rule: Any, state: Floats, *, prelude: bool, bases_only: bool
+        self, kernel: Kernel, rule: Any, state: Floats, *, prepare: bool, bases_only: bool
     ) -> Floats:
         """Give every region its turn, and give each own region's loss and penalty.
 
-        With `prelude`, the kernel first visits every place, as task `~place`.
+        With `prepare`, the kernel visits every place, as task `~place`, before a turn reads it.
         """
-        turns = _Turns(self, kernel, rule, prelude)
+        stages, sums = np.zeros(len(self.places), dtype=np.int64), np.zeros((len(self.blocks), 2))
+
+        def take(tasks: Integers) -> None:
+            self._launch(kernel, rule, tasks if prepare else tasks[tasks >= 0], stages, sums)
+
         if not self._rounds:
-            turns.take(self._by_color)
+            take(self._sweep)
         for round_ in self._rounds:
             step = self._crew.next_step()
-            turns.take(round_.boundary)
+            take(round_.boundary)
             self._send(step, round_, state, bases_only)
-            turns.take(round_.interior)
+            take(round_.interior)
             self._receive(step, round_, state, bases_only)
             for places in round_.incoming.values():
-                turns.stages[places] += 1
-        return turns.sums
+                stages[places] += 1
+        return sums
 
     def run_apart(self, kernel: Kernel, rule: Any, places: Integers) -> Floats:
         """Give some places a turn that reads no neighbour."""
-        turns = _Turns(self, kernel, rule, prelude=False)
-        turns.stages[:] = np.iinfo(np.int32).max
-        turns.take(places)
-        return turns.sums
+        finished, sums = np.full(len(self.places), 2**32), np.zeros((len(self.blocks), 2))
+        self._launch(kernel, rule, places, finished, sums)
+        return sums
 
     def share(self, state: Floats) -> None:
         """Bring every copy of a neighbour up to date."""
@@ -117,10 +120,13 @@ class Rounds:
         for run, region in zip(np.split(state, self._ends[1:]), self.held, strict=False):
             run[:] = collected[starts[region] : starts[region + 1]]
 
-    def launch(self, kernel: Kernel, rule: Any, turns: "_Turns", tasks: Integers) -> None:
-        work = 3 * self._rank * self._work[tasks[tasks >= 0]].sum()
-        tables = self.blocks, self.places, self._links
-        self._threads.run(kernel, work, tasks, turns.stages, *tables, rule, turns.sums)
+    def _launch(
+        self, kernel: Kernel, rule: Any, tasks: Integers, stages: Integers, sums: Floats
+    ) -> None:
+        if len(tasks):
+            work = 3 * self._rank * self._mean_work * len(tasks)
+            tables = self.blocks, self.places, self._links
+            self._threads.run(kernel, work, tasks, stages, *tables, rule, sums)
 
     def _sizes(self, regions: Integers) -> Integers:
         lengths = padded(len(self._data.rows)) + padded(self._data.widths[regions])
@@ -135,8 +141,9 @@ class Rounds:
         sending = (far >= count) & (colors[near] == color)
         receiving = (far >= count) & (colors[far] == color)
         boundary = np.unique(near[sending])
+        everywhere = ~np.arange(0 if color else len(self.places))
         return Round(
-            boundary,
+            np.concatenate([everywhere, boundary]),
             np.setdiff1d(np.flatnonzero(colors[:count] == color), boundary),
             _group(near[sending], members[far[sending]]),
             _group(far[receiving], members[far[receiving]]),
@@ -163,21 +170,6 @@ class Rounds:
             values = np.frombuffer(message, dtype=np.float32)
             for run in self._runs(state, round_.incoming[member], bases_only):
                 run[:], values = values[: len(run)], values[len(run) :]
-
-
-class _Turns:
-    """One iteration's progress through the places."""
-
-    def __init__(self, rounds: Rounds, kernel: Kernel, rule: Any, prelude: bool) -> None:
-        self._rounds, self._kernel, self._rule = rounds, kernel, rule
-        self.stages: NDArray[np.int64] = np.zeros(len(rounds.places), dtype=np.int64)
-        self.sums = np.zeros((len(rounds.blocks), 2))
-        self._waiting = ~np.arange(len(rounds.places) if prelude else 0)
-
-    def take(self, places: Integers) -> None:
-        tasks, self._waiting = np.concatenate([self._waiting, places]), self._waiting[:0]
-        if len(tasks):
-            self._rounds.launch(self._kernel, self._rule, self, tasks)
 
 
 def _group(places: Integers, members: Integers) -> dict[int, Integers]:

@@ -60,7 +60,7 @@ def _errors(values: Floats, fits: Floats, floor: float) -> list[float]:
     squared, absolute = gaps @ gaps, np.abs(gaps).sum()
     rates = np.maximum(fits, np.minimum(values, floor)) + 1e-300
     logs = np.log(values / rates + 1e-300)
-    return [squared, absolute, values @ logs + rates.sum() - values.sum()]
+    return [float(squared), absolute, values @ logs + rates.sum() - values.sum()]
 
 
 def _errors_from_zero(fits: Floats) -> Floats:

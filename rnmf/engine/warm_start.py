@@ -86,7 +86,8 @@ def _by_region(factors: Any, data: Dataset) -> ByLabel[Floats]:
             factors = [given[label] for label in data.regions]
         elif np.ndim(factors[0]) < 2:
             factors = [factors] * len(data.regions)
-        arrays = ByLabel(data.regions, [np.array(part, np.float64, ndmin=2) for part in factors])
+        parts: list[Floats] = [np.array(part, np.float64, ndmin=2) for part in factors]
+        arrays = ByLabel(data.regions, parts)
     except (LookupError, TypeError, ValueError):
         message = f"init needs a matrix of numbers for each region: {examples(data.regions)}"
         raise InputError(message, "init") from None

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from rnmf.kernels.compiling import inner
+from rnmf.kernels.compiling import inner, opaque
 from rnmf.kernels.views import FLOAT_BYTES, Panel, indices_at, padded, panel_at
 
 Block: TypeAlias = Any
@@ -33,8 +33,8 @@ BLOCK = np.dtype(
 )
 MASKED = -1.0
 """The `guess_weight` of a block whose holes are left out exactly. In dense ones they hold -0."""
-ROWS, COLUMNS = np.int64(0), np.int64(1)
-"""The two sides of a block. As NumPy integers, they do not make Numba compile a copy for each."""
+ROWS, COLUMNS = opaque(0), opaque(1)
+"""The two sides of a block."""
 
 
 @inner

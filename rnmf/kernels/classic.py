@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 from rnmf.kernels.algebra import row_dot
 from rnmf.kernels.blocks import COLUMNS, ROWS, Block
-from rnmf.kernels.compiling import inner, kernel
+from rnmf.kernels.compiling import NO, inner, kernel
 from rnmf.kernels.losses import block_loss, distance, fit_square_sum, squared_loss
 from rnmf.kernels.places import Records, factor_of
-from rnmf.kernels.products import NO, denominator, numerator
+from rnmf.kernels.products import denominator, numerator
 from rnmf.kernels.scratch import DENOMINATOR, NUMERATOR
 from rnmf.kernels.steps import multiplicative_step
 from rnmf.kernels.tickets import await_count, increment

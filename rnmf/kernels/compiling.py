@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Constant = TypeVar("Constant", int, bool)
 
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
@@ -24,6 +26,14 @@ def kernel(function: Function) -> Function:
 def inner(function: Function) -> Function:
     """Compile a function that only other compiled functions call."""
     return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def opaque(constant: Constant) -> Constant:
+    """Hide a constant's value, or Numba compiles a copy of each function that it is passed to."""
+    return cast(Constant, np.array(constant)[()])
+
+
+NO, YES, FIRST = opaque(False), opaque(True), opaque(0)
 
 
 def instruction(define: Callable[..., Any]) -> Callable[..., Any]:

@@ -5,10 +5,10 @@ from typing import Any
 
 from rnmf.kernels.algebra import add_scaled, clear, gram_matrix, scale_rows
 from rnmf.kernels.blocks import COLUMNS, ROWS, Block, padded_length
-from rnmf.kernels.compiling import inner, kernel
+from rnmf.kernels.compiling import NO, inner, kernel
 from rnmf.kernels.losses import block_loss, fill_holes, squared_loss
 from rnmf.kernels.places import Records
-from rnmf.kernels.products import NO, denominator, numerator
+from rnmf.kernels.products import denominator, numerator
 from rnmf.kernels.scratch import NUMERATOR, SCALES
 from rnmf.kernels.steps import extrapolate, least_squares_step, multiplicative_step
 from rnmf.kernels.tickets import increment

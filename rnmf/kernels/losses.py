@@ -4,9 +4,9 @@ import numpy as np
 
 from rnmf.kernels.algebra import gram_matrix, row_dot, row_sum
 from rnmf.kernels.blocks import Block, dense_cells, guesses, is_masked, listed_cells, padded_length
-from rnmf.kernels.compiling import inner
+from rnmf.kernels.compiling import FIRST, NO, YES, inner
 from rnmf.kernels.entries import by_row, estimate_cells
-from rnmf.kernels.products import NO, TINY, YES, estimate_rows, hide_holes
+from rnmf.kernels.products import TINY, estimate_rows, hide_holes
 from rnmf.kernels.scratch import CHUNK_CELLS, CHUNK_ROWS, ESTIMATES, GRAM, OTHER_GRAM
 from rnmf.kernels.vectors import LANES, load, log, maximum, splat, store, total
 from rnmf.kernels.views import Panel, spare, window
@@ -22,7 +22,7 @@ def fill_holes(block: Block, left: Panel, right: Panel, scratch: Panel) -> None:
         return
     holes = listed_cells(block.holes, block.hole_count)
     rows, columns, fills = holes
-    estimate_cells(fills, holes, np.int64(0), by_row(left, right, scratch))
+    estimate_cells(fills, holes, FIRST, by_row(left, right, scratch))
     guessed, trust = guesses(block), splat(block.guess_weight)
     for j in range(0, fills.shape[1], LANES):
         store(fills, 0, j, (1 - trust) * load(fills, 0, j) + trust * load(guessed, 0, j))
@@ -140,7 +140,7 @@ def squared_loss(
     loss = block.square_sum - explained
     if block.hole_count:
         fills = listed_cells(block.holes, block.hole_count)[2]
-        loss += row_dot(fills, fills, np.int64(0))
+        loss += row_dot(fills, fills, FIRST)
         loss += hole_correction(block, by_row(left, right, scratch), NO, YES, scratch)
     if loss < CANCELLATION * block.square_sum:
         return block_loss(block, left, right, NO, scratch)

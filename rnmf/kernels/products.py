@@ -3,8 +3,6 @@
 Throughout, the fit is `left.T @ right`. The result has the shape of the factor on `side`.
 """
 
-import numpy as np
-
 from rnmf.kernels.algebra import (
     clear,
     combine,
@@ -22,17 +20,16 @@ from rnmf.kernels.blocks import (
     listed_cells,
     padded_length,
 )
-from rnmf.kernels.compiling import inner
+from rnmf.kernels.compiling import FIRST, NO, inner, opaque
 from rnmf.kernels.entries import by_row, estimate_cells, scatter
 from rnmf.kernels.scratch import CHUNK_CELLS, CHUNK_ROWS, ESTIMATES, GRAM, LATER, SUMS_BY_ROW
-from rnmf.kernels.vectors import LANES, load, maximum, splat, store, where_unsigned
+from rnmf.kernels.vectors import LANES, load, maximum, prefetch, splat, store, where_unsigned
 from rnmf.kernels.views import PADDING, Panel, flipped, spare, window
 
 TINY = 1e-24
 ROUNDING = 1e-5
 """A difference of float32 sums is not believed below this share of them."""
-NO, YES = np.False_, np.True_
-VALUES, RATIOS, FITS, ONES = np.arange(4)
+VALUES, RATIOS, FITS, ONES = map(opaque, range(4))
 """What a cell contributes to a product: y, y / fit, the fit, or 1."""
 
 
@@ -79,7 +76,7 @@ def denominator(
         cells = listed_cells(block.stored, block.stored_count)
     else:
         return
-    part, none = spare(scratch, LATER, rank, out.shape[1]), listed_cells(block.holes, np.int64(0))
+    part, none = spare(scratch, LATER, rank, out.shape[1]), listed_cells(block.holes, FIRST)
     _multiply_listed(part, (cells, none), left, right, side, term, scratch)
     for k in range(rank):
         for j in range(0, out.shape[1], LANES):
@@ -133,6 +130,7 @@ def _multiply_dense(
 def _divide(fits: Panel, values: Panel) -> None:
     for i in range(fits.shape[0]):
         for j in range(0, fits.shape[1], LANES):
+            prefetch(values, i + CHUNK_ROWS, j)
             store(fits, i, j, load(values, i, j) / maximum(load(fits, i, j), TINY))
 
 

@@ -10,15 +10,17 @@ import numpy as np
 
 from rnmf.kernels.algebra import gram_matrix, normalise_row, row_dot, scale_rows
 from rnmf.kernels.blocks import COLUMNS, ROWS, Block, padded_length
-from rnmf.kernels.compiling import inner, kernel
+from rnmf.kernels.compiling import NO, YES, inner, kernel
 from rnmf.kernels.losses import block_loss, distance, fill_holes, squared_loss
 from rnmf.kernels.places import Records, factor_of, scales_of
-from rnmf.kernels.products import NO, denominator, numerator
+from rnmf.kernels.products import denominator, numerator
 from rnmf.kernels.scratch import DENOMINATOR, GRAM, LEFT, NUMERATOR, PULL, RIGHT
 from rnmf.kernels.steps import extrapolate, hellinger_step, least_squares_step, observed_step
 from rnmf.kernels.tickets import await_count, increment
 from rnmf.kernels.vectors import LANES, load, store
 from rnmf.kernels.views import Panel, spare
+
+Pair = tuple[Panel, Panel]
 
 EXTRAPOLATED, UPDATED = 1, 2
 
@@ -95,7 +97,9 @@ def _turn(
     scales, kl = scales_of(rule.trial, place), rule.kl
     factors = factor_of(rule.trial, place, ROWS), factor_of(rule.trial, place, COLUMNS)
     listed_only = block.absent_weight < 1
-    left, right = _fit(factors, scales, kl, scratch)
+    left = spare(scratch, LEFT, place.rank, place.height)
+    right = spare(scratch, RIGHT, place.rank, place.width) if kl else factors[1]
+    _refresh((left, right), factors, scales, kl, YES)
     fill_holes(block, left, right, scratch)
     explained = 0.0
     for side in range(rule.first_side, 2):
@@ -118,7 +122,7 @@ def _turn(
                 observed_step(mine, scales, (above, below), pull, strength, place.weight, kl)
             else:
                 hellinger_step(mine, scales, above, pull, strength, place.weight)
-            left, right = _fit(factors, scales, kl, scratch)
+            _refresh((left, right), factors, scales, kl, side == COLUMNS)
         else:
             gram = spare(scratch, GRAM, place.rank, padded_length(place.rank))
             numerator(above, block, factors[0], factors[1], side, kl, scratch)
@@ -134,22 +138,20 @@ def _turn(
 
 
 @inner
-def _fit(
-    factors: tuple[Panel, Panel], scales: Panel, kl: bool, scratch: Panel
-) -> tuple[Panel, Panel]:
-    """Give H diag(s) and V as plain factors."""
-    basis, weights = factors
-    left = spare(scratch, LEFT, basis.shape[0], basis.shape[1])
-    scale_rows(left, basis, scales)
-    if not kl:
-        return left, weights
-    right = spare(scratch, RIGHT, weights.shape[0], weights.shape[1])
-    for k in range(basis.shape[0]):
-        for j in range(0, basis.shape[1], LANES):
-            store(left, k, j, load(left, k, j) * load(basis, k, j))
-        for j in range(0, weights.shape[1], LANES):
-            store(right, k, j, load(weights, k, j) * load(weights, k, j))
-    return left, right
+def _square(out: Panel, roots: Panel) -> None:
+    for k in range(out.shape[0]):
+        for j in range(0, out.shape[1], LANES):
+            store(out, k, j, load(roots, k, j) * load(roots, k, j))
+
+
+@inner
+def _refresh(fit: Pair, factors: Pair, scales: Panel, kl: bool, weights_moved: bool) -> None:
+    """Set `fit` to H diag(s) and V as plain factors."""
+    if kl:
+        _square(fit[0], factors[0])
+        if weights_moved:
+            _square(fit[1], factors[1])
+    scale_rows(fit[0], fit[0] if kl else factors[0], scales)
 
 
 @inner

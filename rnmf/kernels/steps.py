@@ -8,8 +8,8 @@ import numpy as np
 
 from rnmf.kernels.algebra import combine, normalise_row, row_dot
 from rnmf.kernels.blocks import padded_length
-from rnmf.kernels.compiling import inner
-from rnmf.kernels.products import NO, TINY
+from rnmf.kernels.compiling import NO, inner
+from rnmf.kernels.products import TINY
 from rnmf.kernels.scratch import EARLIER, ESTIMATES, LATER, MIXING
 from rnmf.kernels.tiles import TILE_ROWS
 from rnmf.kernels.vectors import (

@@ -13,9 +13,19 @@ from numba import types
 from numba.core import cgutils
 
 from rnmf.kernels.compiling import instruction
-from rnmf.kernels.vectors import FUSABLE, LANES, REGISTER, ZEROS, add_lanes, broadcast, shuffle
-from rnmf.kernels.views import WORD, Grid
+from rnmf.kernels.vectors import (
+    FUSABLE,
+    LANES,
+    REGISTER,
+    ZEROS,
+    add_lanes,
+    broadcast,
+    emit_prefetch,
+    shuffle,
+)
+from rnmf.kernels.views import PADDING, WORD, Grid
 
+ROWS_AHEAD = 8
 TILE_ROWS = 5
 TILE_VECTORS = 4 if LANES == 16 else 2
 """With `TILE_ROWS`, as many sums as fit in the 32 or 16 registers beside their operands."""
@@ -94,6 +104,11 @@ def correlate_tile(_: Any, out: Any, left: Any, right: Any) -> Any:
             sums = _sums(builder, rows, TILE_VECTORS)
             with cgutils.for_range_slice(builder, WORD(0), left.shape[1], WORD(LANES)) as (at, _):
                 line = [builder.load(right.pointer(j, at, REGISTER), align=4) for j in lines]
+                # Several rows read in step defeat the processor's own prefetcher.
+                ahead = builder.mul(at, WORD(TILE_VECTORS))
+                for cell in range(0, TILE_VECTORS * LANES, PADDING):
+                    column = builder.add(ahead, WORD(cell))
+                    emit_prefetch(builder, right.pointer(WORD(ROWS_AHEAD), column, REGISTER))
                 for i in range(rows):
                     own = builder.load(left.pointer(WORD(i), at, REGISTER), align=4)
                     for j in range(TILE_VECTORS):

@@ -60,6 +60,14 @@ def add_lanes(builder: Any, vectors: list[Any]) -> Any:
     return vectors[0]
 
 
+def emit_prefetch(builder: Any, pointer: Any) -> None:
+    """Start fetching a cache line for reading. The address need not be valid."""
+    line = builder.bitcast(pointer, ir.IntType(8).as_pointer())
+    kind = ir.FunctionType(ir.VoidType(), [line.type, INT, INT, INT])
+    fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(fetch, [line, INT(0), INT(2), INT(1)])
+
+
 def _operands(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
     return [
         value
@@ -183,6 +191,15 @@ def load(_: Any, array: Any, row: Any, column: Any) -> Any:
         return builder.load(grid.pointer(args[1], args[2], REGISTER), align=4)
 
     return VECTOR(array, types.int64, types.int64), emit
+
+
+@instruction
+def prefetch(_: Any, array: Any, row: Any, column: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        grid = Grid(context, builder, array, args[0])
+        emit_prefetch(builder, grid.pointer(args[1], args[2], REGISTER))
+
+    return types.void(array, types.int64, types.int64), emit
 
 
 @instruction

@@ -57,7 +57,7 @@ class Classic(Solver[ClassicParams]):
     def advance(self, momentum: float, updates: int) -> Floats:
         alpha, graph_kl = float(self.params.alpha), self.params.graph_loss == "kl"
         rule = Rule(self._state.ctypes.data, alpha, self.kl, graph_kl, updates, self._least)
-        return self._rounds.run(take_turns, rule, self._state, prelude=False, bases_only=True)
+        return self._rounds.run(take_turns, rule, self._state, prepare=False, bases_only=True)
 
     def accept(self) -> None:
         """The factors were updated in place."""

@@ -31,7 +31,7 @@ class Nmmf(SharedSolver[NmmfParams]):
         if "membership" in inputs:
             membership = read_membership(data, inputs["membership"])
             self._labels["attributes"] = membership.groups
-            joined = Joined.of(membership.matrix.sorted_indices(), threads, scale=self.joined.scale)
+            joined = Joined.of(membership.matrix, threads, scale=self.joined.scale)
             self._matrices["left", "attributes"] = joined
         if "totals" in inputs:
             totals = read_totals(data, inputs["totals"])

@@ -12,7 +12,7 @@ from rnmf.kernels.blocks import COLUMNS, ROWS
 from rnmf.kernels.joined import multiply_factor
 from rnmf.kernels.scratch import aligned_zeros
 from rnmf.kernels.views import padded
-from rnmf.methods.shared import Named, SharedSolver
+from rnmf.methods.shared import START_ROUNDS, Named, SharedSolver
 from rnmf.methods.starts import LEAST
 from rnmf.model import Factor
 from rnmf.params import EitherLossParams
@@ -22,6 +22,11 @@ SWEEPS = 3
 
 
 class Ntf(SharedSolver[EitherLossParams]):
+    @property
+    def start_rounds(self) -> int:
+        """A raw start leads to a worse local minimum too often."""
+        return max(super().start_rounds, START_ROUNDS)
+
     def first_factors(self, left: Floats, right: Floats) -> Named:
         slices, count = self._by_region(right), len(self.regions)
         columns = slices.sum(axis=1)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rnmf.arrays import Floats, Matrix
+from rnmf.arrays import Floats, Integers, Matrix
 from rnmf.dataset import Absent
 from rnmf.engine.training import with_absent_marked
 from rnmf.kernels.projection import project_columns
@@ -29,7 +29,7 @@ def project(basis: Floats, matrix: Matrix, loss: Loss, absent: Absent = "zero") 
     return np.asarray((out / sums).T)
 
 
-def _by_column(matrix: Matrix) -> tuple[Floats, ...]:
+def _by_column(matrix: Matrix) -> tuple[Integers, Integers, Floats]:
     """Give the column starts, rows and values of the cells that are not zero."""
     if isinstance(matrix, np.ndarray):
         columns, rows = np.nonzero(matrix.T)

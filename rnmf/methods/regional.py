@@ -10,10 +10,10 @@ from rnmf.engine.training import Training
 from rnmf.kernels.blocks import COLUMNS, ROWS
 from rnmf.kernels.regional import Rule, take_turns
 from rnmf.methods.shared_basis import ColumnSample
-from rnmf.methods.starts import LIFT
 from rnmf.params import RegionalParams
 from rnmf.problem import Problem
 
+LIFT = 0.01
 START_SWEEPS = 8
 REFILLS = 4
 LEAST_RESIDUAL = 1e-6
@@ -42,7 +42,7 @@ class Regional(Solver[RegionalParams]):
         basis = self._sample.basis(self.rank)
         if self.training.listed_only:
             basis = _unit(_lifted(basis))
-        for at in self._own:
+        for at in range(len(self.regions)):
             own_basis, weights, scales = self._rounds.parts(self._current, at)
             own_basis[:], weights[:] = basis, weights.shape[1] ** -0.5
             scales[:] = self.training.listed_only
@@ -60,7 +60,7 @@ class Regional(Solver[RegionalParams]):
         current, trial = self._current.ctypes.data, self._trial.ctypes.data
         rule = Rule(current, trial, momentum, self.kl, strengths, int(ROWS), 1)
         bases_only = not params.beta
-        return self._rounds.run(take_turns, rule, self._trial, prelude=True, bases_only=bases_only)
+        return self._rounds.run(take_turns, rule, self._trial, prepare=True, bases_only=bases_only)
 
     def accept(self) -> None:
         self._current, self._trial = self._trial, self._current
@@ -148,7 +148,7 @@ class Regional(Solver[RegionalParams]):
 
     def _take_roots(self, lift: bool) -> None:
         """Turn least-squares factors into the KL form: roots of rows that sum to 1."""
-        for at in self._own:
+        for at in range(len(self.regions)):
             basis, weights, scales = self._rounds.parts(self._current, at)
             for factor in (basis, weights):
                 scales *= factor.sum(axis=1)

@@ -11,13 +11,14 @@ from rnmf.engine.training import Training
 from rnmf.kernels.blocks import COLUMNS, ROWS
 from rnmf.kernels.joined import extrapolate_factor
 from rnmf.kernels.scratch import aligned_zeros
-from rnmf.methods.starts import lift, nmf_step, start_factors
+from rnmf.methods.starts import forget_holes, lift, nmf_step, start_factors
 from rnmf.problem import Problem
 
 Named = dict[str, Floats]
 
 START_ROUNDS = 10
 SETTLING_ROUNDS = 20
+WARM_LIFT = 0.01
 
 
 class SharedSolver(Solver[Settings]):
@@ -33,6 +34,11 @@ class SharedSolver(Solver[Settings]):
     def multiplicative(self) -> bool:
         return self.kl or self.joined.listed_only
 
+    @property
+    def start_rounds(self) -> int:
+        """Least-squares iterations in the start. Multiplicative steps are slow from a raw one."""
+        return 2 * START_ROUNDS if self.multiplicative else START_ROUNDS * self.joined.has_holes
+
     @abstractmethod
     def update(self, factors: Named) -> tuple[float, float]:
         """Make one plain step in place, and give the loss and the penalty in packed units."""
@@ -47,19 +53,21 @@ class SharedSolver(Solver[Settings]):
     def start(self, params: Settings, warm: bool) -> None:
         self.params, joined = params, self.joined
         if not warm or joined.has_holes:
-            rounds = START_ROUNDS if joined.has_holes or self.multiplicative else 0
-            left, right = start_factors(joined, self.rank, params.seed, rounds)
+            left, right = start_factors(joined, self.rank, params.seed, self.start_rounds, self.kl)
         if warm:
             left, right = self._given()
         elif self.multiplicative:
             lift(joined, left, right)
+            if joined.has_holes and joined.baskets:
+                forget_holes(joined, left, right, self.kl)
         self.current = self.first_factors(left, right)
         self._trial = {name: aligned_zeros(*part.shape) for name, part in self.current.items()}
 
     def advance(self, momentum: float, updates: int) -> Floats:
         for name, factor in self._trial.items():
             extrapolate_factor(factor, self.current[name], momentum, self.multiplicative)
-        return np.array([self.update(self._trial)]) * self.joined.scale ** (1 if self.kl else 2)
+        units = self.joined.scale if self.kl else self.joined.scale**2
+        return np.array([self.update(self._trial)]) * units
 
     def accept(self) -> None:
         self.current, self._trial = self._trial, self.current
@@ -86,7 +94,7 @@ class SharedSolver(Solver[Settings]):
         left = joined.factor(self.rank, ROWS, basis * balance)
         right = joined.factor(self.rank, COLUMNS, right / balance)
         if self.multiplicative and not (basis.all() and all(part.all() for part in weights)):
-            lift(joined, left, right)
+            lift(joined, left, right, WARM_LIFT)
         for _ in range(0 if all(complete) else SETTLING_ROUNDS):
             nmf_step(joined, left, right, self.kl, fixed_left=True)
         return left, right

@@ -49,7 +49,8 @@ def read_membership(data: Dataset, membership: Dataset) -> Side:
     """Give members x groups. A member that the table lacks is in no group."""
     matrix = sparse.csr_array(membership.matrices[0], dtype=np.float64, copy=True)
     matrix.data = np.nan_to_num(matrix.data)
-    return Side(membership.columns[0], _selector(data.rows, membership.rows) @ matrix)
+    placed = _selector(data.rows, membership.rows) @ matrix
+    return Side(membership.columns[0], placed.sorted_indices())
 
 
 def read_totals(data: Dataset, totals: Dataset) -> Side:

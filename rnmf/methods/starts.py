@@ -4,27 +4,42 @@ import numpy as np
 from scipy.linalg import eigh, qr
 
 from rnmf.arrays import Floats
-from rnmf.engine.joined import Joined
+from rnmf.engine.joined import Joined, sweep
 from rnmf.kernels.blocks import COLUMNS, ROWS
 from rnmf.kernels.joined import multiply_factor
 
 OVERSAMPLING = 5
 POWER_ITERATIONS = 2
 JITTER = 0.01
-LIFT = 0.01
+LIFT = 0.1
 """Multiplicative steps cannot move a zero, so they start at this share of the row's mean."""
 LEAST = 1e-10
+FORGETTING_ROUNDS = 20
 START_GUESS_WEIGHT = 0.01
 
+Weights = tuple[Floats, Floats]
+"""One for each row and one for each column."""
 
-def start_factors(joined: Joined, rank: int, seed: int, rounds: int) -> tuple[Floats, Floats]:
-    """NNDSVD, then some least-squares iterations, which also refill any holes."""
+
+def start_factors(
+    joined: Joined, rank: int, seed: int, rounds: int, kl: bool = False
+) -> tuple[Floats, Floats]:
+    """NNDSVD, then some least-squares iterations, which also refill any holes.
+
+    For KL, both weigh each cell by its inverse Poisson variance, as if rows and columns were
+    independent. Otherwise the busiest columns would take all the components.
+    """
     joined.fill_with_guesses(START_GUESS_WEIGHT)
-    left, right = _nndsvd(joined, rank, np.random.default_rng(seed))
+    weighted = kl and not joined.listed_only
+    weights = _poisson_weights(joined) if weighted else (np.ones((1, 1), np.float32),) * 2
+    left, right = _nndsvd(joined, rank, np.random.default_rng(seed), weights)
     if joined.listed_only:
         lift(joined, left, right, share=1.0)
     for _ in range(rounds):
-        nmf_step(joined, left, right, kl=False)
+        if weighted:
+            _weighted_step(joined, left, right, weights)
+        else:
+            nmf_step(joined, left, right, kl=False)
     joined.weigh_guesses(left, right)
     return left, right
 
@@ -44,44 +59,80 @@ def nmf_step(
     return joined.solve_right(left, right)
 
 
+def forget_holes(joined: Joined, left: Floats, right: Floats, kl: bool) -> None:
+    """Fit for a while as if baskets' holes were zeros.
+
+    A component that serves one member drops that member's zeros at once but its holes only
+    slowly, and would then recommend an item for no better reason than that it was missing.
+    """
+    weights = joined.blocks["guess_weight"].copy()
+    joined.blocks["guess_weight"] = 1.0
+    for _ in range(FORGETTING_ROUNDS):
+        nmf_step(joined, left, right, kl)
+    joined.blocks["guess_weight"] = weights
+
+
 def lift(joined: Joined, left: Floats, right: Floats, share: float = LIFT) -> None:
     """Raise both factors' zeros, in place, leaving their padding alone."""
     for side, factor in ((ROWS, left), (COLUMNS, right)):
         real = joined.factor(1, side, 1.0)
-        factor += real * lifted_level(factor.sum(axis=1, keepdims=True) / real.sum(), share)
+        means = factor.sum(axis=1, keepdims=True) / real.sum()
+        factor += real * share * np.maximum(means, JITTER * means.mean())
 
 
-def lifted_level(means: Floats, share: float = LIFT) -> Floats:
-    """What to add to rows with these means. A dead row gets a little of the others' level."""
-    return share * np.maximum(means, LIFT * means.mean())
+def _poisson_weights(joined: Joined) -> Weights:
+    ones = joined.factor(1, ROWS, 1.0), joined.factor(1, COLUMNS, 1.0)
+    row_sums, column_sums = (joined.numerator(*ones, side).copy() for side in (ROWS, COLUMNS))
+    rows, columns = (sums / (sums.mean() or 1) + LIFT for sums in (row_sums, column_sums))
+    return 1 / rows, 1 / columns
 
 
-def _nndsvd(joined: Joined, rank: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+def _weighted_step(joined: Joined, left: Floats, right: Floats, weights: Weights) -> None:
+    """A HALS iteration. A weight that a whole row or column shares drops out of its update."""
+    joined.fill(left, right)
+    heavy = right * weights[1]
+    sweep(joined.threads, left, joined.numerator(left, heavy, ROWS), heavy @ right.T)
+    heavy = left * weights[0]
+    sweep(joined.threads, right, joined.numerator(heavy, right, COLUMNS), heavy @ left.T)
+
+
+def _nndsvd(
+    joined: Joined, rank: int, rng: np.random.Generator, weights: Weights
+) -> tuple[Floats, Floats]:
     """Keep the larger signed half of each singular pair (Boutsidis and Gallopoulos, 2008)."""
-    us, vs = _leading_pairs(joined, rank, rng)
+    roots = np.sqrt(weights[0]), np.sqrt(weights[1])
+    us, vs = _leading_pairs(joined, rank, rng, roots)
+    halves = [(np.maximum(us, 0), np.maximum(vs, 0)), (np.maximum(-us, 0), np.maximum(-vs, 0))]
+    norms = np.sqrt([[np.einsum("kn,kn->k", part, part) for part in half] for half in halves])
     left, right = joined.factor(rank, ROWS), joined.factor(rank, COLUMNS)
-    for k, (u, v) in enumerate(zip(us, vs, strict=True)):
-        halves = [(np.maximum(sign * u, 0), np.maximum(sign * v, 0)) for sign in (1, -1)]
-        norms = np.array([[np.linalg.norm(part) for part in half] for half in halves])
-        best = int(norms.prod(axis=1).argmax())
-        if norms[best].all():
-            balance = np.sqrt(norms[best, 1] / norms[best, 0])
-            left[k], right[k] = halves[best][0] * balance, halves[best][1] / balance
+    for k, best in enumerate(norms.prod(axis=1).argmax(axis=0)):
+        if norms[best, :, k].all():
+            balance = np.sqrt(norms[best, 1, k] / norms[best, 0, k])
+            left[k], right[k] = halves[best][0][k] * balance, halves[best][1][k] / balance
     # Noise gives each seed its own start, and life to components past the data's rank.
     noise = JITTER * np.sqrt(joined.mean / rank) * rng.random((rank, joined.rows), np.float32)
     left[:, : joined.rows] += noise
+    left /= roots[0]
+    right /= roots[1]
     return left, right
 
 
-def _leading_pairs(joined: Joined, rank: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """Give left singular vectors and scaled right ones, by randomized subspace iteration."""
+def _leading_pairs(
+    joined: Joined, rank: int, rng: np.random.Generator, roots: Weights
+) -> tuple[Floats, Floats]:
+    """Give left singular vectors and scaled right ones, by randomized subspace iteration.
+
+    They are those of the matrix with its rows and its columns multiplied by `roots`.
+    """
     size = min(rank + OVERSAMPLING, joined.rows)
     space = joined.factor(size, ROWS, rng.standard_normal((size, joined.rows), np.float32))
     images = joined.factor(size, COLUMNS)
     for _ in range(POWER_ITERATIONS):
-        images = joined.numerator(space, images, COLUMNS)
-        spread = joined.numerator(space, images, ROWS)[:, : joined.rows]
+        images = joined.numerator(space * roots[0], images, COLUMNS)
+        images *= roots[1] ** 2
+        spread = (joined.numerator(space, images, ROWS) * roots[0])[:, : joined.rows]
         space[:, : joined.rows] = qr(spread.T, mode="economic", check_finite=False)[0].T
-    images = joined.numerator(space, images, COLUMNS)
+    images = joined.numerator(space * roots[0], images, COLUMNS)
+    images *= roots[1]
     rotation = eigh((images @ images.T).astype(np.float64))[1].T[::-1][:rank].astype(np.float32)
     return rotation @ space, rotation @ images
