@@ -18,7 +18,7 @@ from tests.faults.cluster import Cluster
 from tests.workload import same_bits
 
 MIB = 2**20
-PARAMS = {"rank": 10, "max_iter": 20, "tol": 0}
+PARAMS = {"rank": 5, "max_iter": 20, "tol": 0}
 
 
 def town(side: int) -> tuple[rnmf.Dataset, rnmf.Graph]:

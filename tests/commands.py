@@ -61,4 +61,4 @@ def await_ready(url):
         with suppress(httpx.TransportError):
             return httpx.get(f"{url}/readyz", trust_env=False).is_success
 
-    wait_until(is_ready, interval=0.1)
+    wait_until(is_ready, seconds=180, interval=0.1)
