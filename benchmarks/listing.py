@@ -3,6 +3,7 @@
 import statistics
 import tempfile
 import time
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from sqlalchemy import insert
@@ -50,39 +51,44 @@ def add_jobs(store, numbers):
             session.connection().execute(insert(table), rows)
 
 
-def milliseconds(client, query):
-    times = []
-    for _ in range(REPEATS):
-        began = time.perf_counter()
-        response = client.get(f"/v1/jobs?page_size={PAGE}&{query}")
-        times.append(1000 * (time.perf_counter() - began))
-        assert len(response.json()["items"]) == PAGE
-    return statistics.median(times)
-
-
-def measure(database, url):
+@contextmanager
+def client_of(size, url):
     with (
         tempfile.TemporaryDirectory() as folder,
         migrated_app(Path(folder), url) as app,
         emptied(app) as api,
     ):
-        columns = []
-        for start, size in zip((0, *SIZES), SIZES, strict=False):
-            add_jobs(api.store, range(start, size))
-            if url:  # Autovacuum would have, had the jobs come one by one.
-                with api.store.write() as session:
-                    session.connection().exec_driver_sql("ANALYZE")
-            middle = f"job_{size // 2:026x}"
-            columns.append([milliseconds(api.client, q.format(middle=middle)) for q in QUERIES])
-    for query, few, many in zip(QUERIES, *columns, strict=True):
-        print(f"{database:<11}{query or 'all':<28}{few:>8.2f}{many:>12.2f}{many / few:>8.2f}")
+        add_jobs(api.store, range(size))
+        if url:  # Autovacuum would have, had the jobs come one by one.
+            with api.store.write() as session:
+                session.connection().exec_driver_sql("ANALYZE")
+        yield api.client
+
+
+def milliseconds(client, size, query):
+    url = f"/v1/jobs?page_size={PAGE}&{query.format(middle=f'job_{size // 2:026x}')}"
+    began = time.perf_counter()
+    response = client.get(url)
+    seconds = time.perf_counter() - began
+    assert len(response.json()["items"]) == PAGE
+    return 1000 * seconds
+
+
+def measure(database, new_url):
+    """Ask the two sizes in turn, so that a change in the machine's load affects both."""
+    with ExitStack() as scope:
+        clients = {size: scope.enter_context(client_of(size, new_url())) for size in SIZES}
+        for query in QUERIES:
+            pairs = [[milliseconds(clients[n], n, query) for n in SIZES] for _ in range(REPEATS)]
+            few, many = map(statistics.median, zip(*pairs, strict=True))
+            print(f"{database:<11}{query or 'all':<30}{few:>8.2f}{many:>12.2f}{many / few:>8.2f}")
 
 
 def main():
-    print(f"{'Database':<11}{'Query':<28}{'1,000 ms':>8}{'100,000 ms':>12}{'Ratio':>8}")
-    measure("SQLite", None)
+    print(f"{'Database':<11}{'Query':<30}{'1,000 ms':>8}{'100,000 ms':>12}{'Ratio':>8}")
+    measure("SQLite", lambda: None)
     with PostgresServer() as server:
-        measure("PostgreSQL", server.create_database())
+        measure("PostgreSQL", server.create_database)
 
 
 if __name__ == "__main__":
