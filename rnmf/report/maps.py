@@ -77,8 +77,8 @@ class Atlas:
 
     @cached_property
     def quiet(self) -> NDArray[np.bool_]:
-        totals: Floats = self.subject.regions.values.sum(axis=1)
-        return np.less(totals, QUIET_SHARE * totals.mean())
+        totals = self.subject.regions.values.sum(axis=1)
+        return np.asarray(totals < QUIET_SHARE * totals.mean())
 
     @cached_property
     def has_tips(self) -> bool:
@@ -119,7 +119,8 @@ class Atlas:
         sizes = _dot_sizes(amounts[self.spots])
         for size in np.unique(sizes)[::-1]:
             alike = sizes == size
-            axes.scatter(*self.points[alike].T, s=size, **look(self.spots[alike]))
+            x, y = self.points[alike].T
+            axes.scatter(x, y, size, **look(self.spots[alike]))
         _draw_key(figure, scale, low, high)
         tips = [
             f"{subject.region_name(label)}: {percent(share)} of its total ({number(amount)})"

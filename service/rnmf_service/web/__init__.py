@@ -5,7 +5,6 @@ from flask import Response, redirect, render_template, url_for
 from werkzeug import wrappers
 
 from rnmf.report.wording import FILTERS
-from rnmf_service.api import inputs  # noqa: F401 (its schema adapter must precede any route)
 from rnmf_service.api.problems import explain
 from rnmf_service.web import pages, sessions
 

@@ -8,9 +8,8 @@ from werkzeug.wrappers import Response
 
 from rnmf.report.page import STYLESHEET
 from rnmf_service.api import jobs, reports, studies
-from rnmf_service.api.collection import ListQuery
-from rnmf_service.api.context import caller, found, store
-from rnmf_service.store import resources
+from rnmf_service.api.collection import ListQuery, read_page
+from rnmf_service.api.context import found, store
 from rnmf_service.store.queue_tables import Job
 from rnmf_service.store.reports import report_on_model, report_on_study
 from rnmf_service.store.study_tables import StoredStudy
@@ -35,23 +34,7 @@ def listing(collection: str) -> str:
     table = TABLES[collection]
     given = {name: value for name in ListQuery.model_fields if (value := request.args.get(name))}
     no_trials = [Job.study.is_(None)] if table is Job else []
-    query = ListQuery.parse(given)
-    named = [table.name == query.name] if query.name else []
-    with store().read() as session:
-        rows = resources.newest(
-            session,
-            table,
-            caller().project,
-            *named,
-            *no_trials,
-            tags=query.tags,
-            before=query.page_token,
-            limit=query.page_size + 1,
-        )
-    page = {
-        "items": rows[: query.page_size],
-        "next_page_token": rows[-2].id if rows[query.page_size :] else None,
-    }
+    page = read_page(table, ListQuery.parse(given), *no_trials)
     kept = {name: value for name, value in given.items() if name != "page_token"}
     return render_template(
         f"{collection}.html",

@@ -11,7 +11,6 @@ from typing import Any
 
 from apiflask import APIBlueprint
 from flask import (
-    current_app,
     g,
     make_response,
     redirect,
@@ -22,7 +21,7 @@ from flask import (
 from werkzeug.exceptions import Forbidden
 from werkzeug.wrappers import Response
 
-from rnmf_service.api.access import harmless, writes
+from rnmf_service.api.access import harmless, refuse_read_only
 from rnmf_service.api.context import store
 from rnmf_service.store import sign_ins
 from rnmf_service.store.keys import authenticate
@@ -49,9 +48,7 @@ def guard() -> Response | None:
         if g.caller is None:
             wanted = request.full_path.removesuffix("?") if request.method == "GET" else None
             return redirect(url_for("web.sessions.form", next=wanted), 303)
-        route = current_app.view_functions[str(request.endpoint)]
-        if g.caller.read_only and writes(request.method, route):
-            raise Forbidden("this key is read-only; sign in with a read-write key")
+        refuse_read_only()
     if request.method == "POST" and not _is_our_form():
         raise Forbidden("this form has expired or came from another site; reload it and try again")
     return None
@@ -69,7 +66,9 @@ def back(default: str) -> Response:
 
 @routes.get("/sign-in")
 def form() -> Response:
-    g.token = g.token or sign_ins.new_token()
+    if g.token:
+        return make_response(render_template("sign_in.html"))
+    g.token = sign_ins.new_token()
     return _with_cookie(make_response(render_template("sign_in.html")), g.token)
 
 
