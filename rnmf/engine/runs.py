@@ -45,7 +45,7 @@ class Runs:
         self._trial_solver: Solver[Any] | None = None
 
     def trial(self, params: Params) -> Floats:
-        """Fit all but some cells, and give the loss on each block of those. Their mean is a cell's."""
+        """Fit all but some cells, and give each block of those its loss for an average cell."""
         self._asked += 1
         if self._asked > len(self._losses):
             self._losses.append(self._try(params))

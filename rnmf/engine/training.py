@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -29,7 +30,7 @@ class Training:
     """Applied in turn. The cells of the last are kept in `held`."""
     held: dict[int, HeldOut] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def listed_only(self) -> bool:
         observed = self.data.cell_count - int(self.data.tallies.missing.sum())
         return is_listed_only(self.data.absent, observed, self.data.cell_count)

@@ -9,6 +9,7 @@ from rnmf.engine.packing import Listing, PackedRegion
 from rnmf.engine.solver import Pair
 from rnmf.evaluation.holdout import FLOOR_SHARE, HeldOut
 from rnmf.evaluation.scores import predict
+from rnmf.kernels.reporting import error_sums
 
 CELLS_AT_ONCE = 2**15
 
@@ -21,14 +22,15 @@ def training_sums(region: PackedRegion, pair: Pair) -> Floats:
     for tile in region.tiles:
         part = weights[:, tile.columns]
         if tile.dense is not None:
-            tile.dense[tile.holes.places] = 0
+            if tile.holes.length:
+                tile.dense[tile.holes.places] = 0
             step = max(CELLS_AT_ONCE // part.shape[1], 1)
             for first in range(0, len(basis), step):
-                values = tile.dense[first : first + step, : part.shape[1]]
-                errors += _errors(values, basis[first : first + step] @ part, floor)
+                rows = slice(first, first + step)
+                errors += error_sums(tile.dense[rows], basis[rows] @ part, floor)
         else:
             fits = _fits(tile.stored, basis, part)
-            errors += _errors(tile.stored.values, fits, floor)
+            errors += error_sums(tile.stored.lines[2:3], fits[None], floor)
             if region.absent_weight == 1:
                 whole = basis.sum(axis=0) @ part.sum(axis=1)
                 errors += [np.vdot(basis.T @ basis, part @ part.T), whole, whole]
@@ -36,8 +38,9 @@ def training_sums(region: PackedRegion, pair: Pair) -> Floats:
         if tile.holes.length:
             errors -= _errors_from_zero(_fits(tile.holes, basis, part))
     square_sum = sum(tile.square_sum for tile in region.tiles)
-    units = region.scale ** np.array([2, 2, 1, 1])
-    return np.append(region.survey.observed, np.maximum([square_sum, *errors], 0) * units)
+    squared, absolute, divergence = (max(error, 0) * region.scale for error in errors.tolist())
+    squares = square_sum * region.scale**2, squared * region.scale
+    return np.array([region.survey.observed, *squares, absolute, divergence])
 
 
 def training_scores(sums: Floats) -> dict[str, Any]:
@@ -52,15 +55,6 @@ def training_scores(sums: Floats) -> dict[str, Any]:
 
 def _fits(cells: Listing, basis: Floats, weights: Floats) -> Floats:
     return predict(HeldOut(*cells.places, cells.values, floor=0.0), basis, weights)
-
-
-def _errors(values: Floats, fits: Floats, floor: float) -> list[float]:
-    values, fits = values.astype(np.float64).ravel(), fits.ravel()
-    gaps = values - fits
-    squared, absolute = gaps @ gaps, np.abs(gaps).sum()
-    rates = np.maximum(fits, np.minimum(values, floor)) + 1e-300
-    logs = np.log(values / rates + 1e-300)
-    return [float(squared), absolute, values @ logs + rates.sum() - values.sum()]
 
 
 def _errors_from_zero(fits: Floats) -> Floats:

@@ -16,11 +16,16 @@ _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """Compile a function that Python calls."""
     # Numba's cache notices changes to a function's own file only, not to those that it calls.
     function.__qualname__ += f"_{_SOURCES:08x}"
-    return cast(Function, numba.njit(nogil=True, cache=True, **_OPTIONS)(function))
+    return cast(Function, numba.njit(nogil=True, cache=True, **_OPTIONS, **options)(function))
+
+
+def reordering_kernel(function: Function) -> Function:
+    """The same, letting LLVM reorder sums so that it can vectorize plain loops."""
+    return kernel(function, fastmath={"reassoc", "contract", "nnan", "nsz"})
 
 
 def inner(function: Function) -> Function:

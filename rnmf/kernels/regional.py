@@ -36,8 +36,8 @@ class Rule(NamedTuple):
     """Of the pulls on the basis and on the weights."""
     first_side: int
     """`COLUMNS` keeps the bases fixed."""
-    sweeps: int
-    """Least-squares sweeps for each product with the data."""
+    sweeps: tuple[int, int]
+    """Least-squares sweeps of each side for one product with the data."""
 
 
 @kernel
@@ -127,7 +127,7 @@ def _turn(
             gram = spare(scratch, GRAM, place.rank, padded_length(place.rank))
             numerator(above, block, factors[0], factors[1], side, kl, scratch)
             gram_matrix(gram, other)
-            for _ in range(rule.sweeps):
+            for _ in range(rule.sweeps[side]):
                 explained = least_squares_step(
                     mine, scales, above, gram, pull, strength, place.weight, scratch
                 )

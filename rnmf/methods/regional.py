@@ -3,6 +3,7 @@
 import numpy as np
 
 from rnmf.arrays import Arrays, Floats, Integers
+from rnmf.dataset import Dataset
 from rnmf.engine.guessing import fit_rank_one, guess_weights, rank_one_loss, set_guesses
 from rnmf.engine.rounds import Rounds
 from rnmf.engine.solver import Pair, Solver
@@ -10,10 +11,15 @@ from rnmf.engine.training import Training
 from rnmf.kernels.blocks import COLUMNS, ROWS
 from rnmf.kernels.regional import Rule, take_turns
 from rnmf.methods.shared_basis import ColumnSample
+from rnmf.methods.starts import WARM_LIFT
 from rnmf.params import RegionalParams
 from rnmf.problem import Problem
 
-LIFT = 0.01
+LIFT = 0.3
+"""Multiplicative steps are slow to leave zero, so a start gains this share of its mean."""
+SWEEP_BUDGET = 0.12
+"""The share of an iteration that each side may spend on sweeps past its first."""
+MOST_SWEEPS = (5, 2)
 START_SWEEPS = 8
 REFILLS = 4
 LEAST_RESIDUAL = 1e-6
@@ -37,11 +43,12 @@ class Regional(Solver[RegionalParams]):
 
     def start(self, params: RegionalParams, warm: bool) -> None:
         self.params = params
+        self.sweeps = _sweeps(self.training.data, self.rank)
         self._current = self._rounds.new_state(self.rank)
         self._trial = self._rounds.new_state(self.rank)
         basis = self._sample.basis(self.rank)
         if self.training.listed_only:
-            basis = _unit(_lifted(basis))
+            basis = _unit(_lifted(basis, LIFT))
         for at in range(len(self.regions)):
             own_basis, weights, scales = self._rounds.parts(self._current, at)
             own_basis[:], weights[:] = basis, weights.shape[1] ** -0.5
@@ -51,14 +58,14 @@ class Regional(Solver[RegionalParams]):
         if warm:
             self._take_init()
         if self.kl:
-            self._take_roots(lift=not warm)
+            self._take_roots(WARM_LIFT if warm else LIFT, everywhere=not warm)
         self._rounds.share(self._current)
 
     def advance(self, momentum: float, updates: int) -> Floats:
         data, params = self.training.data, self.params
         strengths = float(params.alpha) * len(data.rows), float(params.beta or 0) * data.widths[0]
         current, trial = self._current.ctypes.data, self._trial.ctypes.data
-        rule = Rule(current, trial, momentum, self.kl, strengths, int(ROWS), 1)
+        rule = Rule(current, trial, momentum, self.kl, strengths, ROWS, self.sweeps)
         bases_only = not params.beta
         return self._rounds.run(take_turns, rule, self._trial, prepare=True, bases_only=bases_only)
 
@@ -108,7 +115,7 @@ class Regional(Solver[RegionalParams]):
         blocks, weights = self._rounds.blocks, self._rounds.places["weight"]
         kept = blocks["guess_weight"].copy(), weights.copy()
         address = self._current.ctypes.data
-        rule = Rule(address, address, 0.0, False, (0.0, 0.0), int(COLUMNS), START_SWEEPS)
+        rule = Rule(address, address, 0.0, False, (0.0, 0.0), COLUMNS, (0, START_SWEEPS))
         weights[:], blocks["guess_weight"] = 1, 1
         losses = self._rounds.run_apart(take_turns, rule, places)[:, 0]
         blocks["guess_weight"] = 0
@@ -146,19 +153,28 @@ class Regional(Solver[RegionalParams]):
                 unknown.append(at)
         self._solve_weights(np.array(unknown, dtype=np.int64))
 
-    def _take_roots(self, lift: bool) -> None:
+    def _take_roots(self, lift: float, everywhere: bool) -> None:
         """Turn least-squares factors into the KL form: roots of rows that sum to 1."""
         for at in range(len(self.regions)):
             basis, weights, scales = self._rounds.parts(self._current, at)
             for factor in (basis, weights):
                 scales *= factor.sum(axis=1)
-                factor[:] = _unit(np.sqrt(_lifted(factor) if lift or not factor.all() else factor))
-            if lift or not scales.all():
-                scales += LIFT * scales.mean()
+                share = lift if everywhere or not factor.all() else 0
+                factor[:] = _unit(np.sqrt(_lifted(factor, share)))
+            if everywhere or not scales.all():
+                scales[:] = (scales + lift * scales.mean()) / (1 + lift)
 
 
-def _lifted(factor: Floats) -> Floats:
-    lifted: Floats = factor + LIFT * factor.mean(axis=1, keepdims=True)
+def _sweeps(data: Dataset, rank: int) -> tuple[int, int]:
+    """Sweeps are cheap beside a product with the data, and repeating them saves iterations."""
+    sides = len(data.rows), float(data.widths.mean())
+    iteration = 2 * (sides[0] * sides[1] + (rank + 10) * sum(sides))
+    basis, weights = (1 + int(SWEEP_BUDGET * iteration / (side * (rank + 5))) for side in sides)
+    return min(basis, MOST_SWEEPS[0]), min(weights, MOST_SWEEPS[1])
+
+
+def _lifted(factor: Floats, share: float) -> Floats:
+    lifted: Floats = factor + share * factor.mean(axis=1, keepdims=True)
     return lifted
 
 

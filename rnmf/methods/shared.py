@@ -11,14 +11,13 @@ from rnmf.engine.training import Training
 from rnmf.kernels.blocks import COLUMNS, ROWS
 from rnmf.kernels.joined import extrapolate_factor
 from rnmf.kernels.scratch import aligned_zeros
-from rnmf.methods.starts import forget_holes, lift, nmf_step, start_factors
+from rnmf.methods.starts import WARM_LIFT, forget_holes, lift, nmf_step, start_factors
 from rnmf.problem import Problem
 
 Named = dict[str, Floats]
 
 START_ROUNDS = 10
 SETTLING_ROUNDS = 20
-WARM_LIFT = 0.01
 
 
 class SharedSolver(Solver[Settings]):

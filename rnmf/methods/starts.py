@@ -13,6 +13,7 @@ POWER_ITERATIONS = 2
 JITTER = 0.01
 LIFT = 0.1
 """Multiplicative steps cannot move a zero, so they start at this share of the row's mean."""
+WARM_LIFT = 0.01
 LEAST = 1e-10
 FORGETTING_ROUNDS = 20
 START_GUESS_WEIGHT = 0.01

@@ -117,7 +117,10 @@ def test_regional_takes_the_block_step(loss, rank, monkeypatch):
     for i in equations.welsh_powell_order(adjacency):
         for y, mine, other, weight in ((data[i], H, V, 3 * 23), (data[i].T, V, H, 2 * 41)):
             neighbors = [(adjacency[i, j], mine[j]) for j in np.flatnonzero(adjacency[i])]
-            equations.regional_half_step(y, mine[i], s[i], other[i], neighbors, weight, c[i], loss)
+            for _ in range(1 if loss == "kl" else solvers[-1].sweeps[mine is V]):
+                equations.regional_half_step(
+                    y, mine[i], s[i], other[i], neighbors, weight, c[i], loss
+                )
     fits = np.einsum("ink,ik,imk->inm", H, s, V)
     objective = sum(c[i] * equations.distance(data[i], fits[i], loss) for i in range(6))
     for a, b, _ in WEIGHTED:
