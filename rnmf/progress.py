@@ -1,6 +1,5 @@
 """Progress on standard error: a bar in a terminal or notebook, and a few lines in a log."""
 
-import math
 import time
 from typing import Self
 
@@ -32,16 +31,16 @@ class ProgressBar:
             disable=not (live and self.visible),
         )
         self._task = self._bar.add_task(STAGES["running"], total=None)
-        self._logged = ("", -math.inf)
+        self._logged = ("", "", 0.0)
 
     def show(self, stage: str, done: int = 0, total: int | None = None, last: bool = False) -> None:
         text = STAGES.get(stage, "Working") + (f": step {done} of at most {total}" if total else "")
         self._bar.update(self._task, description=text, completed=done, total=total)
-        earlier, when = self._logged
-        due = last or stage != earlier or time.monotonic() > when + LOG_SECONDS
-        if self.visible and self._bar.disable and due:
+        logged_stage, logged_text, when = self._logged
+        due = last or stage != logged_stage or time.monotonic() > when + LOG_SECONDS
+        if self.visible and self._bar.disable and due and text != logged_text:
             self._console.print(text)
-            self._logged = (stage, time.monotonic())
+            self._logged = (stage, text, time.monotonic())
 
     def __enter__(self) -> Self:
         self._bar.start()

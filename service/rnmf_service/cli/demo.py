@@ -33,7 +33,7 @@ def demo(
         del os.environ[name]
     out.mkdir(parents=True, exist_ok=True)
     say("Starting the API and a worker in a throw-away folder.")
-    say("The first start compiles the kernels, which takes about half a minute.")
+    say("The first start compiles the kernels, which can take a minute.")
     with until_terminated(), TemporaryDirectory(prefix="rnmf-demo-") as folder:
         log_file = Path(folder, "log")
         settings = embedded_settings(Path(folder), log_level="WARNING")
@@ -71,8 +71,7 @@ def _pedestrians(client: "Client", out: Path) -> Path:
     describe_reading(dict(counts.shape), counts.report, say)
     streets = client.graphs.upload(AUCKLAND / "edges.csv", geometry=AUCKLAND / "sensors.csv")
     name = "Auckland pedestrians (data: Heart of the City Auckland, CC BY 4.0)"
-    coupling = {"alpha": "auto", "beta": "auto"}
-    job = client.jobs.submit(counts, streets, rank=4, name=name, **coupling)
+    job = client.jobs.submit(counts, streets, rank=4, name=name)
     return client.models.download_report(_watched(client, job), out / "auckland.html")
 
 

@@ -28,6 +28,8 @@ def describe_reading(
         f"total {number(report['total'])}, {percent(report['zero_share'])} zeros, "
         f"{percent(report['missing_share'])} missing."
     )
+    if anonymous := report["inferred"].get("anonymous_lines"):
+        write(f"The groups' totals come from {counted(int(anonymous), 'line')} with no member.")
     for left_out in report["left_out"]:
         write(f"Left out {counted(left_out['lines'], 'line')} for {left_out['reason']}.")
     warn(report["warnings"])
