@@ -53,6 +53,21 @@ def fit_rank_one(region: PackedRegion) -> RankOne:
     return RankOne(profile * typical, levels, coverage, 1.0 * (seen >= LEAST_COVERAGE))
 
 
+def evidence_of(region: PackedRegion, fit: RankOne) -> Floats:
+    """Give what a region tells others of each column: its usual non-zero cells, and its level."""
+    strength = np.isfinite(fit.levels) * (region.survey.nonzero / len(fit.levels))
+    return np.concatenate([strength, strength * np.nan_to_num(fit.levels)])
+
+
+def expected_levels(evidence: Floats) -> Floats:
+    """Turn evidence, summed over neighbours, into each column's level. With little, that is 1.
+
+    One trip in a region that is nearly always empty says nothing about how busy a day was.
+    """
+    strength, weighted = np.split(evidence, 2, axis=-1)
+    return np.asarray((strength * weighted + 1) / (strength**2 + 1))
+
+
 def set_guesses(
     region: PackedRegion, fit: RankOne, expected: Floats | float, zeros: bool = False
 ) -> None:

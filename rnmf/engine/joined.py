@@ -7,7 +7,14 @@ import numpy as np
 
 from rnmf.arrays import Floats, Matrix
 from rnmf.dataset import Absent
-from rnmf.engine.guessing import fit_rank_one, guess_weights, rank_one_loss, set_guesses
+from rnmf.engine.guessing import (
+    evidence_of,
+    expected_levels,
+    fit_rank_one,
+    guess_weights,
+    rank_one_loss,
+    set_guesses,
+)
 from rnmf.engine.packing import Arena, PackedRegion, block_table, block_work, pack, scale_near
 from rnmf.engine.threads import Threads
 from rnmf.engine.training import is_listed_only, with_absent_marked
@@ -148,9 +155,7 @@ class Joined:
         fits = [fit_rank_one(region) for region in self.regions]
         expected: Floats | float = 1.0
         if shares_columns:
-            levels = np.array([fit.levels for fit in fits])
-            known = np.isfinite(levels).sum(axis=0)
-            expected = np.where(known, np.nansum(levels, axis=0) / np.maximum(known, 1), 1)
+            expected = expected_levels(np.sum(list(map(evidence_of, self.regions, fits)), axis=0))
         loss = 0.0
         for region, fit in zip(self.regions, fits, strict=True):
             set_guesses(region, fit, expected, zeros=self.baskets)

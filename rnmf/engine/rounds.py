@@ -32,9 +32,9 @@ class Rounds:
     def __init__(self, training: Training, graph: Graph, regions: Sequence[PackedRegion]) -> None:
         self._data, self._crew, self._threads = training.data, training.crew, training.threads
         own = self._crew.own
-        adjacency = graph.adjacency / (graph.weights.mean() if len(graph.weights) else 1)
-        adjacency.sort_indices()
-        edges = adjacency[own]
+        self.adjacency = graph.adjacency / (graph.weights.mean() if len(graph.weights) else 1)
+        self.adjacency.sort_indices()
+        edges = self.adjacency[own]
         self.held = np.concatenate([own, np.setdiff1d(edges.indices, own)])
         place_of = np.zeros(len(graph.nodes), dtype=np.int64)
         place_of[self.held] = np.arange(len(self.held))
@@ -47,7 +47,7 @@ class Rounds:
         self.places["height"] = padded(len(self._data.rows))
         self.places["width"] = padded(self._data.widths[self.held])
         self.places["color"] = graph.colors[self.held]
-        self.places["degree"] = adjacency.sum(axis=1)[self.held]
+        self.places["degree"] = self.adjacency.sum(axis=1)[self.held]
         self.places["first_link"][: len(own)] = edges.indptr[:-1]
         self.places["end_link"][: len(own)] = edges.indptr[1:]
 

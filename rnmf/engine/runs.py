@@ -1,5 +1,6 @@
 """The runs of the loop that make up one job: trials of settings, then the fit itself."""
 
+from dataclasses import replace
 from importlib import import_module
 from typing import Any, Literal
 
@@ -20,6 +21,8 @@ from rnmf.params import Holdout, Params
 from rnmf.problem import Problem, default_loss
 
 CHECKPOINT_VERSION = 1
+FORGIVENESS = 100
+"""Raises the floor under predictions, or a few rare cells predicted as 0 would decide a search."""
 
 
 class Runs:
@@ -63,7 +66,7 @@ class Runs:
             self._trial_solver = self._solver([hidden])
         solver = self._trial_solver
         self._run(solver, params, "search")
-        held = [solver.training.held[index] for index in self._crew.own.tolist()]
+        held = [_forgiving(solver.training.held[index]) for index in self._crew.own.tolist()]
         rows = [
             [*block_losses(cells, *pair, solver.params.loss), _cell_count(cells)]
             for cells, pair in zip(held, solver.factors(), strict=True)
@@ -93,6 +96,10 @@ class Runs:
     def _save(self, state: Arrays) -> None:
         trials = np.reshape(self._losses, (-1, BLOCKS))
         self._supervisor.save(state | {"trials": trials, "version": np.array([CHECKPOINT_VERSION])})
+
+
+def _forgiving(held: HeldOut) -> HeldOut:
+    return replace(held, floor=FORGIVENESS * held.floor)
 
 
 def _cell_count(held: HeldOut) -> float:

@@ -4,7 +4,14 @@ import numpy as np
 
 from rnmf.arrays import Arrays, Floats, Integers
 from rnmf.dataset import Dataset
-from rnmf.engine.guessing import fit_rank_one, guess_weights, rank_one_loss, set_guesses
+from rnmf.engine.guessing import (
+    evidence_of,
+    expected_levels,
+    fit_rank_one,
+    guess_weights,
+    rank_one_loss,
+    set_guesses,
+)
 from rnmf.engine.rounds import Rounds
 from rnmf.engine.solver import Pair, Solver
 from rnmf.engine.training import Training
@@ -98,13 +105,11 @@ class Regional(Solver[RegionalParams]):
         if not crew.add_up(holed[:, None].astype(np.float64))[0]:
             return losses
         fits = self.training.threads.map(fit_rank_one, self.regions, self.training.numpy_work)
-        expected = np.ones((len(fits), 1))
+        expected: Floats = np.ones((len(fits), 1))
         if data.shares_columns:
-            levels = np.reshape([fit.levels for fit in fits], (len(fits), data.widths[0]))
-            levels = crew.broadcast(crew.gather_rows(levels)).reshape(len(data.regions), -1)
-            neighbors = self.problem.region_graph.adjacency[crew.own]
-            known, sums = neighbors @ np.isfinite(levels), neighbors @ np.nan_to_num(levels)
-            expected = np.divide(sums, known, out=np.ones_like(sums), where=known > 0)
+            own = np.reshape(list(map(evidence_of, self.regions, fits)), (-1, 2 * data.widths[0]))
+            evidence = crew.broadcast(crew.gather_rows(own)).reshape(len(data.regions), -1)
+            expected = expected_levels(self._rounds.adjacency[crew.own] @ evidence)
         for at in np.flatnonzero(holed):
             set_guesses(self.regions[at], fits[at], expected[at])
             losses[at] = rank_one_loss(self.regions[at], fits[at])

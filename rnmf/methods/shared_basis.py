@@ -3,14 +3,17 @@
 import numpy as np
 from scipy import sparse
 
-from rnmf.arrays import Floats, Matrix
+from rnmf.arrays import Floats, Integers, Matrix
 from rnmf.engine.joined import Joined
 from rnmf.engine.packing import PackedRegion
+from rnmf.engine.survey import Survey
 from rnmf.engine.training import Training
 from rnmf.methods.starts import start_factors
 
 SAMPLED_COLUMNS = 2048
 ROUNDS = 30
+WEEK = 7
+MOST_POOLED = 52
 
 
 class ColumnSample:
@@ -30,13 +33,14 @@ class ColumnSample:
         count = min(int(matrix.shape[1] * self._share + offset), len(filled))
         if not count:
             return
-        piece = matrix[:, filled[((np.arange(count) + offset) * (len(filled) / count)).astype(int)]]
-        if not self._dense:
-            piece = sparse.csr_array(piece)
-        elif not isinstance(piece, np.ndarray):
-            piece = piece.toarray()
-        # The root of the mean evens out Poisson noise between busy and quiet regions.
-        self._pieces[index] = (piece * np.float64(region.survey.mean**-0.5)).astype(np.float32)
+        picks = filled[((np.arange(count) + offset) * (len(filled) / count)).astype(int)]
+        pooled = 1
+        if self._dense:
+            piece, pooled = _pooled(matrix, picks, region.survey)
+        else:
+            piece = sparse.csr_array(matrix[:, picks])
+        # This evens out Poisson noise between busy and quiet regions.
+        self._pieces[index] = (piece * np.sqrt(pooled / region.survey.mean)).astype(np.float32)
 
     def join(self) -> None:
         """Put the sample together on the leader."""
@@ -79,3 +83,20 @@ class ColumnSample:
             basis /= np.linalg.norm(basis, axis=1, keepdims=True)
             self._bases[rank] = self._training.crew.broadcast(basis).reshape(rank, height)
         return self._bases[rank]
+
+
+def _pooled(matrix: Matrix, picks: Integers, found: Survey) -> tuple[Floats, int]:
+    """Give each picked column as a mean over several weeks, as many as its zeros call for.
+
+    Single columns of small counts are mostly noise, in which NMF finds one-row spikes.
+    """
+    weeks = matrix.shape[1] // WEEK
+    count = max(min(2 * (found.observed // found.nonzero) - 1, weeks, MOST_POOLED), 1)
+    columns = (picks[:, None] + WEEK * np.arange(count)).ravel()
+    cells = matrix[:, np.where(columns < matrix.shape[1], columns, columns - WEEK * weeks)]
+    cells = cells if isinstance(cells, np.ndarray) else cells.toarray()
+    if count == 1:
+        return cells, 1
+    cells = cells.reshape(len(cells), len(picks), count)
+    with np.errstate(invalid="ignore"):
+        return np.nansum(cells, axis=2, dtype=np.float64) / np.isfinite(cells).sum(axis=2), count

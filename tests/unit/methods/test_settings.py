@@ -110,6 +110,15 @@ def test_a_day_hidden_in_one_region_is_borrowed_from_its_neighbours():
     assert relative_gap(filled, truth[2, :, day]) < 0.15
 
 
+@pytest.mark.parametrize("method", ["regional", "nmf"])
+def test_one_count_in_an_empty_neighbour_does_not_make_a_hidden_day_busy(method):
+    data = counts(regions=2)
+    usual = data[0].sum(axis=0).mean()
+    data[1], data[0, :, 5] = 0, np.nan
+    data[1, 3, 5] = 1
+    assert fit(method, "frobenius", data).reconstruct(0)[:, 5].sum() < 1.5 * usual
+
+
 @pytest.mark.parametrize(
     ("arguments", "field"),
     [
