@@ -101,7 +101,8 @@ def label_positions(
     """Name as many evenly spaced labels as there is room for."""
     length = min(14, max(len(name(label)) for label in labels[:: len(labels) // 100 + 1]))
     least = len(labels) / min(12, max(1, width // (7 * length + 10)))
-    step = next((step for step in TICK_STEPS if step >= least), int(least) + 1)
+    roomy = [step for step in TICK_STEPS if least <= step <= 2 * least + 1] or [int(least) + 1]
+    step = min(roomy, key=lambda step: len(labels) % step > 0)
     at = range(0, len(labels), step)
     axes.set_xticks(at, [fitted(name(labels[each]), 14) for each in at])
 

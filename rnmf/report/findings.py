@@ -5,6 +5,7 @@ from datetime import date
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from rnmf.answers.components import Entry, Ranking
 from rnmf.report.subject import Subject
@@ -51,8 +52,13 @@ def scope(subject: Subject) -> str:
         counted(len(subject.columns.labels), subject.column_noun),
         *([counted(len(subject.groups.labels), "group")] if subject.groups else []),
     ]
-    dates = [f"{day(min(subject.dates))} to {day(max(subject.dates))}"] if subject.dated else []
-    return " \N{MIDDLE DOT} ".join([*sizes, *dates])
+    if subject.dated:
+        # A week's or a year's label is only its first day.
+        ends = [
+            date.fromisoformat(end) for span in subject.calendar.get("covered", []) for end in span
+        ]
+        sizes.append(f"{day(min(ends or subject.dates))} to {day(max(ends or subject.dates))}")
+    return " \N{MIDDLE DOT} ".join(sizes)
 
 
 def findings(subject: Subject, days: list[Line]) -> Iterator[Finding]:
@@ -137,10 +143,12 @@ def _peaks(subject: Subject, k: int) -> list[str]:
     if np.ptp(curve) == 0:
         return []
     first = int(curve.argmax())
-    onwards = np.roll(curve, -first)
+    hour = max(1, len(curve) // 24)
+    # Over a whole hour, so that one empty slot does not split a peak in two.
+    onwards = np.roll(uniform_filter1d(curve, hour, mode="wrap"), -first)
     valleys = np.minimum.accumulate(onwards), np.minimum.accumulate(onwards[::-1])[::-1]
     rises = onwards - np.maximum(*valleys)
-    if not subject.by_clock or rises.max() < SECOND_PEAK * curve[first]:
+    if not subject.by_clock or rises.max() < SECOND_PEAK * onwards[0]:
         return [labels[first]]
     return [labels[at] for at in sorted((first, (first + int(rises.argmax())) % len(curve)))]
 
@@ -175,7 +183,9 @@ def _unusual(subject: Subject, days: list[Line]) -> Finding:
         detail = f"Its total was ordinary for a {kind}, but was spread differently."
     if odd[1:]:
         detail += f" Next: {listed(subject.column_name(line['column']) for line in odd[1:])}."
-    return Finding(f"The most unusual {noun} was {name}.", detail)
+    return Finding(
+        f"The most unusual {noun} {'began on' if noun == 'week' else 'was'} {name}.", detail
+    )
 
 
 def _departure(line: Line) -> float:

@@ -90,6 +90,8 @@ class Atlas:
         """Colour each region by the pattern's share of it. A point's area is its amount."""
         subject, shown = self.subject, np.concatenate([self.areas, self.spots])
         amounts, shares = subject.regions.values[:, k], mix(subject.regions.values)[:, k]
+        if subject.model.rank == 1:  # It is all of every region, so show where it is instead.
+            shares = mix(amounts)
         telling = shares[shown][~self.quiet[shown]]
         low, high = np.percentile(telling, COLOR_RANGE) if len(telling) else (0, 1)
         low = max(0, min(low, high - NARROWEST_RANGE))
@@ -123,7 +125,7 @@ class Atlas:
             axes.scatter(x, y, size, **look(self.spots[alike]))
         _draw_key(figure, scale, low, high)
         tips = [
-            f"{subject.region_name(label)}: {percent(share)} of its total ({number(amount)})"
+            f"{subject.region_name(label)}: {percent(share)} ({number(amount)})"
             for label, share, amount in zip(subject.regions.labels, shares, amounts, strict=True)
             if self.has_tips
         ]

@@ -106,7 +106,8 @@ class Subject:
 
     def column_name(self, label: str) -> str:
         if self.dated:
-            return wording.day(date.fromisoformat(label))
+            first = date.fromisoformat(label)
+            return str(first.year) if self.column_noun == "year" else wording.day(first)
         name = self.model.display_names("column").get(label, label)
         return f"{name} ({label})" if self._column_name_counts[name] > 1 else name
 

@@ -86,7 +86,13 @@ def test_it_draws_curves_weights_maps_heat_maps_days_and_convergence(holiday):
         "The observed and typical total of each day",
         "The objective after each iteration",
     }
-    assert "Old Town: 89% of its total (7,040)" in holiday.texts("title")
+    assert "Old Town: 89% (7,040)" in holiday.texts("title")
+
+
+def test_a_lone_pattern_is_mapped_by_where_it_is():
+    data = {"a": np.full((2, 2), 3.0), "b": np.ones((2, 2))}
+
+    assert {"a: 75% (12)", "b: 25% (4)"} <= set(read(fit(data), graph=squares("ab")).texts("title"))
 
 
 def test_the_file_needs_nothing_else(holiday):
