@@ -1,67 +1,47 @@
-"""Past one worker: a crew of eight, and data that is larger than any one worker may hold."""
+"""Past one machine: data larger than any worker may hold, and a model of larger crews."""
 
 import argparse
-import tempfile
-import time
-from pathlib import Path
-
-import numpy as np
-import psutil
+from functools import partial
 
 import rnmf
-from rnmf_service.store.datasets import save_dataset
-from rnmf_service.store.graphs import save_graph
-from rnmf_service.store.keys import FIRST_PROJECT
+from benchmarks.speed.inputs import city
+from benchmarks.speed.service import MB, cluster_of, peak_megabytes, stored
+from rnmf import costs
 from rnmf_service.store.models import load_factors
-from rnmf_service.store.resources import Filing
-from tests.faults.cluster import Cluster
 from tests.workload import same_bits
 
-MIB = 2**20
-PARAMS = {"rank": 5, "max_iter": 20, "tol": 0}
+CREW_SIZES = (2, 4, 8, 16, 32, 64)
 
 
-def town(side: int) -> tuple[rnmf.Dataset, rnmf.Graph]:
-    """A square of regions, each with a year of ten-minute counts."""
-    rng = np.random.default_rng(0)
-    basis = rng.gamma(2, size=(144, 5))
-    counts = np.empty((side**2, 144, 365), np.float32)
-    for region in counts:
-        region[:] = rng.poisson(basis @ rng.gamma(2, size=(5, 365)))
-    edges = [(at, at + 1) for at in range(side**2) if (at + 1) % side]
-    edges += [(at, at + side) for at in range(side * (side - 1))]
-    return rnmf.Dataset.of(counts), rnmf.Graph.of(edges)
+def print_model():
+    print("Modelled speed-up over one worker, with one thread each:")
+    print("| Regions | Rank |", *(f"{size} |" for size in CREW_SIZES), "Crew chosen |")
+    print("|---" * (3 + len(CREW_SIZES)) + "|")
+    for regions in (234, 2340):
+        counts, graph = city(regions)
+        data = rnmf.Dataset.of(counts)
+        for rank in (10, 50):
+            plan = data, graph.over(data.regions), rank, False, 1
+            seconds = partial(costs.iteration_seconds, *plan)
+            gains = (f"{seconds(1) / seconds(size):.1f} |" for size in CREW_SIZES)
+            print(f"| {regions:,} | {rank} |", *gains, f"{costs.useful_crew(*plan)} |")
 
 
-def run(side: int, workers: int, cap_mib: int) -> None:
-    data, graph = town(side)
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        Cluster(Path(folder), workers, worker_memory_bytes=cap_mib * MIB) as cluster,
-    ):
-        request = {
-            "dataset": save_dataset(cluster.store, Filing(FIRST_PROJECT), data).id,
-            "graph": save_graph(cluster.store, Filing(FIRST_PROJECT), graph).id,
-            "params": PARAMS,
-            "workers": workers,
-        }
-        peaks = {psutil.Process(live.worker.pid): 0 for live in cluster.workers()}
-        response = cluster.workload.http.post("/v1/jobs", json=request)
-        assert response.is_success, response.text
-        while not (job := cluster.workload.job(response.json()["id"])).finished_at:
-            peaks = {worker: max(peak, worker.memory_info().rss) for worker, peak in peaks.items()}
-            time.sleep(0.02)
-        assert job.status == "succeeded", job.error
+def run_capped(regions, workers, cap_mb):
+    counts, graph = city(regions)
+    with cluster_of(workers, worker_memory_bytes=cap_mb * MB) as cluster:
+        job, peaks = peak_megabytes(cluster, stored(cluster.store, counts, graph), workers)
         model = load_factors(cluster.store, job.model)
-    print(f"{side**2} regions, {4 * data.cell_count / MIB:,.0f} MiB as float32")
+    print(f"{regions:,} regions, {counts.nbytes / MB:,.0f} MB as float32")
     print(f"crew of {job.workers_used}, {job.attempt} attempt(s), {job.run_seconds:.1f} s")
-    print(f"peak memory, capped at {cap_mib} MiB:", *sorted(p // MIB for p in peaks.values()))
-    print("bit-identical to one process:", same_bits(model, rnmf.fit(data, graph, **PARAMS)))
+    print(f"peak MB, capped at {cap_mb}:", *map(round, peaks))
+    print("bit-identical to one process:", same_bits(model, rnmf.fit(counts, graph, **job.params)))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--side", type=int, default=72, help="of the square of regions")
+    parser.add_argument("--regions", type=int, default=6000)
     parser.add_argument("--workers", type=int, default=8)
-    parser.add_argument("--cap-mib", type=int, default=900, help="each worker's memory")
-    run(**vars(parser.parse_args()))
+    parser.add_argument("--cap-mb", type=int, default=1100, help="each worker's memory")
+    print_model()
+    run_capped(**vars(parser.parse_args()))

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from benchmarks.public_data import DEFAULT_FOLDER
-from benchmarks.speed import iterations, solutions
+from benchmarks.speed import iterations, scaling, service, solutions
 from benchmarks.speed.timing import HEADER
 from rnmf.fitting import warm_up
 
@@ -19,6 +19,11 @@ PARTS = {
         iterations.mixed,
         iterations.missing_cells,
         iterations.sparse_counts,
+        service.second_worker,
+        service.job_latency,
+        scaling.tenfold,
+        service.worker_memory,
+        scaling.first_run,
     )
 }
 

@@ -11,7 +11,7 @@ import rnmf
 
 @cache
 def city(regions=234, rows=144, columns=365):
-    """Poisson counts scaled to a mean of 1, on a random map. The default is the paper's size."""
+    """Poisson counts scaled to a mean near 1, on a random map. The default is the paper's size."""
     rng = np.random.default_rng(0)
     basis = rng.gamma(1, size=(rows, 8))
     counts = np.empty((regions, rows, columns), np.float32)
@@ -20,7 +20,8 @@ def city(regions=234, rows=144, columns=365):
         region[:] = rng.poisson(own @ rng.gamma(1, rng.gamma(2), size=(8, columns)))
     corners = Delaunay(rng.random((regions, 2))).simplices
     edges = np.vstack([corners[:, :2], corners[:, 1:], corners[:, ::2]]).tolist()
-    return counts / counts.mean(), rnmf.Graph.of(edges)
+    counts /= 2 ** round(np.log2(counts.mean()))
+    return counts, rnmf.Graph.of(edges)
 
 
 @cache

@@ -132,12 +132,15 @@ class Regional(Solver[RegionalParams]):
         return losses
 
     def _weigh_regions(self, residuals: Floats) -> None:
-        """Weigh each loss by its inverse noise: busy regions speak up and quiet ones borrow."""
+        """Weigh each loss by its inverse noise: busy regions speak up and quiet ones borrow.
+
+        Noise is averaged over non-zero cells, or a nearly empty region would pass for a clean one.
+        """
         blocks = self._rounds.blocks
         blocks["guess_weight"] = guess_weights(residuals, self._rank_one_losses)
         residuals = np.maximum(residuals, LEAST_RESIDUAL * blocks["square_sum"])
         amounts = np.array(
-            [r.survey.total / r.scale if self.kl else r.survey.observed for r in self.regions],
+            [r.survey.total / r.scale if self.kl else r.survey.nonzero for r in self.regions],
             dtype=np.float64,
         )
         self._rounds.places["weight"][self._own] = np.divide(

@@ -1,0 +1,98 @@
+"""Jobs on real workers: latency, a second worker's gain, and memory."""
+
+import tempfile
+import time
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import httpx
+import psutil
+
+import rnmf
+from benchmarks.speed.inputs import city
+from benchmarks.speed.timing import Line, peer_iteration, seconds, side_by_side
+from rnmf_service.stack import embedded_settings, running_stack
+from rnmf_service.store.datasets import save_dataset
+from rnmf_service.store.graphs import save_graph
+from rnmf_service.store.keys import FIRST_PROJECT
+from rnmf_service.store.resources import Filing
+from tests.faults.cluster import Cluster
+
+MB = 2**20
+
+
+def stored(store, counts, graph):
+    filing = Filing(FIRST_PROJECT)
+    dataset = save_dataset(store, filing, rnmf.Dataset.of(counts))
+    return {"dataset": dataset.id, "graph": save_graph(store, filing, graph).id}
+
+
+def run_job(http, inputs, iterations, workers=1, rank=10):
+    params = {"rank": rank, "max_iter": iterations, "tol": 0}
+    request = {**inputs, "params": params, "workers": workers}
+    job = http.post("/v1/jobs", json=request, headers={"Prefer": "wait=300"}, timeout=310).json()
+    assert (job["status"], job["workers_used"]) == ("succeeded", workers), job
+
+
+@contextmanager
+def cluster_of(workers, **settings):
+    """PostgreSQL, Redis, the API and workers of one thread each."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Cluster(Path(folder), workers, **settings) as made,
+    ):
+        yield made
+
+
+def job_latency(_):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        running_stack(embedded_settings(Path(folder), log_level="WARNING")) as stack,
+        httpx.Client(base_url=stack.url, trust_env=False) as http,
+    ):
+        http.headers["Authorization"] = f"Bearer {stack.key}"
+        for shape in ((6, 24, 90), (234, 144, 365), (5000, 24, 7)):
+            counts, graph = city(*shape)
+            job = partial(run_job, http, stored(stack.store, counts, graph), 30)
+            fit = partial(rnmf.fit, counts, graph, rank=10, max_iter=30, tol=0)
+            job()
+            served, alone = side_by_side(partial(seconds, job), partial(seconds, fit))
+            work = f"POST to `succeeded`, {' x '.join(map(str, shape))}"
+            allowed = f"1.25 x `rnmf.fit` ({1000 * alone:.0f} ms) + 150 ms"
+            yield Line(work, served, allowed, 1.25 * alone + 0.15, 1, at_most=True)
+
+
+def second_worker(_):
+    with cluster_of(2) as cluster:
+        job = partial(run_job, cluster.workload.http, stored(cluster.store, *city()))
+        for rank, target, iterations in ((10, 1.5, 300), (50, 1.8, 100)):
+            crews = [partial(job, workers=workers, rank=rank) for workers in (2, 1)]
+            for crew in crews * 2:
+                crew(1)
+            measures = (partial(peer_iteration, crew, iterations) for crew in crews)
+            two, one = side_by_side(*measures, repeats=3)
+            yield Line(f"Iteration on two workers, rank {rank}", two, "one worker", one, target)
+
+
+def peak_megabytes(cluster, inputs, workers):
+    """Run a job, and give each worker's greatest resident memory."""
+    peaks = {psutil.Process(live.worker.pid): 0 for live in cluster.workers()}
+    request = {**inputs, "params": {"rank": 10, "max_iter": 20, "tol": 0}, "workers": workers}
+    response = cluster.workload.http.post("/v1/jobs", json=request)
+    assert response.is_success, response.text
+    while not (job := cluster.workload.job(response.json()["id"])).finished_at:
+        peaks = {worker: max(peak, worker.memory_info().rss) for worker, peak in peaks.items()}
+        time.sleep(0.01)
+    assert (job.status, job.workers_used) == ("succeeded", workers), job.error
+    return job, sorted(peak / MB for peak in peaks.values())
+
+
+def worker_memory(_):
+    for regions in (234, 2340):
+        counts, graph = city(regions)
+        with cluster_of(2) as cluster:
+            peak = peak_megabytes(cluster, stored(cluster.store, counts, graph), workers=2)[1][-1]
+        share = counts.nbytes / 2 / MB
+        work = f"Peak memory of a worker that holds {share:.0f} MB"
+        yield Line(work, peak, "twice that + 400 MB", 2 * share + 400, 1, True, "MB")
