@@ -74,7 +74,7 @@ def write_zones():
 def test_raw_taxi_trips_become_a_map():
     trips = write_trips()
     write_zones()
-    printed = follow("taxi-walkthrough.md")
+    printed = " ".join(follow("taxi-walkthrough.md").split())
     assert f"{trips + 1:,} of {trips + 2:,} lines" in printed
     assert printed.count("peaks at 08:00") == printed.count("peaks at 20:00") == 2
     assert printed.count("largest in Quarter 72") == 2

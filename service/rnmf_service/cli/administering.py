@@ -11,6 +11,7 @@ import typer
 
 from rnmf.errors import InputError
 from rnmf_service.cli.running import read_settings
+from rnmf_service.cli.terminal import AsJson
 
 if TYPE_CHECKING:
     from rnmf_service.store.database import Store
@@ -20,7 +21,6 @@ commands = typer.Typer()
 keys = typer.Typer(help="Create, list and revoke API keys.", no_args_is_help=True)
 commands.add_typer(keys, name="keys")
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "": 86_400, "w": 7 * 86_400}
 Prunable = StrEnum("Prunable", ("jobs", "studies", "models", "datasets", "graphs"))
 
