@@ -64,6 +64,11 @@ class Graph:
         """Components, isolated nodes, colours, and what was merged or left out in reading."""
         return dict(self.about.get("report", {}))
 
+    def triples(self) -> list[tuple[str, str, float]]:
+        """Give each edge's two labels and its weight."""
+        weighted = zip(self.edges.tolist(), self.weights.tolist(), strict=True)
+        return [(self.nodes[a], self.nodes[b], weight) for (a, b), weight in weighted]
+
     def over(self, labels: Labels) -> "Graph":
         """Give the graph among `labels`, in their order. A label it lacks becomes isolated."""
         position = {label: at for at, label in enumerate(labels)}

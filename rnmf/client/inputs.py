@@ -73,9 +73,7 @@ class Graphs(Collection[GraphView]):
         if isinstance(source, Graph):
             if further["geometry"] is None:
                 further["geometry"] = source.about.get("geometry")
-            nodes, weighted = source.nodes, zip(source.edges, source.weights, strict=True)
-            edges = [(nodes[a], nodes[b], weight) for (a, b), weight in weighted]
-            source = {"nodes": nodes, "edges": edges}
+            source = {"nodes": source.nodes, "edges": source.triples()}
         elif not (is_table(source) or isinstance(source, Mapping)):
             source = {"edges": source}
         with opened_files([source], further) as files:

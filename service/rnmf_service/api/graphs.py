@@ -72,11 +72,9 @@ def create(body: GraphForm | GraphJson, query: DryRun) -> StoredGraph | Response
 def download(id: str) -> Document:
     """Get a graph's nodes, edges and map"""
     graph = load_graph(store(), found(StoredGraph, id).id, geometry=True)
-    nodes, weighted = graph.nodes, zip(graph.edges.tolist(), graph.weights.tolist(), strict=True)
-    edges = [[nodes[a], nodes[b], weight] for (a, b), weight in weighted]
     return {
-        "nodes": nodes,
-        "edges": edges,
+        "nodes": graph.nodes,
+        "edges": list(map(list, graph.triples())),
         "geometry": graph.about.get("geometry"),
         "names": graph.about.get("names") or {},
     }
