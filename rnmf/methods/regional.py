@@ -22,8 +22,11 @@ from rnmf.methods.starts import WARM_LIFT
 from rnmf.params import RegionalParams
 from rnmf.problem import Problem
 
-LIFT = 0.3
-"""Multiplicative steps are slow to leave zero, so a start gains this share of its mean."""
+LEAST_LIFT, MOST_LIFT = 0.3, 5
+"""Multiplicative steps are slow to leave zero, so a start gains a multiple of its mean.
+
+The more zeros a region has, the more of its start is noise, and the flatter it is made.
+"""
 SWEEP_BUDGET = 0.12
 """The share of an iteration that each side may spend on sweeps past its first."""
 MOST_SWEEPS = (5, 2)
@@ -55,7 +58,7 @@ class Regional(Solver[RegionalParams]):
         self._trial = self._rounds.new_state(self.rank)
         basis = self._sample.basis(self.rank)
         if self.training.listed_only:
-            basis = _unit(_lifted(basis, LIFT))
+            basis = _unit(_lifted(basis, LEAST_LIFT))
         for at in range(len(self.regions)):
             own_basis, weights, scales = self._rounds.parts(self._current, at)
             own_basis[:], weights[:] = basis, weights.shape[1] ** -0.5
@@ -65,7 +68,7 @@ class Regional(Solver[RegionalParams]):
         if warm:
             self._take_init()
         if self.kl:
-            self._take_roots(WARM_LIFT if warm else LIFT, everywhere=not warm)
+            self._take_roots(warm)
         self._rounds.share(self._current)
 
     def advance(self, momentum: float, updates: int) -> Floats:
@@ -161,15 +164,16 @@ class Regional(Solver[RegionalParams]):
                 unknown.append(at)
         self._solve_weights(np.array(unknown, dtype=np.int64))
 
-    def _take_roots(self, lift: float, everywhere: bool) -> None:
+    def _take_roots(self, warm: bool) -> None:
         """Turn least-squares factors into the KL form: roots of rows that sum to 1."""
-        for at in range(len(self.regions)):
+        for at, region in enumerate(self.regions):
             basis, weights, scales = self._rounds.parts(self._current, at)
+            zeros_per_count = region.survey.observed / max(region.survey.nonzero, 1) - 1
+            lift = WARM_LIFT if warm else min(max(zeros_per_count, LEAST_LIFT), MOST_LIFT)
             for factor in (basis, weights):
                 scales *= factor.sum(axis=1)
-                share = lift if everywhere or not factor.all() else 0
-                factor[:] = _unit(np.sqrt(_lifted(factor, share)))
-            if everywhere or not scales.all():
+                factor[:] = _unit(np.sqrt(_lifted(factor, 0 if warm and factor.all() else lift)))
+            if not (warm and scales.all()):
                 scales[:] = (scales + lift * scales.mean()) / (1 + lift)
 
 
