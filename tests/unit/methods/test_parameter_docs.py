@@ -9,7 +9,8 @@ PAGE = Path(__file__).parents[3] / "docs/methods.md"
 
 @pytest.mark.parametrize("method", METHODS)
 def test_the_docs_give_every_parameter_as_its_model_describes_it(method):
-    rows = [line.split(" | ") for line in PAGE.read_text().splitlines() if line.count(" | ") == 3]
+    section = PAGE.read_text().split("## Parameters")[1].split("##")[0]
+    rows = [line.split(" | ") for line in section.splitlines() if line.startswith("| `")]
     documented = {
         name.strip("| `"): meaning.removesuffix(" |")
         for name, methods, _, meaning in rows
