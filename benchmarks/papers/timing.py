@@ -29,8 +29,8 @@ def large(options: Namespace) -> pl.DataFrame:
 def _time(
     options: Namespace, data: rnmf.Dataset, graph: Any, max_iter: int, repeats: int
 ) -> pl.DataFrame:
-    # Dense, as in the paper: the sparse path would time another algorithm.
-    cells = [(x.toarray() if sparse.issparse(x) else x).astype(np.float32) for x in data.matrices]
+    # Plus one, or mostly-zero regions would take the sparse kernels, which the paper has not got.
+    cells = [np.float32(1 + (x.toarray() if sparse.issparse(x) else x)) for x in data.matrices]
     regions = rnmf.Dataset.of(dict(zip(data.regions, cells, strict=True)))
     joined = rnmf.Dataset.of(np.hstack(cells))
     ways: dict[str, dict[str, Any]] = {
