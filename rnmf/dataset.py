@@ -55,11 +55,16 @@ class Dataset:
         columns: Iterable[object] | None = None,
         absent: Absent = "zero",
     ) -> Self:
-        """Wrap a 3-D array, a mapping of label to matrix, or one dense or sparse matrix."""
+        """Wrap a 3-D array, a list of matrices, a mapping of label to matrix, or one matrix.
+
+        Any may be sparse. A frame counts as a bare matrix: give its labels as `rows` and `columns`.
+        """
         if isinstance(data, cls):
             return data
         if isinstance(data, Mapping):
             regions, matrices = data.keys(), [_as_matrix(matrix) for matrix in data.values()]
+        elif _holds_matrices(data):
+            matrices = [_as_matrix(matrix) for matrix in data]
         elif sparse.issparse(data) or (data := _as_floats(data)).ndim != 3:
             matrices = [_as_matrix(data)]
         else:
@@ -208,9 +213,18 @@ def _describe_bad_cell(region: str, matrix: Matrix) -> str:
     )
 
 
+def _holds_matrices(data: Any) -> bool:
+    """Whether to take these one by one, as stacking them would lose masks or sparsity."""
+    if isinstance(data, list | tuple):
+        return all(getattr(each, "ndim", None) == 2 for each in data)
+    return bool(sparse.issparse(data) and data.ndim == 3)
+
+
 def _as_floats(data: Any) -> Floats:
     try:
         array = np.asarray(data)
+        if array.dtype == object and hasattr(data, "isna"):  # pandas' own marker is not a number.
+            array = np.where(data.isna(), np.nan, array)
         if array.dtype.kind not in "biufO":
             raise TypeError(f"found values of type {array.dtype}")
         array = array if array.dtype == np.float32 else array.astype(np.float64, copy=False)

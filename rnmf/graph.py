@@ -30,11 +30,19 @@ class Graph:
         """Build a graph from pairs or weighted triples. `nodes` may add some with no edge.
 
         A repeated pair keeps its largest weight. Loops and edges of weight 0 are left out.
+        A square array, dense or sparse, is the matrix of weights between nodes 0, 1, ...
         """
         if isinstance(edges, Graph):
             return edges
-        if isinstance(edges, str | bytes) or not isinstance(edges, Iterable):
-            raise InputError("give pairs or triples, or read a file with Graph.read", "graph")
+        # Iterating over a dict would drop its weights, and over a frame give its column names.
+        unlisted = isinstance(edges, str | bytes | dict) or hasattr(edges, "columns")
+        if unlisted or not isinstance(edges, Iterable):
+            message = "give pairs or triples, or read a file or a frame with Graph.read"
+            raise InputError(message, "graph")
+        if _is_adjacency(edges):
+            cells = sparse.coo_array(edges)
+            nodes = (*range(cells.shape[0]), *nodes)
+            edges = zip(cells.row.tolist(), cells.col.tolist(), cells.data.tolist(), strict=True)
         position = {label: at for at, label in enumerate(dict.fromkeys(map(as_label, nodes)))}
         weights: dict[tuple[int, ...], float] = {}
         for a, b, weight in map(as_edge, edges):
@@ -102,6 +110,15 @@ class Graph:
         """The nodes with no edge."""
         degrees = np.bincount(self.edges.ravel(), minlength=len(self.nodes))
         return tuple(self.nodes[at] for at in np.flatnonzero(degrees == 0))
+
+
+def _is_adjacency(edges: Any) -> bool:
+    if not (isinstance(edges, np.ndarray) or sparse.issparse(edges)):
+        return False
+    if edges.ndim != 2 or edges.shape[0] != edges.shape[1] or edges.dtype.kind not in "biuf":
+        return False
+    # Two pairs or three triples are square too, but then not symmetric.
+    return sparse.issparse(edges) or len(edges) > 3 or np.array_equal(edges, edges.T)
 
 
 def as_edge(edge: Sequence[Any], field: str = "graph") -> tuple[str, str, float]:
