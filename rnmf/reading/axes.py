@@ -1,8 +1,6 @@
 """Columns of labels as small integers, so that text is handled once for each label."""
 
 import re
-import unicodedata
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -77,16 +75,7 @@ def encode(cells: pl.Series) -> Axis:
     else:
         places = pl.int_range(len(found), dtype=pl.Int32, eager=True)
         codes = cells.replace_strict(found, places, default=BLANK, return_dtype=pl.Int32)
-    axis = Axis(codes.to_numpy(), _as_labels(found))
-    if not "".join(axis.labels).isascii():
-        # Several spellings that look the same on a screen become one label: the plain spelling.
-        spellings = Counter(map(_as_shown, axis.labels))
-        return axis.mapped(lambda one: _as_shown(one) if spellings[_as_shown(one)] > 1 else one)
-    return axis
-
-
-def _as_shown(label: str) -> str:
-    return unicodedata.normalize("NFC", label).replace("\xa0", " ")
+    return Axis(codes.to_numpy(), _as_labels(found))
 
 
 def _as_labels(found: pl.Series) -> Labels:

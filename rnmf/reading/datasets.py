@@ -62,6 +62,8 @@ class Reading:
     """Whether the source's own order of labels is meant."""
     unsaid: Absent | None = None
     """What absent cells mean if the recipe does not tell."""
+    known: Sequence[Labels] = ((), (), ())
+    """Each axis's labels so far, whose spelling later sources take."""
 
     @classmethod
     def begin(cls, about: Mapping[str, Any], fields: dict[str, Any], forget: set[str]) -> Self:
@@ -85,6 +87,8 @@ class Reading:
         return reading
 
     def dataset(self, sources: Any, extend: Dataset | None) -> Dataset:
+        if extend:
+            self.known = (extend.regions, extend.rows, extend.columns[0])
         found = self.parts(sources)
         whole = len(found) == 1 and not extend and not _TRIMMING & set(self.recipe.given())
         if whole and isinstance(found[0], Dataset):
@@ -147,7 +151,15 @@ class Reading:
             self.notes.inferred["separator"] = table.separator
         if table.lines_above > 1:
             self.notes.inferred["header_line"] = str(table.lines_above)
-        part = read_part(table, self.recipe, self.rollups, self.notes)
+        known = None if download else self.known
+        part = read_part(table, self.recipe, self.rollups, known, self.notes)
+        self.known = [union(pair) for pair in zip(self.known, part.cells.axes, strict=True)]
+        guessed = "column" in self.notes.inferred and not (download or self.recipe.header_line == 0)
+        if guessed and titles[-1] in part.cells.axes[2]:
+            message = f"{titles[-1]!r} heads a column of {table.name} and also stands in it"
+            raise InputError(
+                f"{message}. If there is no header, give header_line as 0", "header_line"
+            )
         if download and table.separator:
             regions, rows, columns = (tuple(map(unquoted, axis)) for axis in part.cells.axes)
             part = replace(part, cells=replace(part.cells, axes=(regions, rows, columns)))

@@ -17,6 +17,7 @@ from rnmf.reading.limits import MAX_EDGES, check_limit
 from rnmf.reading.lines import Column, Lines
 from rnmf.reading.notes import Notes
 from rnmf.reading.numbers import read_numbers
+from rnmf.reading.respelling import respelled
 from rnmf.reading.tables import Table
 
 SOURCES = ("source", "from", "src", "origin")
@@ -103,7 +104,9 @@ def _from_list(table: Table, ends: list[str], recipe: GraphRecipe, notes: Notes)
     lines = Lines(table, [*ends, *filter(None, [weight])], notes, may_be_empty=True)
     lines.drop_non_data(ends)
     check_limit(len(lines), 2 * MAX_EDGES, "edges")
-    sources, targets = (encode(lines[key].cells).per_line() for key in ends)
+    written = [label for key in ends for label in encode(lines[key].cells).per_line()]
+    spelled = respelled(encode(pl.Series(written, dtype=pl.String)), notes).per_line()
+    sources, targets = spelled[: len(lines)], spelled[len(lines) :]
     weights = [1.0] * len(lines)
     if weight:
         numbers = _weights(lines[weight], recipe)
@@ -124,7 +127,10 @@ def _from_list(table: Table, ends: list[str], recipe: GraphRecipe, notes: Notes)
 def _as_matrix(lines: Lines, keys: list[str], recipe: GraphRecipe) -> Listing | None:
     titles = [lines.table.titles[key] for key in keys]
     side = encode(lines[keys[0]].cells).per_line()
-    unlabelled = recipe.layout == "adjacency" or len(keys) > 3
+    # Three columns are usually weighted edges, which do not end on a diagonal of zeros.
+    hollow = len(keys) == 3 and len(side) > 1
+    hollow = hollow and {lines.frame[keys[at]][at] for at in (-2, -1)} <= {"0", "0.0", 0}
+    unlabelled = recipe.layout == "adjacency" or len(keys) > 3 or hollow
     # The side's spelling is kept, since headers are often given another case.
     spelled = {label.casefold(): label for label in side if label} | {one: one for one in side}
     top = [spelled.get(title, spelled.get(title.casefold())) for title in titles[1:]]

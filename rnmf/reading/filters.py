@@ -1,6 +1,5 @@
 """Simple line filters: in, not in, between and comparisons."""
 
-import csv
 import operator
 import re
 from typing import NamedTuple
@@ -14,9 +13,11 @@ from rnmf.reading.axes import encode
 from rnmf.reading.lines import Lines
 from rnmf.reading.numbers import read_numbers
 from rnmf.reading.recipe import Recipe
+from rnmf.reading.respelling import plain
 from rnmf.reading.tables import Table
 
 _TEST = re.compile(r"\s(not in|in|between)\s|(>=|<=|!=|==|=|>|<)", re.IGNORECASE)
+_ITEM = re.compile(r"""\s*+(?:"([^"]*)"\s*|'([^']*)'\s*|([^,]*)),""")
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 
 
@@ -60,9 +61,17 @@ class Filter(NamedTuple):
         listed = [self.operand.strip("\"'")]
         if self.test.endswith("in"):
             items = re.sub(r"^\((.*)\)$|^\[(.*)\]$", r"\1\2", self.operand)
-            listed = [item.strip() for item in next(csv.reader([items], skipinitialspace=True))]
+            listed = ["".join(item).strip() for item in _ITEM.findall(items + ",")]
         axis = encode(lines[self.key].cells)
-        wanted = set(listed)
-        if unseen := sorted(wanted - {*axis.labels, ""}):
+        held = [*map(_compared, axis.labels), ""]
+        wanted = {_compared(item): item for item in listed}
+        if unseen := sorted(wanted[item] for item in wanted.keys() - held):
             lines.notes.warn(f"No line has {examples(unseen)}, named in the filter {self.text!r}.")
-        return pl.Series(np.array([label in wanted for label in (*axis.labels, "")])[axis.codes])
+        return pl.Series(np.array([label in wanted for label in held])[axis.codes])
+
+
+def _compared(text: str) -> str:
+    """Make 2.50, 2,5 and 2.5 equal, as they are in a typed file. 007 is still not 7."""
+    if re.fullmatch(r"-?[0-9]+[.,][0-9]+", text):
+        return text.replace(",", ".").rstrip("0").rstrip(".")
+    return plain(text)

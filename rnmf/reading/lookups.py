@@ -8,6 +8,7 @@ from rnmf.reading.axes import read_axis
 from rnmf.reading.lines import Lines
 from rnmf.reading.notes import Notes
 from rnmf.reading.recipe import FileFields, Recipe
+from rnmf.reading.respelling import respelled
 from rnmf.reading.tables import as_table, loaded
 
 
@@ -44,7 +45,7 @@ def read_lookup(source: Any, axis: str, recipe: Recipe) -> Lookup:
 
 def _pairs(lines: Lines, keys: Sequence[str], values: Sequence[str], role: str) -> dict[str, str]:
     pairs: dict[str, str] = {}
-    columns = (read_axis(lines, columns).per_line() for columns in (keys, values))
+    columns = (respelled(read_axis(lines, one), lines.notes).per_line() for one in (keys, values))
     for key, value in zip(*columns, strict=True):
         if key is not None and value is not None and pairs.setdefault(key, value) != value:
             message = f"{lines.table.name} gives {key!r} both {pairs[key]!r} and {value!r}"

@@ -1,6 +1,7 @@
 """One table's lines, combined into cells by a recipe."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
@@ -19,6 +20,7 @@ from rnmf.reading.lines import Column, Lines
 from rnmf.reading.notes import Notes
 from rnmf.reading.numbers import marked_missing, read_numbers
 from rnmf.reading.recipe import AXES, Recipe
+from rnmf.reading.respelling import plain, respelled
 from rnmf.reading.spellings import SECOND
 from rnmf.reading.stamps import MOMENT, read_moments
 from rnmf.reading.tables import Table
@@ -29,6 +31,7 @@ ANONYMOUS = ""
 Rollups = Mapping[str, Mapping[str, str]]
 
 _VALUE = "value"
+_PANDAS_INDEX = re.compile(r"unnamed: 0|index level [0-9]")
 
 
 @dataclass(frozen=True)
@@ -41,8 +44,16 @@ class Part:
     """The days that it covers, if time is folded."""
 
 
-def read_part(table: Table, recipe: Recipe, rollups: Rollups, notes: Notes) -> Part:
-    """Read a table. For a till export, the groups take the place of the regions."""
+def read_part(
+    table: Table, recipe: Recipe, rollups: Rollups, known: Sequence[Labels] | None, notes: Notes
+) -> Part:
+    """Read a table. For a till export, the groups take the place of the regions.
+
+    Labels take the spelling that `known` has on each axis. With None, they stay as written.
+    """
+    spelled: dict[str, Collection[str]] = {}
+    if known is not None:
+        spelled = {**dict(zip(AXES, known, strict=True)), "group": known[0], **rollups}
     names = {axis: getattr(recipe, axis) for axis in (*AXES, "group", "time")}
     for field in ("value", "slot_number"):
         names[field] = [title] if (title := getattr(recipe, field)) else []
@@ -60,7 +71,7 @@ def read_part(table: Table, recipe: Recipe, rollups: Rollups, notes: Notes) -> P
     if recipe.time:
         spans = [read_moments(lines, keys["time"], next(iter(keys["slot_number"]), None), recipe)]
     labels = {
-        axis: _label(lines, axis, keys[axis], recipe, rollups.get(axis))
+        axis: _label(lines, axis, keys[axis], recipe, rollups.get(axis), spelled.get(axis))
         for axis in (*AXES, "group")
         if keys[axis]
     }
@@ -68,7 +79,7 @@ def read_part(table: Table, recipe: Recipe, rollups: Rollups, notes: Notes) -> P
     axes = {axis: Axis(lines.frame[axis].to_numpy(), found) for axis, found in labels.items()}
     if wide:
         across = "region" if recipe.folds_time or recipe.column else "column"
-        axes[across] = _headers(lines, wide, rollups.get(across), f"{across}_lookup")
+        axes[across] = _headers(lines, wide, rollups.get(across), spelled.get(across), across)
     one_matrix = Axis(np.zeros(1, dtype=np.int64), ("0",))
     region = axes.get("group", axes.get("region", one_matrix))
     if recipe.folds_time:
@@ -105,7 +116,8 @@ def _wide_columns(table: Table, used: Sequence[str], recipe: Recipe, notes: Note
         return keys
 
     titles = {key: folded(title) for key, title in table.titles.items()}
-    chosen = matching("include") if recipe.include else set(titles)
+    chosen = {key for key, title in titles.items() if not _PANDAS_INDEX.fullmatch(title)}
+    chosen = matching("include") if recipe.include else chosen
     chosen -= matching("ignore") | set(used)
     if not any(titles[key] for key in chosen):
         raise InputError(f"{table.name} has no columns of values left to read", "include")
@@ -113,7 +125,12 @@ def _wide_columns(table: Table, used: Sequence[str], recipe: Recipe, notes: Note
 
 
 def _label(
-    lines: Lines, name: str, keys: Sequence[str], recipe: Recipe, rollup: Mapping[str, str] | None
+    lines: Lines,
+    name: str,
+    keys: Sequence[str],
+    recipe: Recipe,
+    rollup: Mapping[str, str] | None,
+    known: Collection[str] | None,
 ) -> Labels:
     """Add an axis's codes to the lines, and give its labels."""
 
@@ -129,6 +146,8 @@ def _label(
         codes = np.where(axis.codes == BLANK, len(labels), axis.codes)
         axis = Axis(codes, (*labels, ANONYMOUS)).mapped(str)
         rollup = rollup and {**rollup, ANONYMOUS: ANONYMOUS}
+    if known is not None:
+        axis = respelled(axis, lines.notes, known)
     axis = keep(axis, f"having no {name}")
     if rollup is not None:
         axis = keep(axis.mapped(rollup.get), f"having no entry in {name}_lookup")
@@ -136,16 +155,27 @@ def _label(
 
 
 def _headers(
-    lines: Lines, keys: Sequence[str], rollup: Mapping[str, str] | None, role: str
+    lines: Lines,
+    keys: Sequence[str],
+    rollup: Mapping[str, str] | None,
+    known: Collection[str] | None,
+    name: str,
 ) -> Axis:
     """Give the axis that runs across a wide table, shaped to broadcast against its lines."""
     titles = as_labels((lines.table.titles[key] for key in keys), "the wide columns")
     axis = encode(pl.Series(titles))
+    if known and len(set(map(_plain_header, titles))) == len(titles):
+        axis = respelled(axis, lines.notes, known, _plain_header)
     if rollup is not None:
+        role = f"{name}_lookup"
         if lacking := [title for title in axis.labels if title not in rollup]:
             raise InputError(f"{role} lacks {examples(lacking)}; add or ignore them", role)
         axis = axis.mapped(rollup.get)
     return Axis(axis.codes[:, None], axis.labels)
+
+
+def _plain_header(title: str) -> str:
+    return folded(plain(title))
 
 
 def _checked(column: Column, recipe: Recipe) -> pl.Series:

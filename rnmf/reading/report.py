@@ -1,5 +1,6 @@
 """The report that comes with a dataset, and its warnings of what would mislead."""
 
+import re
 import unicodedata
 from collections import Counter
 from typing import Any
@@ -16,6 +17,7 @@ from rnmf.reading.recipe import AXES, Recipe
 
 _NEARLY_ALL = 0.9
 _THIN = 0.02
+_ROUNDED = re.compile(r"[0-9][.,][0-9]+E\+[0-9]+")
 _DATE_PARTS = {"year", "month", "week", "day", "weekday", "hour", "minute", "id"}
 
 
@@ -53,15 +55,22 @@ def warn_of_cells(cells: Cells, recipe: Recipe, calendar: Calendar | None, notes
         years = [label for label in cells.axes[across] if label.lower() in _DATE_PARTS]
         if years and calendar:
             notes.warn(f"{examples(years)} was read as a region. See ignore and time.")
+        # Those columns are in no total, and would hide one.
+        counted = ~np.isin(cells.axes[across], constant + years)
+        _warn_of_a_sum(cells.axes[across], cells.totals(across) * counted, AXES[across], notes)
 
 
-def _warn_of_totals(labels: Labels, totals: Floats, axis: str, notes: Notes) -> None:
+def _warn_of_a_sum(labels: Labels, totals: Floats, axis: str, notes: Notes) -> None:
     largest = totals.max()
     if np.count_nonzero(totals) > 2 and abs(largest - totals.sum() / 2) <= 1e-6 * largest:
         notes.warn(
             f"The {axis} {labels[totals.argmax()]!r} equals the sum of the others. If it is a "
             "total, leave it out with ignore or filter."
         )
+
+
+def _warn_of_totals(labels: Labels, totals: Floats, axis: str, notes: Notes) -> None:
+    _warn_of_a_sum(labels, totals, axis, notes)
     top = np.argsort(-totals, kind="stable")[: min(20, len(labels) // 10)]
     shares = totals[top].cumsum() / (totals.sum() or 1)
     if (shares >= _NEARLY_ALL).any():
@@ -77,9 +86,11 @@ def warn_of_spellings(labels: Labels, axis: str, notes: Notes) -> None:
     words = [label for label in labels if not (label.isascii() and label.lstrip("-").isdigit())]
     if words and len(labels) > 2 and 2 * len(words) <= len(labels):
         notes.warn(f"Most {axis}s are whole numbers, but not {examples(words)}.")
-    plain = [unicodedata.normalize("NFKC", word).casefold().rstrip(".") for word in words]
-    counts = Counter(plain)
-    if alike := [word for word, key in zip(words, plain, strict=True) if counts[key] > 1]:
+    if rounded := list(filter(_ROUNDED.fullmatch, words)):
+        notes.warn(f"A spreadsheet has rounded {axis}s, which may join them: {examples(rounded)}.")
+    bare = [unicodedata.normalize("NFKC", one).casefold().rstrip(".").lstrip("0") for one in labels]
+    counts = Counter(bare)
+    if alike := [label for label, key in zip(labels, bare, strict=True) if counts[key] > 1]:
         notes.warn(
             f"These {axis}s are spelled almost alike and were kept apart: {examples(alike)}."
         )

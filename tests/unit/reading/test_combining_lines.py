@@ -146,3 +146,19 @@ def test_huge_and_nearly_empty_data_stays_sparse(absent):
 def test_values_are_narrowed_only_where_that_is_exact(value, kind, read):
     (matrix,) = read(f"who,what,n / a,x,{value}", **TILL).matrices
     assert (matrix.dtype, matrix.item()) == (kind, value)
+
+
+def test_a_total_is_pointed_out_beside_a_constant_column(read):
+    assert "'All' equals the sum" in " ".join(
+        read(WIDE.replace(",1,,4,", ",1,0,4,"), **BY_DAY).report["warnings"]
+    )
+
+
+@pytest.mark.parametrize("index", ["Unnamed: 0", "__index_level_0__"])
+def test_the_index_that_pandas_saved_is_no_region(index, read):
+    assert read(f"{index},day,a / 7,2024-01-01,1", **BY_DAY).regions == ("a",)
+
+
+def test_a_membership_table_with_no_header_does_not_lose_its_first_line(read, refusal):
+    refusal("header_line", read, "a,g / b,h / c,g")
+    assert read("a,2 / b,1 / c,2", header_line=0).rows == ("a", "b", "c")

@@ -178,12 +178,6 @@ def test_labels_are_the_same_text_whatever_their_type(read):
         assert (dataset.rows, dataset.columns[0]) == (("4", "10"), ("2024-01-02",))
 
 
-def test_labels_that_look_the_same_are_one_and_near_ones_are_pointed_out(read):
-    dataset = read("a,b / Cafe\u0301\xa0Nord,milk / Café Nord,MILK", row="a", column="b")
-    assert dataset.rows == ("Café Nord",)
-    assert "kept apart: 'MILK', 'milk'" in dataset.report["warnings"][0]
-
-
 def test_regions_are_sorted_as_text_and_keep_their_zeros(read):
     dataset = read("z,a,b / 2,x,y / 10,x,y / 007,x,y / NA,x,y", region="z", row="a", column="b")
     assert dataset.regions == ("007", "10", "2", "NA")

@@ -117,3 +117,9 @@ def test_points_join_their_nearest_on_the_globe_even_in_one_spot():
 def test_columns_with_other_names_are_chosen_by_fields():
     table = b"km,left,right,flow\n9,a,b,1.5\n8,b,c,2\n"
     assert edges(Graph.read(table, source="left", target="right", weight="flow")) == WEIGHTED
+
+
+@pytest.mark.parametrize(("header", "nodes"), [("", "012"), ("a,b,c\n", "abc")])
+def test_a_matrix_of_three_nodes_is_not_taken_for_weighted_edges(header, nodes):
+    graph = Graph.read(f"{header}0,1,0\n1,0,1\n0,1,0\n".encode())
+    assert list(graph.triples()) == [(*nodes[:2], 1), (*nodes[1:], 1)]
