@@ -67,6 +67,20 @@ class Settings(BaseSettings):
             raise ValueError("give postgresql://USER:PASSWORD@HOST/NAME or sqlite:///PATH")
         return url
 
+    @field_validator("redis_url")
+    @classmethod
+    def _known_broker(cls, url: str | None) -> str | None:
+        if url and not re.match(r"rediss?://", url):
+            raise ValueError("give redis://:PASSWORD@HOST:PORT/NUMBER, or rediss:// for TLS")
+        return url
+
+    @field_validator("api_key")
+    @classmethod
+    def _sendable(cls, key: SecretStr | None) -> SecretStr | None:
+        if key is not None and not re.fullmatch(r"[!-~]+", key.get_secret_value().strip()):
+            raise ValueError("a key travels in a header, so give ASCII characters and no spaces")
+        return key
+
     @property
     def database(self) -> URL:
         """The database's address, with its driver."""

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack, closing
+from functools import partial
 
 import pytest
 
@@ -84,6 +85,25 @@ def test_a_job_survives_the_death_of_its_worker_of_serve_and_of_the_whole_stack(
         assert third.members() == []
 
 
+def test_serve_can_start_again_while_its_killed_self_still_finishes_a_request(tmp_path):
+    port = free_port()
+    url, environment = f"http://127.0.0.1:{port}", {"RNMF_DATA_DIR": tmp_path}
+    serve = partial(Command, ["serve", "--port", port, "--workers", 0], environment)
+    with serve(tmp_path / "log") as first:
+        await_ready(url)
+        key = (tmp_path / "api-key").read_text().strip()
+        head = f"Host: rnmf\r\nAuthorization: Bearer {key}\r\nContent-Length: 2"
+        with socket.create_connection(("127.0.0.1", port), timeout=10) as slow:
+            slow.sendall(f"POST /v1/jobs HTTP/1.1\r\n{head}\r\n\r\n{{".encode())
+            await_ready(url)
+            first.process.kill()
+            log = tmp_path / "second.log"
+            with serve(log):
+                assert wait_until(log.read_text).startswith("Serving")
+            slow.sendall(b"}")
+            assert slow.recv(12) == b"HTTP/1.1 422"
+
+
 def test_a_port_in_use_and_a_bad_setting_are_named_without_a_traceback(tmp_path):
     def error_of(*arguments, **environment):
         environment = {**os.environ, "RNMF_DATA_DIR": str(tmp_path), **environment}
@@ -95,6 +115,10 @@ def test_a_port_in_use_and_a_bad_setting_are_named_without_a_traceback(tmp_path)
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "in use" in error_of("serve", "--port", str(taken.getsockname()[1]))
     assert "RNMF_MAX_FAILURES" in error_of("migrate", RNMF_MAX_FAILURES="many")
+    refusal = error_of("migrate", RNMF_REDIS_URL=":secret@127.0.0.1", RNMF_API_KEY="secret key")
+    assert "RNMF_REDIS_URL" in refusal
+    assert "RNMF_API_KEY" in refusal
+    assert "secret" not in refusal
 
 
 def test_the_command_starts_without_heavy_imports():

@@ -1,11 +1,13 @@
 """Serve the API with gunicorn, on a listening socket whose descriptor is the one argument."""
 
 import sys
+import threading
 from typing import Any
 
 from flask import Flask
 from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
+from gunicorn.workers.gthread import ThreadWorker
 
 from rnmf_service.logs import configure_logging
 from rnmf_service.processes import end_with_parent
@@ -32,7 +34,7 @@ class Server(BaseApplication):  # type: ignore[misc]
         threads = WORKING_THREADS + self.settings.max_waiting_callers
         options = {
             "bind": f"fd://{self.descriptor}",
-            "worker_class": "gthread",
+            "worker_class": PromptWorker,
             "workers": 1,
             "threads": threads,
             "worker_connections": threads + IDLE_CONNECTIONS,
@@ -43,7 +45,6 @@ class Server(BaseApplication):  # type: ignore[misc]
             "control_socket_disable": True,
             "logger_class": SharedLogger,
             "pre_request": _give_up_on_silence,
-            "post_worker_init": _release_waiters_on_stop,
         }
         for name, value in options.items():
             self.cfg.set(name, value)
@@ -52,6 +53,22 @@ class Server(BaseApplication):  # type: ignore[misc]
         from rnmf_service.api.app import create_app  # After the fork: Polars does not survive one.
 
         return create_app(self.settings)
+
+
+class PromptWorker(ThreadWorker):  # type: ignore[misc]
+    """Keeps nobody waiting when it starts or stops."""
+
+    def run(self) -> None:
+        self.wsgi.extensions["watcher"].serving = lambda: self.alive
+        threading.Thread(target=_load_projection, name="warm-up").start()
+        super().run()
+
+    def set_accept_enabled(self, enabled: bool) -> None:
+        super().set_accept_enabled(enabled)
+        # Gunicorn would hold the port until its last request ends, and so block a successor.
+        if not enabled and not self.alive:
+            for listener in self.sockets:
+                listener.close()
 
 
 class SharedLogger(Logger):  # type: ignore[misc]
@@ -66,8 +83,13 @@ def _give_up_on_silence(_worker: Any, request: Any) -> None:
     request.unreader.sock.settimeout(SILENCE_SECONDS)
 
 
-def _release_waiters_on_stop(worker: Any) -> None:
-    worker.wsgi.extensions["watcher"].serving = lambda: worker.alive
+def _load_projection() -> None:
+    """Load or compile the one kernel that requests use, ahead of the first that does."""
+    import numpy as np
+
+    from rnmf.methods.projection import project
+
+    project(np.ones((1, 1)), np.ones((1, 1)), "kl")
 
 
 if __name__ == "__main__":
