@@ -1,5 +1,6 @@
 """What the store assumes of SQLite and PostgreSQL."""
 
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -15,6 +16,7 @@ from rnmf_service.store.errors import ConflictError
 from rnmf_service.store.jobs import check_inputs
 from rnmf_service.store.queue_tables import Job
 from rnmf_service.store.resources import ALONE, Filing
+from rnmf_service.store.study_tables import StoredStudy
 from rnmf_service.store.tables import StoredDataset
 
 
@@ -69,6 +71,24 @@ def test_a_delete_that_races_with_a_submission_waits_and_is_refused(each_api):
     assert isinstance(deleting.exception(), ConflictError)
 
 
+def test_deleting_a_study_and_one_of_its_trials_at_once_does_not_deadlock(each_api):
+    store, filing = each_api.store, Filing("default")
+    ended = {"dataset": "data", "status": "cancelled"}
+    study = filing.new(StoredStudy, plan={}, trials_total=1, **ended)
+    trial = filing.new(Job, study=study.id, method="nmf", params={}, **ended)
+    with store.write() as session:
+        resources.add(session, study)
+        resources.add(session, trial)
+
+    with ThreadPoolExecutor(1) as pool, store.write() as session:
+        resources.find(session, Job, "default", trial.id, ALONE)
+        deleting = pool.submit(each_api.client.delete, f"/v1/studies/{study.id}")
+        time.sleep(0.2)
+        resources.remove(session, Job, "default", trial.id)
+
+    assert deleting.result().status_code == 204
+
+
 def test_sqlite_commits_durably_in_wal_mode(api):
     with api.store.read() as session:
         names = ("journal_mode", "synchronous", "foreign_keys")
@@ -80,6 +100,13 @@ def test_postgresql_ends_abandoned_transactions(postgresql_app):
         limit = session.scalar(text("SHOW idle_in_transaction_session_timeout"))
 
     assert limit == f"{database.ABANDONED_SECONDS}s"
+
+
+def test_a_silent_postgresql_host_is_probed(postgresql_app):
+    with postgresql_app.extensions["store"].engine.connect() as connection:
+        descriptor = connection.connection.driver_connection.fileno()
+        with socket.fromfd(descriptor, socket.AF_INET, socket.SOCK_STREAM) as line:
+            assert line.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL) == 5
 
 
 def test_a_new_sqlite_file_is_for_its_owner_alone(api):

@@ -109,7 +109,14 @@ def _engine(url: URL, **options: Any) -> Engine:
 
 def _postgres(url: URL) -> Engine:
     options = f"-c idle_in_transaction_session_timeout={ABANDONED_SECONDS}s"
-    defaults = {"connect_timeout": "5", "client_encoding": "utf8"}
+    defaults = {
+        "connect_timeout": "5",
+        "client_encoding": "utf8",
+        # A host that vanishes closes no connection, and TCP alone would wait for it for hours.
+        "keepalives_idle": "10",
+        "keepalives_interval": "5",
+        "tcp_user_timeout": str(1000 * BUSY_SECONDS),
+    }
     query = {**defaults, **url.query, "options": f"{options} {url.query.get('options', '')}"}
     return _engine(url.set(query=query), pool_pre_ping=True, isolation_level="READ COMMITTED")
 

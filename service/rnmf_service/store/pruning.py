@@ -61,7 +61,7 @@ def _delete(store: Store, table: type[Resource], ids: list[str]) -> list[str]:
     for start in range(0, len(ids), step):
         with store.write() as session:
             batch = select(table.id).where(table.id.in_(ids[start : start + step]))
-            free = set(session.scalars(batch.with_for_update()))
+            free = set(session.scalars(batch.order_by(table.id).with_for_update()))
             if table is not Job:
                 free -= set(session.scalars(select(pairs.c.used).where(pairs.c.used.in_(free))))
             resources.erase(session, table, free)

@@ -134,8 +134,11 @@ def erase(session: Session, table: type[Resource], ids: Collection[str]) -> None
     """Delete rows that are known to be free."""
     if table is Job:
         statistics.carry_over(session, ids)
-    elif trials := session.scalars(select(Job.id).where(Job.study.in_(ids))).all():
-        erase(session, Job, trials)
+    else:
+        # Locked before the totals are, as a job that is deleted alone is, or the two deadlock.
+        own = select(Job.id).where(Job.study.in_(ids)).order_by(Job.id).with_for_update()
+        if trials := session.scalars(own).all():
+            erase(session, Job, trials)
     session.execute(delete(table).where(table.id.in_(ids)))
     session.execute(delete(Tag).where(Tag.resource.in_(ids)))
     chunks.drop(session, *ids)
