@@ -2,8 +2,10 @@
 
 import json
 
+import pytest
 from sqlalchemy import func, select, update
 
+from rnmf.errors import InputError
 from rnmf_service.store.pruning import USERS_FIRST
 from rnmf_service.store.tables import Chunk, Tag
 
@@ -67,6 +69,16 @@ def test_pruning_deletes_what_its_dry_run_lists_and_leaves_no_rows(each_api):
     with each_api.store.read() as session:
         for table in (*USERS_FIRST, Chunk, Tag):
             assert session.scalar(select(func.count()).select_from(table)) == 0
+
+
+def test_an_age_that_could_be_minutes_or_months_is_refused(api):
+    api.dataset([[1]])
+    backdate(api, 1)
+
+    with pytest.raises(InputError, match="30min"):
+        api.command("prune", "--older-than", "6m")
+
+    assert "datasets 1" in api.command("prune", "--older-than", "6min")
 
 
 def test_pruning_spares_what_is_unfinished_in_use_or_not_asked_for(api):

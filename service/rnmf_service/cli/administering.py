@@ -21,7 +21,8 @@ commands = typer.Typer()
 keys = typer.Typer(help="Create, list and revoke API keys.", no_args_is_help=True)
 commands.add_typer(keys, name="keys")
 
-UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "": 86_400, "w": 7 * 86_400}
+# There is no "m": whoever meant months by it would lose nearly everything.
+UNITS = {"s": 1, "min": 60, "h": 3600, "d": 86_400, "": 86_400, "w": 7 * 86_400}
 Prunable = StrEnum("Prunable", ("jobs", "studies", "models", "datasets", "graphs"))
 
 
@@ -75,7 +76,7 @@ def revoke_key(id: Annotated[str, typer.Argument(help="As `rnmf keys list` shows
 
 @commands.command()
 def prune(
-    older_than: Annotated[str, typer.Option(help="An age, such as 90d, 12h or 30m.")],
+    older_than: Annotated[str, typer.Option(help="An age, such as 90d, 12h or 30min.")],
     project: Annotated[str | None, typer.Option(help="Only this project.")] = None,
     only: Annotated[list[Prunable] | None, typer.Option(help="Only these; repeatable.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List, but delete nothing.")] = False,
@@ -84,9 +85,9 @@ def prune(
     """Delete old finished jobs, studies and models, and old datasets and graphs not in use."""
     from rnmf_service.store import pruning
 
-    age = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?)([smhdw]?)", older_than)
+    age = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?)(min|[shdw]?)", older_than)
     if not age:
-        raise InputError(f"--older-than takes an age such as 90d or 12h, not {older_than!r}")
+        raise InputError(f"--older-than takes an age such as 90d or 30min, not {older_than!r}")
     seconds = float(age[1]) * UNITS[age[2]]
     with _store() as store:
         pruned = pruning.prune(store, seconds, project=project, only=only or (), dry_run=dry_run)
