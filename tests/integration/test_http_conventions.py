@@ -28,6 +28,7 @@ def listed(api, collection="datasets", **query):
         ("POST", "/v1/jobs", {"json": {"dataset": "\0"}}, 422, "invalid-input", "dataset"),
         ("POST", "/v1/datasets", {"content": b"a,b"}, 415, "unsupported-media-type", "multipart"),
         ("POST", "/v1/datasets", {"json": {**CELLS, "nmae": "x"}}, 422, "invalid-input", "nmae"),
+        ("POST", "/v1/datasets", {"json": {**CELLS, "tags": {}}}, 422, "invalid-input", "a list"),
         ("GET", "/v1/jobs?colour=red", {}, 422, "invalid-input", "colour"),
         ("GET", "/v1/jobs/job_0?colour=red", {}, 422, "invalid-input", "colour"),
         ("GET", "/v1/jobs?name=a&name=b", {}, 422, "invalid-input", "more than once"),
@@ -75,7 +76,7 @@ def test_pages_hold_each_item_once_while_others_come_and_go(each_api, filters):
 
 
 def test_lists_filter_by_name_and_by_all_tags(each_api):
-    for name, tags in [("a", ["x", "y", "x"]), ("b", ["x"]), ("100%'", ["y", "夜"])]:
+    for name, tags in [("a", ["x", "y", "x"]), ("b", ["x"]), ("100%'", ["y", "夜"]), ("c", None)]:
         each_api.client.post("/v1/datasets", json={**CELLS, "name": name, "tags": tags})
 
     def names(**query):

@@ -27,10 +27,10 @@ MAX_KEY_LENGTH = 255
 
 
 def _split_at_commas(tags: Any) -> Any:
-    tags = [tags] if isinstance(tags, str) else tags
-    if isinstance(tags, list | tuple) and all(isinstance(tag, str) for tag in tags):
-        return [piece.strip() for tag in tags for piece in tag.split(",")]
-    return tags
+    tags = [tags] if isinstance(tags, str) else [] if tags is None else tags
+    if not isinstance(tags, list | tuple) or not all(isinstance(tag, str) for tag in tags):
+        raise ValueError('give a list of text, such as ["nightly", "team=retail"]')
+    return [piece.strip() for tag in tags for piece in tag.split(",")]
 
 
 Text = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*$")]
