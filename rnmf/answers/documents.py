@@ -49,7 +49,7 @@ class Deviation(Document):
     deviance: float
     """The Poisson deviance of those cells from the typical ones."""
     score: float | None
-    """The deviance over the median one of the fitted days; null if no cell was observed."""
+    """How far out its cells or its total are: 1 is ordinary; null if no cell was observed."""
 
 
 class DayScore(Deviation):

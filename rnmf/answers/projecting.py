@@ -128,7 +128,7 @@ def _new_rows(model: Model, data: Dataset) -> tuple[list[Floats], pl.DataFrame]:
         "row": text(data.rows),
         "total": np.bincount(cells.row, np.nan_to_num(cells.data), len(data.rows)).astype(float),
         "perplexity": pl.Series(surprise, nan_to_null=True),
-        **compared(surprise, fitted, float(np.median(fitted)) if len(fitted) else 1.0),
+        **compared(surprise, fitted),
     }
     return [weights], pl.DataFrame(scores)
 

@@ -70,3 +70,35 @@ def test_an_odd_column_is_found_without_dates_or_with_one_week(columns):
     basis = np.full((4, 1), 0.25)
     model = model_of(Dataset.of(basis @ weights, columns=columns), [basis], [weights])
     assert model.unusual_days(1)["column"].item() == model.columns[0][2]
+
+
+def sparse_city(quiet_share):
+    """A trip in one cell of ten, for eight weeks. Day 16 has `quiet_share` of the usual trips."""
+    rates = np.full((300, 24, 56), 0.1)
+    rates[:, :, 16] *= quiet_share
+    data = Dataset.of(np.random.default_rng(0).poisson(rates), columns=dates(56))
+    return model_of(data, [np.full((24, 1), 1 / 24)] * 300, [np.full((1, 56), 2.4)] * 300)
+
+
+def test_a_quiet_day_stands_out_of_sparse_counts_and_chance_does_not():
+    model = sparse_city(0.73)
+    first, second = model.unusual_days(2).to_dicts()
+    assert first["column"] == "2024-01-17"
+    assert first["score"] > 5 > 2 > second["score"]
+    assert first["deviance"] < model.unusual_days(None)["deviance"].median()
+    projected = model.project(model.data).scores.row(16, named=True)
+    assert projected == pytest.approx(first)
+    assert sparse_city(1).unusual_days(1)["score"].item() < 2
+
+
+def test_a_closed_region_outranks_a_stray_trip_in_an_empty_one():
+    rates = np.array([3.0] + [0.0] * 99)
+    counts = np.random.default_rng(0).poisson(rates[:, None, None], (100, 24, 56))
+    counts[0, :, 16], counts[5, 3, 20] = 0, 1
+    weights = [np.full((1, 56), 24 * rate) for rate in rates]
+    model = model_of(
+        Dataset.of(counts, columns=dates(56)), [np.full((24, 1), 1 / 24)] * 100, weights
+    )
+    first, second = model.unusual_region_days(2).to_dicts()
+    assert (first["region"], first["column"]) == ("0", "2024-01-17")
+    assert first["score"] > 5 * second["score"]
