@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import islice
+from statistics import multimode
 from typing import NamedTuple
 
 from rnmf.errors import InputError
@@ -98,7 +99,7 @@ def find_header(
     if found > 1:
         return records[at]
     # A title fills fewer cells than a data line. A header may leave its corner empty.
-    usual = Counter(filter(None, map(_filled, records))).most_common(1)[0][0]
+    usual = max(multimode(filter(None, map(_filled, records))))
     full = [
         one
         for one in records

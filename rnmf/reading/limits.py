@@ -13,6 +13,7 @@ MAX_DAYS = 100 * 366
 MAX_EDGES = 5_000_000
 # Reading holds about 100 bytes for each line, so a small machine takes fewer.
 MAX_LINES = min(200_000_000, usable_memory() // 100)
+MAX_TEXT_BYTES = min(MAX_UNPACKED_BYTES, usable_memory() // 4)
 MAX_CELLS = min(1_000_000_000, usable_memory() // 24)
 
 _ALWAYS_UNPACKED = 256 * 2**20

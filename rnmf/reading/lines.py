@@ -1,19 +1,23 @@
 """The lines of a table that are still in play. None leaves without a note, and errors name them."""
 
 import re
+import string
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
 from rnmf.errors import InputError
-from rnmf.reading.limits import MAX_CELLS, MAX_LINES, check_limit
+from rnmf.reading.limits import MAX_CELLS, MAX_LINES, MAX_TEXT_BYTES, check_limit
 from rnmf.reading.notes import EXAMPLES, Notes
 from rnmf.reading.tables import OVERFLOW, Table, parsing
 
 LINE = "line"
 
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
+_PADDING = string.whitespace + "\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
+_CLOSING_LINES = 20
+_CODED = pl.selectors.categorical() | pl.selectors.enum()
 
 
 @dataclass(frozen=True)
@@ -58,10 +62,12 @@ class Lines:
             schema = table.frame.collect_schema()
             for key in keys:
                 kind = schema[key]
-                if kind.is_nested() or kind in (pl.Binary, pl.Object):
+                if kind.is_nested() or kind == pl.Object:
                     message = f"the column {table.titles[key]!r} holds {kind}, not plain values"
                     raise InputError(message, "file")
             chosen = table.frame.select(*keys, *[OVERFLOW] * (OVERFLOW in schema)).head(most + 1)
+            if not table.separator:
+                _check_text_size(chosen, table.name)
             self.frame = _tidy(chosen).with_row_index(LINE, table.lines_above + 1).collect()
             check_limit(self.frame.height, most, f"lines in {table.name}")
             self._drop_empty_lines(keys)
@@ -78,23 +84,47 @@ class Lines:
 
     def _drop_empty_lines(self, keys: list[str]) -> None:
         if all(self.frame[key].has_nulls() for key in keys):
-            text = self.table.frame.select(pl.selectors.exclude(pl.selectors.nested()))
-            filled = _tidy(text).select(pl.any_horizontal(pl.all().is_not_null()))
+            text = pl.selectors.string()
+            marks = text.str.contains(f"[^{_PADDING}]").fill_null(False), (~text).is_not_null()
+            filled = self.table.frame.select(pl.any_horizontal(marks))
             self.frame = self.frame.filter(filled.collect().to_series())
 
     def drop_non_data(self, keys: Sequence[str]) -> None:
-        """Leave out a closing "Total" line, and the headers of files that were joined."""
-        text = [key for key in keys if self.frame[key].dtype == pl.String]
-        for key in text if len(self) > 1 else ():
-            cells = self.frame[key]
-            if _TOTAL.fullmatch(cells[-1] or "") and (closing := cells == cells[-1]).sum() == 1:
-                self.leave_out(closing, "being a closing total", key)
-                break
-        titles = [self.table.titles[key] for key in keys]
-        if len(text) == len(keys) and not "".join(titles).isdigit():
-            same = (pl.col(key) == title for key, title in zip(keys, titles, strict=True))
+        """Leave out what closes a table, and the headers of files that were joined."""
+        if len(self) > 1:
+            self._drop_closing_lines(keys)
+        keys = keys[:4]
+        titles = {key: self.table.titles[key] for key in keys}
+        if (
+            all(self.frame[key].dtype == pl.String for key in keys)
+            and not "".join(titles.values()).isdigit()
+        ):
+            same = (
+                pl.col(key).is_in([title, title.lower(), title.upper(), title.title()])
+                for key, title in titles.items()
+            )
             repeats = self.frame.select(pl.all_horizontal(same)).to_series()
             self.leave_out(repeats, "repeating the header", keys[0])
+
+    def _drop_closing_lines(self, keys: Sequence[str]) -> None:
+        """Drop notes, which fill one cell and stand below an empty line, and a total above them."""
+        rows = self.frame.tail(_CLOSING_LINES).select(LINE, pl.col(keys).cast(pl.String)).rows()
+        filled = {
+            line: [key for key, cell in zip(keys, cells, strict=True) if cell]
+            for line, *cells in rows
+        }
+        last = max((line for line in filled if len(filled[line]) > 1), default=rows[-1][0])
+        below = [line for line in filled if line > last and line - 1 not in filled]
+        if below and (noted := filled[below[0]]):
+            self.leave_out(self.frame[LINE] >= below[0], "being a closing note", noted[0])
+        for key in filled[last][:4]:
+            cells, closing = self.frame[key], self.frame[LINE] == last
+            if (
+                _TOTAL.fullmatch(word := str(cells.filter(closing)[0]))
+                and (cells == word).sum() == 1
+            ):
+                self.leave_out(closing, "being a closing total", key)
+                break
 
     def __len__(self) -> int:
         return self.frame.height
@@ -123,7 +153,26 @@ class Lines:
             self.frame = self.frame.filter(~mask.fill_null(False))
 
 
+def _check_text_size(frame: pl.LazyFrame, name: str) -> None:
+    """A packed file stores a repeated text once, so measure before each line gets its own copy."""
+    lengths = (
+        pl.selectors.string().str.len_bytes(),
+        pl.selectors.binary().bin.size(),
+        _CODED.cat.len_bytes(),
+    )
+    sizes = frame.select(length.cast(pl.Int64).sum() for length in lengths).collect()
+    size = sum(column.item() for column in sizes)
+    check_limit(size, MAX_TEXT_BYTES, f"unpacked bytes of text in {name}")
+
+
 def _tidy(frame: pl.LazyFrame) -> pl.LazyFrame:
-    coded = pl.selectors.categorical() | pl.selectors.enum() | pl.selectors.by_dtype(pl.Null)
-    text = pl.col(pl.String).str.strip_chars()
-    return frame.with_columns(coded.cast(pl.String)).with_columns(pl.when(text != "").then(text))
+    # A duration is a time of day here, which a spreadsheet lets run to 24:00.
+    seconds = pl.selectors.duration().dt.total_seconds()
+    hours, minutes, rest = (
+        part.cast(pl.String).str.zfill(2)
+        for part in (seconds // 3600, seconds // 60 % 60, seconds % 60)
+    )
+    text = pl.col(pl.String).str.strip_chars(_PADDING)
+    others = _CODED | pl.selectors.by_dtype(pl.Null, pl.Binary)
+    frame = frame.with_columns(others.cast(pl.String), hours + ":" + minutes + ":" + rest)
+    return frame.with_columns(pl.when(text != "").then(text))

@@ -6,7 +6,7 @@ import polars as pl
 
 from rnmf.reading.lines import Column
 
-BLANKS = ("na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n")
+BLANKS = ("na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n")
 
 _TRUTH = {"true": "1", "false": "0"}
 
@@ -28,6 +28,8 @@ def read_numbers(
         numbers = numbers.fill_nan(None)
     if markers:
         marked = pl.Series(markers).str.replace(",", ".").cast(pl.Float64, strict=False)
+        if cells.dtype == pl.Float32:
+            marked = marked.cast(pl.Float32).cast(pl.Float64)
         numbers = numbers.set(numbers.is_in(marked.drop_nulls().to_list()), None)
     column.refuse(numbers.abs() > 1e300, "numbers are too large", "Correct them", field)
     return numbers

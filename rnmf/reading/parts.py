@@ -64,7 +64,7 @@ def read_part(
     used = [key for found in keys.values() for key in found] + [one.key for one in filters]
     wide = _wide_columns(table, used, recipe, notes) if recipe.layout == "wide" else []
     lines = Lines(table, used + wide, notes)
-    lines.drop_non_data(list(dict.fromkeys(used + wide))[:4])
+    lines.drop_non_data(list(dict.fromkeys(used + wide)))
     for line_filter in filters:
         line_filter.apply(lines, recipe)
     spans = []

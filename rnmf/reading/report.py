@@ -23,6 +23,11 @@ _DATE_PARTS = {"year", "month", "week", "day", "weekday", "hour", "minute", "id"
 
 def report(dataset: Dataset, notes: Notes) -> dict[str, Any]:
     _warn_of_totals(dataset.regions, dataset.tallies.total, "region", notes)
+    for reason, entry in notes.left_out.items():
+        if reason.startswith("having no"):  # No field asked for these to go.
+            notes.warn(
+                f"{entry['lines']:,} of {notes.lines_read:,} lines were left out for {reason}."
+            )
     zeros = dataset.cell_count - dataset.missing_cells - int(dataset.tallies.nonzero.sum())
     return {
         **notes.as_report(),

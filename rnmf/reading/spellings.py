@@ -22,23 +22,23 @@ _MONTH_NUMBERS = {"sept": 9} | {
 }
 _PART = r"[0-9]{1,4}|[a-z]{3,9}"
 _GAP = r"(?:st|nd|rd|th)?[-/., 年月]+"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+)?"
 _SPELLING = (
-    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+)?"
-    rf"(?<a>{_PART})(?<gap>{_GAP})(?<b>{_PART}){_GAP}(?<c>[0-9]{{1,4}})[.日]?"
-    r"(?:(?:t|[,_ ]+(?:at )?)(?<hour>[0-9]{1,2})"
+    rf"^{_WEEKDAY}(?<a>{_PART})(?<gap>{_GAP})(?<b>{_PART}){_GAP}(?<c>[0-9]{{1,4}})[.日]?"
+    r"(?:(?:[t:]|[,_ ]+(?:at |- )?)(?<hour>[0-9]{1,2})"
     r"(?:[:.h ](?<minute>[0-9]{1,2})(?:[:. ](?<second>[0-9]{1,2}(?:[.,][0-9]+)?))?)?"
     r" ?(?:(?<half>[ap])\.?m\.?)?"
     r" ?(?<zone>z|utc|gmt)? ?(?:(?<sign>[+-])(?<ahead>[0-9]{2}):?(?<ahead_minutes>[0-9]{2})?)?)?$"
 )
 _TIME_OF_DAY = r"(?:,? at |,? +|T)[0-9]{1,2}:[0-9]{2}.*$"
+_DATE = rf"{_WEEKDAY}(?:(?:{_PART}){_GAP}){{2}}[0-9]+"
 _REWRITES = {
     r"\s+": " ",
     r"^([0-9]{5,})\.0+$": "$1",
-    r"^((?:19|20)[0-9]{2})([01][0-9])([0-3][0-9])t?([0-9]{2})([0-9]{2})?([0-9]{2})?(z?)$": (
-        "$1-$2-$3 $4:0$5:0$6$7"
-    ),
-    r":0([0-9]{2})": ":$1",
+    r"^((?:19|20)[0-9]{2})([01][0-9])([0-3][0-9])[t ]?([0-9]{2}.*)$": "$1-$2-$3 $4",
     r"^([0-9]{4})([0-9]{2})([0-9]{2})( |$)": "$1-$2-$3$4",
+    rf"^({_DATE}[t ][0-9]{{2}})([0-9]{{2}})([0-9]{{2}})(z?)$": "$1:$2:$3$4",
+    rf"^({_DATE}[t ][0-9]{{2}})([0-9]{{2}})(z?)$": "$1:$2$3",
     r"^([0-9]{1,2})([a-z]{3})([0-9]{2,4})": "$1-$2-$3",
 }
 _ISO = {10: "%Y-%m-%d", 16: "%Y-%m-%d %H:%M", 19: "%Y-%m-%d %H:%M:%S"}
@@ -104,7 +104,7 @@ def _by_format(column: Column, pattern: str) -> Spelled:
 
 def _from_numbers(found: pl.Series, inferred: dict[str, str]) -> Spelled | None:
     """Read Unix times from 2001 to 2029, and a spreadsheet's days from 1954 to 2064."""
-    if found.str.contains(r"^1[0-8][0-9]{8}([0-9]{3}){0,2}(\.[0-9]+)?$").all():
+    if found.str.contains(r"^1[0-8][0-9]{8}([0-9]{3}){0,3}(\.[0-9]+)?$").all():
         inferred["time"] = "Unix time"
         seconds = found.str.head(10).cast(pl.Int64)
         return Spelled(seconds * SECOND, seconds * 0)

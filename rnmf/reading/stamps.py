@@ -20,6 +20,7 @@ MOMENT = "moment"
 _DAY = DAY * SECOND
 _HOUR = 3600 * SECOND
 _FIRST, _LAST = day_number("1000-01-01") * _DAY, day_number("9000-01-01") * _DAY
+_MIDNIGHT = r"(?i)[ T](0?0:00(:00)?(\.0+)?(Z|\+00:00)?|12:00(:00)? ?AM)$|\.0$"
 _STRAY_SHARE = 0.005
 
 
@@ -29,7 +30,8 @@ def read_moments(
     """Add `MOMENT` to the lines, drop those out of range, and give the first and last day."""
     column = _joined(lines, keys, recipe)
     wall, offset = _written(column, recipe)
-    column.refuse(~wall.is_between(_FIRST, _LAST), "years are out of range", "Correct them", "time")
+    if (placeholder := ~wall.is_between(_FIRST, _LAST)).any():  # Such as 9999-12-31.
+        wall = wall.set(placeholder, None)
     day_start = day_start_seconds(recipe.day_start) * SECOND
     back = int(recipe.stamps == "end")
     if slot_key:
@@ -52,14 +54,17 @@ def _joined(lines: Lines, keys: Sequence[str], recipe: Recipe) -> Column:
     """Write the parts of a stamp that stand in several columns as one."""
     if len(keys) == 1:
         return lines[keys[0]]
-    date = lines[keys[0]].cells.cast(pl.String).str.replace(r"[ T]0?0:00(:00)?(\.0+)?$|\.0$", "")
+    date = lines[keys[0]].cells.cast(pl.String).str.replace(_MIDNIGHT, "")
     remedy = "Give time as that column alone"
     lines[keys[0]].refuse(date.str.contains(":"), "dates already hold a time", remedy, "time")
     if date.str.contains(r"^[2-5][0-9]{4}$").all():
         date = (date.cast(pl.Int32) - SPREADSHEET_EPOCH).cast(pl.Date).cast(pl.String)
     parts = [date, *(_clock_text(lines[key], recipe) for key in keys[1:])]
-    if len(parts) == 2 and parts[1].str.contains(r"^[0-9]{3,4}$").any():
-        parts[1] = parts[1].str.zfill(4).str.replace(r"^([0-9]{2})([0-9]{2})$", "$1:$2")
+    if (
+        len(parts) == 2 and not recipe.time_format and parts[1].str.contains(r"^[0-9]{3,6}$").any()
+    ):  # 730 or 73000 for 7:30.
+        digits = 6 if parts[1].str.contains(r"^[0-9]{5,6}$").any() else 4
+        parts[1] = parts[1].str.zfill(digits)
     text = pl.select(pl.concat_str(map(pl.lit, parts), separator=" ")).to_series()
     return Column(text, [" and ".join(lines.table.titles[key] for key in keys)], lines)
 

@@ -46,7 +46,19 @@ def read_sheet(
         raise InputError(f"{file.name} has the sheets {examples(best)}; name one as sheet", "sheet")
     header, lines_above = headers[best[0]]
     body = book.load_sheet(best[0], header_row=None, skip_rows=lines_above, schema_sample_rows=None)
-    return header, lines_above, body.to_polars()
+    return header, lines_above, _to_whole_seconds(body.to_polars())
+
+
+def _to_whole_seconds(body: pl.DataFrame) -> pl.DataFrame:
+    """Times are fractions of a day, so one that is filled down drifts: 7:00 is 6:59:59.997."""
+    text = pl.col(pl.String)
+    among_text = text.str.to_datetime("%F %T%.f", strict=False).dt.round("1s")
+    seconds = (pl.selectors.duration().dt.total_milliseconds() + 500) // 1000
+    return body.with_columns(
+        pl.selectors.datetime().dt.round("1s"),
+        (seconds * 1000).cast(pl.Duration("ms")),
+        among_text.dt.to_string("%F %T").fill_null(text),
+    )
 
 
 def _check_extent(file: File) -> None:

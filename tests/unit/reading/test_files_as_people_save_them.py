@@ -31,6 +31,8 @@ SAVED = {
     "trailing commas": CLEAN.replace("\n", ",\n"),
     "padding": CLEAN.replace(",", " , "),
     "closing total": CLEAN + "Total,,1236.5\n",
+    "total and notes": CLEAN + "Total,2024-03-14,1236.5\n\nSource: the city\n(2 rows)\n",
+    "joined marked files": CLEAN.replace("Café", "\ufeffZone,Time,Trips\nCafé"),
     "joined files": CLEAN.replace("Café", "zone,time,trips\nCafé"),
 }
 
@@ -54,13 +56,14 @@ def written(write):
         written(FRAME.write_ndjson),
         written(FRAME.write_json),
         written(lambda buffer: FRAME.write_excel(buffer, position="B3")),
+        written(FRAME.cast({"zone": pl.Binary}).write_parquet),
         FRAME,
         FRAME.lazy().with_columns(pl.col("zone").cast(pl.Categorical)),
         FRAME.to_pandas(),
         FRAME.to_pandas().set_index("time"),
         {"lines": json.loads(FRAME.write_json())},
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_every_format_gives_the_same_cells(source, cells):
     assert cells(Dataset.read(source, **FIELDS)) == EXPECTED
@@ -106,6 +109,11 @@ def test_a_workbook_with_two_fitting_sheets_needs_one_named(cells, refusal):
         "202403131530",
         "2024年3月13日 15:30",
         "2024-03-13T15:30:00+09:00",
+        "20240313 1530",
+        "13 Mar 2024 153000",
+        "13MAR2024:15:30:00",
+        "13/Mar/2024:15:30:00 +0100",
+        "1710343800000000000",
         "1710343800",
         "1710343800000",
         "45364.6458333333",
@@ -182,3 +190,39 @@ def test_regions_are_sorted_as_text_and_keep_their_zeros(read):
     dataset = read("z,a,b / 2,x,y / 10,x,y / 007,x,y / NA,x,y", region="z", row="a", column="b")
     assert dataset.regions == ("007", "10", "2", "NA")
     assert "not 'NA'" in dataset.report["warnings"][-1]
+
+
+def test_a_note_below_the_dates_is_left_out_but_a_thin_line_is_not(read):
+    dataset = read("at,z / 2024-01-01,a /  / Source: the city", region="z", time="at", slot="1d")
+    assert [entry["reason"] for entry in dataset.report["left_out"]] == ["being a closing note"]
+    wide = "at,a,b,c,d / 2024-01-01,1,1,1,1 /  / 2024-01-02,,,,1"
+    assert read(wide, layout="wide", time="at", slot="1d").total == 5
+
+
+def sheet(number_formats, *rows):
+    buffer = io.BytesIO()
+    with xlsxwriter.Workbook(buffer) as book:
+        page = book.add_worksheet()
+        for at, number_format in enumerate(number_formats):
+            page.set_column(at, at, cell_format=book.add_format({"num_format": number_format}))
+        for at, row in enumerate(rows):
+            page.write_row(at, 0, row)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize("closing", [[], ["Total"]])
+def test_a_time_that_drifted_in_a_sheet_stays_in_the_hour_shown(closing, cells):
+    book = sheet(["dd/mm/yy hh:mm"], ["at"], [45292 + 7 / 24 - 3e-8], closing)
+    assert cells(Dataset.read(book, time="at", slot="1h")) == {("07:00", "2024-01-01"): 1}
+
+
+def test_hours_that_a_sheet_holds_as_durations(cells):
+    book = sheet(["dd/mm/yy", "[h]:mm"], ["day", "until"], [45292, 7 / 24 + 3e-8], [45292, 1])
+    dataset = Dataset.read(book, time=["day", "until"], slot="1h", stamps="end")
+    assert cells(dataset) == {("06:00", "2024-01-01"): 1, ("23:00", "2024-01-01"): 1}
+
+
+def test_a_marker_is_found_among_single_precision_numbers():
+    frame = pl.DataFrame({"a": "x", "b": "y", "v": pl.Series([999.9], dtype=pl.Float32)})
+    dataset = Dataset.read(frame, row="a", column="b", value="v", missing_values="999.9")
+    assert dataset.missing_cells == 1

@@ -9,7 +9,7 @@ import xlsxwriter
 from scipy import sparse
 
 from rnmf import Dataset, LimitError
-from rnmf.reading import limits, tables
+from rnmf.reading import limits, lines, tables
 from rnmf.reading.documents import parse_json
 from rnmf.writing import member_name, write_csv, write_npz
 
@@ -111,3 +111,13 @@ def test_labels_cannot_leave_their_folder_in_an_npz():
     assert len(set(names)) == len(labels)
     assert all(name.count("/") == 1 and "\\" not in name for name in names)
     assert np.load(io.BytesIO(buffer.getvalue()))["basis/Café 1"] == [1]
+
+
+@pytest.mark.parametrize("kind", [pl.String, pl.Categorical, pl.Binary])
+def test_parquet_text_is_measured_before_it_is_unpacked(kind, monkeypatch):
+    monkeypatch.setattr(lines, "MAX_TEXT_BYTES", 10_000)
+    buffer = io.BytesIO()
+    same = pl.Series(["x" * 1000] * 11).cast(kind)
+    pl.DataFrame({"a": same, "b": 1}).write_parquet(buffer)
+    with pytest.raises(LimitError, match="unpacked bytes"):
+        Dataset.read(buffer.getvalue())

@@ -150,3 +150,17 @@ def test_a_slot_finer_than_the_stamps_is_pointed_out():
 )
 def test_a_field_that_cannot_work_is_refused(field, fields, read, refusal):
     refusal(field, read, "at / 2024-01-01", **fields)
+
+
+@pytest.mark.parametrize(
+    "line", ["01/13/2024 12:00:00 AM,7", "2024-01-13T00:00:00.000Z,7", "20240113,73015"]
+)
+def test_a_date_and_an_hour_as_databases_export_them(line, read, cells):
+    dataset = read(f"day,hour / {line}", time=["day", "hour"], slot="1h")
+    assert cells(dataset) == {("07:00", "2024-01-13"): 1}
+
+
+@pytest.mark.parametrize("stamp", ["9999-12-31", "0001-01-01", "NaT"])
+def test_a_placeholder_is_no_time_and_is_pointed_out(stamp, read):
+    dataset = read(f"at / 2024-01-01 / {stamp}", time="at", slot="1d")
+    assert dataset.report["warnings"] == ["1 of 2 lines were left out for having no time."]
