@@ -68,6 +68,8 @@ class Model:
     """What new data is scored against, kept once it has been worked out."""
     absent: Absent = field(default="zero", repr=False)
     """What a cell that a sparse matrix does not store means. It follows `data`."""
+    id: str | None = field(default=None, repr=False)
+    """What the server that it came from knows it by."""
 
     def __post_init__(self) -> None:
         self.names = self.names or numbered(self.rank)

@@ -1,19 +1,19 @@
 """Expected values beside the observed ones, and gaps filled in."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
 
+from rnmf.answers.forms import cells_of
 from rnmf.answers.lookup import require
 from rnmf.answers.tables import PART_LINES, text
 from rnmf.arrays import Floats, Matrix
-from rnmf.errors import InputError, LimitError
+from rnmf.errors import LimitError
 from rnmf.evaluation.holdout import values_at
-from rnmf.labels import Labels, as_label
+from rnmf.labels import Labels
 from rnmf.model import Model
-from rnmf.reading.recipe import AXES
 
 MAX_CELLS = 500_000_000
 """The most that one table goes through."""
@@ -21,12 +21,11 @@ MAX_CELLS_IN_MEMORY = 50_000_000
 FILLING = "filling gaps"
 
 
-def expected_cells(model: Model, cells: Iterable[Sequence[object]] | pl.DataFrame) -> pl.DataFrame:
+def expected_cells(model: Model, cells: object) -> pl.DataFrame:
     """Give the chosen cells, in the order given."""
-    if isinstance(cells, pl.DataFrame):
-        cells = cells.select(name for name in AXES if name in cells.columns).rows()
-    keys = [_key(model, cell) for cell in cells]
-    regions, rows, columns = ([key[axis] for key in keys] for axis in range(3))
+    keys = cells_of(cells)
+    regions = [model.region_label() if region is None else region for region, _, _ in keys]
+    rows, columns = [row for _, row, _ in keys], [column for _, _, column in keys]
     row_at = require(rows, model.rows, "row", "cells")
     lines_of = defaultdict(list)
     for line, region in enumerate(regions):
@@ -71,16 +70,6 @@ def filled(model: Model, region: object) -> Floats:
     label = model.region_label(region)
     observed = _dense(model.observed(label, FILLING), model.training(FILLING).absent)
     return np.where(np.isnan(observed), model.reconstruct(label), observed)
-
-
-def _key(model: Model, cell: Sequence[object]) -> tuple[str, ...]:
-    if not isinstance(cell, Sequence | np.ndarray) or isinstance(cell, str) or len(cell) < 2:
-        cell = ()
-    elif len(cell) == 2 or cell[0] is None:
-        cell = (model.region_label(), *cell[len(cell) != 2 :])
-    if len(cell) != 3:
-        raise InputError("give a list of cells, each (region, row, column)", "cells")
-    return tuple(map(as_label, cell))
 
 
 def _parts(model: Model, regions: Labels, gaps_only: bool) -> Iterator[pl.DataFrame]:

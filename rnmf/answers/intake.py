@@ -7,23 +7,16 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from rnmf.answers.forms import holds_lines
 from rnmf.answers.lookup import locate
 from rnmf.dataset import Dataset, Tallies
 from rnmf.errors import InputError, LimitError
 from rnmf.labels import Labels, examples, numbered
 from rnmf.model import Axis, Model
 from rnmf.reading.datasets import read_like
-from rnmf.reading.sources import is_file
 
 MAX_TOTAL = 1e100
 """Far enough below the largest float that weights and deviances cannot overflow."""
-
-
-def holds_lines(data: Any) -> bool:
-    """Whether this is a file, a frame or a list of lines, as opposed to matrices."""
-    first = data[0] if isinstance(data, list) and data else data
-    frame = hasattr(first, "columns") and not isinstance(first, Dataset)
-    return frame or is_file(first) or (first is not data and isinstance(first, Mapping))
 
 
 def read_lines(model: Model, lines: Any, fields: Mapping[str, Any]) -> Dataset:

@@ -40,8 +40,8 @@ def sum_by_column(columns: Iterable[Labels], arrays: Iterable[Floats]) -> Factor
     return Factor(every, summed)
 
 
-def check_count(count: int, field: str = "top") -> int:
+def check_count(top: int) -> int:
     """Refuse a list length that would silently slice from the wrong end."""
-    if count < 1:
-        raise InputError(f"{field} must be 1 or more, not {count}", field)
-    return count
+    if not isinstance(top, int | np.integer) or top < 1:
+        raise InputError(f"top must be a whole number, 1 or more, not {top!r}", "top")
+    return top

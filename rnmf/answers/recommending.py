@@ -1,12 +1,12 @@
 """The items that members, or groups, are expected to buy most and have not bought yet."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import polars as pl
 from scipy import sparse
 
+from rnmf.answers.forms import members_of
 from rnmf.answers.lookup import check_count, locate, require
 from rnmf.answers.ranking import top_items
 from rnmf.answers.tables import text
@@ -31,10 +31,7 @@ def recommend(
     if members is None:
         chosen: Integers = np.arange(len(model.rows))
     else:
-        wanted = (
-            members if isinstance(members, Iterable) and not isinstance(members, str) else [members]
-        )
-        chosen = require(wanted, model.rows, "member", "member")
+        chosen = require(members_of(members), model.rows, "member", "member")
     bought = None if include_bought else model.observed(label, OR_INCLUDE_BOUGHT)
     if bought is not None and members is not None:
         bought = bought[chosen]
@@ -57,7 +54,7 @@ def _recommend_to_group(
 ) -> pl.DataFrame:
     """Rank the group's expected purchases, each less the share of its members who bought it."""
     if "groups" not in model.factors:
-        message = f"a {model.method} model has no groups; fit `mixed` with totals and membership"
+        message = f"the method {model.method} has no groups; fit `mixed` with totals and membership"
         raise InputError(message, "group")
     groups, region = model.factors["groups"], model.region_label()
     (at,) = require([group], groups.labels, "group", "group")

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from rnmf.answers.intake import further_input, holds_lines, labelled_like, read_lines
+from rnmf.answers.forms import holds_lines
+from rnmf.answers.intake import further_input, labelled_like, read_lines
 from rnmf.errors import InputError
 from rnmf.methods import METHODS, SIDE_INPUTS
 from rnmf.model import Model

@@ -82,7 +82,7 @@ def compared(values: Floats, fitted: Floats) -> dict[str, pl.Series]:
     """Give `values` as percentiles of the fitted ones, and over their median if above 1."""
     score = percentile = np.full(len(values), np.nan)
     if len(fitted):
-        score = values / max(np.median(fitted), 1.0)
+        score = values / max(float(np.median(fitted)), 1.0)
         below = np.searchsorted(np.sort(fitted), values, side="right")
         percentile = np.where(np.isnan(values), np.nan, 100 * below / len(fitted))
     return {
@@ -112,8 +112,8 @@ def _departures(figures: Floats, ordinary: Floats) -> Floats:
 
     In sparse counts the cells' deviance is mostly chance, and even falls on a quiet day.
     """
-    ratios: Floats = _deviances(figures) / np.where(ordinary > 0, ordinary, 1)
-    return np.maximum(ratios[0], ratios[1])
+    furthest: Floats = (_deviances(figures) / np.where(ordinary > 0, ordinary, 1)).max(axis=0)
+    return furthest
 
 
 def _named(figures: Floats) -> dict[str, Floats]:

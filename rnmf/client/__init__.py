@@ -1,5 +1,6 @@
 """A client for the HTTP API. It loads neither Numba nor the service."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -7,10 +8,11 @@ import httpx
 
 from rnmf.client.collection import is_reference
 from rnmf.client.connection import Connection
-from rnmf.client.inputs import Datasets, Graphs
+from rnmf.client.inputs import Datasets, Graphs, uploads_for_run
 from rnmf.client.models import Models
-from rnmf.client.runs import FURTHER_DATASETS, Jobs, Studies
+from rnmf.client.runs import FURTHER_DATASETS, Jobs, Run, Studies
 from rnmf.dataset import Dataset
+from rnmf.errors import InputError
 from rnmf.model import Model
 from rnmf.reading.sources import is_file
 from rnmf.studies.results import Study
@@ -59,15 +61,16 @@ class Client:
 
         Inputs that are not yet stored are uploaded. `settings` are those of `jobs.submit`.
         """
-        inputs = self._stored(data, graph, settings)
-        job = self.jobs.finish(self.jobs.submit(method=method, **inputs), progress=progress)
-        return self._model(job.model, data)
+        if isinstance(settings.get("init"), tuple | list):
+            raise InputError("on a server, a fit can start from a stored model only", "init")
+        job = self._submit(self.jobs.submit, data, graph, {"method": method, **settings})
+        return self._model(self.jobs.finish(job, progress=progress).model, data)
 
     def study(
         self, data: Any, graph: Any = None, *, progress: bool | None = None, **request: Any
     ) -> Study:
         """Do on the server what `rnmf.study` does here. Ctrl-C cancels the study."""
-        submitted = self.studies.submit(**self._stored(data, graph, request))
+        submitted = self._submit(self.studies.submit, data, graph, request)
         study = self.studies.finish(submitted, progress=progress)
         assert study.result
         return Study(**dict(study.result), model=self._model(study.model, data))
@@ -85,20 +88,22 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _stored(self, data: Any, graph: Any, settings: dict[str, Any]) -> dict[str, Any]:
-        """Give the settings with every input stored."""
-        inputs = {"graph": graph, "dataset": data}
-        inputs |= {role: settings.get(role) for role in FURTHER_DATASETS}
-        for role, given in inputs.items():
-            if given is None or is_reference(given):
-                continue
-            key = settings.get("idempotency_key") and f"{settings['idempotency_key']}/{role}"
-            if role == "graph":
-                inputs[role] = self.graphs.upload(given, idempotency_key=key)
-            else:
-                source = given if is_file(given) else Dataset.of(given)
-                inputs[role] = self.datasets.upload(source, idempotency_key=key)
-        return settings | inputs
+    def _submit(
+        self, submit: Callable[..., Run], data: Any, graph: Any, settings: dict[str, Any]
+    ) -> Run:
+        """Upload the inputs that are not yet stored, and submit the run."""
+        request = {"graph": graph, "dataset": data, **settings}
+        with uploads_for_run(self.datasets, self.graphs) as uploads:
+            for role in ("graph", "dataset", *FURTHER_DATASETS):
+                if (given := request.get(role)) is None or is_reference(given):
+                    continue
+                key = settings.get("idempotency_key") and f"{settings['idempotency_key']}/{role}"
+                if role == "graph":
+                    uploads[role] = self.graphs.upload(given, idempotency_key=key)
+                else:
+                    source = given if is_file(given) else Dataset.of(given)
+                    uploads[role] = self.datasets.upload(source, idempotency_key=key)
+            return submit(**request | uploads)
 
     def _model(self, id: str | None, data: Any) -> Model:
         assert id

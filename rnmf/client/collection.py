@@ -7,10 +7,12 @@ from typing import Any, ClassVar, Generic, TypeVar
 from urllib.parse import quote
 
 from rnmf.client.connection import Connection
+from rnmf.client.payloads import id_of
+from rnmf.model import Model
 from rnmf.views import View
 
 Item = TypeVar("Item", bound=View)
-Reference = str | View
+Reference = str | View | Model
 """A stored resource, or its id."""
 
 
@@ -44,7 +46,7 @@ class Collection(Generic[Item]):
         self._connection.request("DELETE", self._path(id))
 
     def _path(self, id: Reference, *parts: str) -> str:
-        return "/".join([self.path, quote(id if isinstance(id, str) else id.id, safe=""), *parts])
+        return "/".join([self.path, quote(id_of(id), safe=""), *parts])
 
     def _download(self, id: Reference, part: str, target: str | Path, **query: Any) -> Path:
         from rnmf.answers.files import replacing  # It loads Polars, which listing does not need.

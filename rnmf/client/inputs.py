@@ -1,14 +1,18 @@
 """Stored datasets and graphs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from rnmf.answers.forms import is_lines, is_table, tables_of
 from rnmf.client.collection import Collection, Reference, format_of
 from rnmf.client.connection import Answer
-from rnmf.client.payloads import is_lines, is_table, opened_files, tables_of
+from rnmf.client.errors import ApiError, NotFoundError, QueueFullError
+from rnmf.client.payloads import opened_files
 from rnmf.dataset import Dataset
+from rnmf.errors import InputError
 from rnmf.graph import Graph
 from rnmf.reading.graph_recipe import GRAPH_ROLES
 from rnmf.reading.recipe import LOOKUP_ROLES
@@ -78,3 +82,18 @@ class Graphs(Collection[GraphView]):
             source = {"edges": source}
         with opened_files([source], further) as files:
             return self._connection.ask(answer, "POST", self.path, fields, files=files)
+
+
+@contextmanager
+def uploads_for_run(datasets: Datasets, graphs: Graphs) -> Iterator[dict[str, Any]]:
+    """Collect a run's uploads by role, and delete them again if a step is refused."""
+    uploads: dict[str, Any] = {}
+    try:
+        yield uploads
+    except (InputError, NotFoundError, QueueFullError):
+        for role, one in uploads.items():
+            ids = [one.id] if role == "graph" else [one.id, one.totals, one.membership]
+            for id in filter(None, ids):
+                with suppress(ApiError):  # An upload that a key replayed may be in use.
+                    (graphs if role == "graph" else datasets).delete(id)
+        raise

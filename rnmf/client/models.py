@@ -2,23 +2,31 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
+from urllib.parse import urlencode
 
 from rnmf.answers import documents
 from rnmf.answers.components import Component
+from rnmf.answers.forms import cells_of, is_lines, members_of, tables_of
 from rnmf.answers.packing import read_model
 from rnmf.client.collection import Collection, Reference, format_of, is_reference
 from rnmf.client.connection import Answer
 from rnmf.client.inputs import Datasets, Graphs
-from rnmf.client.payloads import is_lines, matrices_of, opened_files, tables_of
+from rnmf.client.payloads import matrices_of, opened_files
 from rnmf.client.runs import job_fields
+from rnmf.errors import InputError
+from rnmf.labels import Labels
 from rnmf.methods import SIDE_INPUTS
 from rnmf.model import Model
+from rnmf.reading.recipe import AXES
 from rnmf.views import Iteration, JobView, ModelView, Names
 
 Label = str | int
+LONGEST_QUERY = 3500
+"""The characters that members may take up in one address, within what servers accept."""
 
 
 class Models(Collection[ModelView]):
@@ -39,6 +47,7 @@ class Models(Collection[ModelView]):
             file.seek(0)
             model = read_model(file)
         view, datasets = self.get(id), Datasets(self._connection)
+        model.id = view.id
         if model.graph and view.graph:
             model.graph = replace(
                 model.graph, about=Graphs(self._connection).load(view.graph).about
@@ -71,9 +80,8 @@ class Models(Collection[ModelView]):
         path, body = self._path(id, "names"), {"names": names}
         return self._connection.ask(Names, "PUT", path, body, repeatable=repeatable).names
 
-    def expected(self, id: Reference, cells: Iterable[Sequence[Label]]) -> list[documents.Cell]:
-        axes = ("region", "row", "column")
-        chosen = [dict(zip(axes[-len(cell) :], cell, strict=True)) for cell in cells]
+    def expected(self, id: Reference, cells: Any) -> list[documents.Cell]:
+        chosen = [dict(zip(AXES, cell, strict=True)) for cell in cells_of(cells)]
         return self._lines(documents.Cell, id, "expected", method="POST", cells=chosen)
 
     def download_cells(
@@ -102,7 +110,7 @@ class Models(Collection[ModelView]):
     def recommend(
         self,
         id: Reference,
-        member: Label | Sequence[Label] | None = None,
+        member: Label | Iterable[Label] | None = None,
         top: int = 10,
         *,
         group: Label | None = None,
@@ -110,15 +118,22 @@ class Models(Collection[ModelView]):
         region: Label | None = None,
     ) -> Iterator[documents.Offer]:
         """Give a `MemberOffer` or a `GroupOffer` at a time, fetching pages as they are needed."""
-        if isinstance(member, list | tuple) and not member:
-            return iter(())  # An empty query would ask for everyone.
         offer = documents.MemberOffer if group is None else documents.GroupOffer
-        query: dict[str, Any] = {"member": member, "group": group, "region": region, "top": top}
+        query: dict[str, Any] = {"group": group, "region": region, "top": top}
         path = self._path(id, "recommendations")
-        return self._connection.items(offer, path, include_bought=include_bought, **query)
+        return chain.from_iterable(
+            self._connection.items(offer, path, member=some, include_bought=include_bought, **query)
+            for some in ([None] if member is None else _batches(members_of(member)))
+        )
 
     def download_recommendations(self, id: Reference, path: str | Path, **query: Any) -> Path:
         """Write what `recommend` gives, for the same keyword arguments, as .csv or .parquet."""
+        if query.get("member") is not None:
+            batches = list(_batches(members_of(query["member"])))
+            if len(batches) != 1:
+                message = "a download is for everyone or for a few members; else use `recommend`"
+                raise InputError(message, "member")
+            query["member"] = batches[0]
         return self._download(id, "recommendations", path, format=format_of(path), **query)
 
     def unusual_days(
@@ -143,3 +158,12 @@ class Models(Collection[ModelView]):
 
     def _lines(self, line: type[Answer], id: Reference, part: str, **query: Any) -> list[Answer]:
         return list(self._connection.items(line, self._path(id, part), **query))
+
+
+def _batches(members: Labels) -> Iterator[Labels]:
+    """Split members into lists that fit a query. An empty one would ask for everyone."""
+    if len(members) > 1 and len(urlencode({"member": members}, doseq=True)) > LONGEST_QUERY:
+        yield from _batches(members[: len(members) // 2])
+        yield from _batches(members[len(members) // 2 :])
+    elif members:
+        yield members

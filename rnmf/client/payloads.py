@@ -11,8 +11,10 @@ import numpy as np
 from pydantic_core import PydanticSerializationError, to_json, to_jsonable_python
 from scipy import sparse
 
+from rnmf.answers.forms import is_table
 from rnmf.dataset import Dataset
 from rnmf.errors import InputError
+from rnmf.model import Model
 from rnmf.reading.recipe import FileFields
 from rnmf.reading.sources import is_file
 from rnmf.views import View
@@ -20,9 +22,16 @@ from rnmf.views import View
 Files = Sequence[tuple[str, tuple[str, IO[bytes]]]]
 
 
+def id_of(stored: object) -> str:
+    id = stored.id if isinstance(stored, View | Model) else stored
+    if not isinstance(id, str):
+        raise InputError(f"give an id, or something that a server stores, not {stored!r:.60}")
+    return id
+
+
 def plain(fields: Mapping[str, Any]) -> dict[str, Any]:
     """Give fields ready for JSON. A stored resource stands for its id."""
-    ids = {name: one.id for name, one in fields.items() if isinstance(one, View)}
+    ids = {name: id_of(one) for name, one in fields.items() if isinstance(one, View | Model)}
     try:
         return dict(to_jsonable_python({**fields, **ids}, fallback=_listed))
     except PydanticSerializationError as error:
@@ -37,21 +46,6 @@ def matrices_of(data: Any) -> dict[str, Any]:
     if isinstance(data, Mapping):
         return {"matrices": {label: _nulled(matrix) for label, matrix in data.items()}}
     return {"matrices": _nulled(data)}
-
-
-def is_table(source: Any) -> bool:
-    """Whether this is a file or a frame."""
-    return is_file(source) or (not isinstance(source, Dataset) and "columns" in dir(type(source)))
-
-
-def is_lines(source: Any) -> bool:
-    return isinstance(source, list) and bool(source) and isinstance(source[0], Mapping)
-
-
-def tables_of(source: Any) -> list[Any]:
-    """Give the files and frames that `source` is or lists. Matrices are neither."""
-    listed = list(source) if isinstance(source, list | tuple) else [source]
-    return listed if all(map(is_table, listed)) else []
 
 
 @contextmanager

@@ -10,9 +10,10 @@ from typing import Any, TypeVar
 from rnmf.client.collection import Collection, Reference
 from rnmf.client.connection import Answer
 from rnmf.client.errors import ApiError, CancelledError, FailedError, WaitTimeoutError
+from rnmf.client.inputs import Datasets
 from rnmf.methods import SIDE_INPUTS, method_named
 from rnmf.progress import ProgressBar
-from rnmf.views import DatasetView, JobEstimate, JobView, StudyView
+from rnmf.views import JobEstimate, JobView, StudyView
 
 Run = TypeVar("Run", bound=JobView | StudyView)
 
@@ -63,6 +64,14 @@ class Runs(Collection[Run]):
         """Cancel it. One that has already ended stays as it is."""
         return self._connection.ask(self.view, "POST", self._path(id, "cancel"))
 
+    def _with_sides(self, body: dict[str, Any], methods: Sequence[Any]) -> dict[str, Any]:
+        """Add the totals and membership that came with a till export, if a method lacks them."""
+        taken = (method_named(getattr(one, "method", one)).inputs for one in methods)
+        if not (lacking := {role for roles in taken for role in roles if not body.get(role)}):
+            return body
+        dataset = Datasets(self._connection).get(body["dataset"])
+        return body | {role: getattr(dataset, role) for role in lacking}
+
 
 class Jobs(Runs[JobView]):
     path = "/v1/jobs"
@@ -78,8 +87,8 @@ class Jobs(Runs[JobView]):
         """Queue a fit, and return at once.
 
         `settings` are the method's parameters; the stored `totals`, `membership`, `validation`
-        and `init`; and `workers`, `name`, `tags` and `idempotency_key`. The answer to a till
-        export's upload brings its own totals and membership.
+        and `init`; and `workers`, `name`, `tags` and `idempotency_key`. A till export brings
+        its own totals and membership.
         """
         return self._send(JobView, dataset, graph, method, settings)
 
@@ -102,7 +111,7 @@ class Jobs(Runs[JobView]):
         settings: dict[str, Any],
     ) -> Answer:
         body = {"dataset": dataset, "graph": graph, "method": method, **job_fields(settings)}
-        return self._connection.ask(answer, "POST", self.path, _with_sides(body, [method]))
+        return self._connection.ask(answer, "POST", self.path, self._with_sides(body, [method]))
 
 
 class Studies(Runs[StudyView]):
@@ -117,7 +126,7 @@ class Studies(Runs[StudyView]):
         methods = [
             one["method"] if isinstance(one, dict) else one for one in body.get("methods", ())
         ]
-        return self._connection.ask(StudyView, "POST", self.path, _with_sides(body, methods))
+        return self._connection.ask(StudyView, "POST", self.path, self._with_sides(body, methods))
 
     def download_report(self, id: Reference, path: str | Path) -> Path:
         """Write the comparison and the recommended model's report as one HTML file."""
@@ -131,13 +140,6 @@ def job_fields(settings: dict[str, Any]) -> dict[str, Any]:
     params = dict(settings)
     fields = {name: params.pop(name) for name in beside if name in params}
     return {**fields, "params": {**params.pop("params", {}), **params}}
-
-
-def _with_sides(body: dict[str, Any], methods: Sequence[Any]) -> dict[str, Any]:
-    if not isinstance(dataset := body["dataset"], DatasetView):
-        return body
-    roles = {role for one in methods for role in method_named(getattr(one, "method", one)).inputs}
-    return body | {role: body.get(role) or getattr(dataset, role) for role in roles}
 
 
 def _progress_of(run: JobView | StudyView) -> tuple[str, int, int | None]:

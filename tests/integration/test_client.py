@@ -287,3 +287,38 @@ def test_the_stored_key_goes_to_this_host_only(monkeypatch, tmp_path):
     monkeypatch.setenv("RNMF_API_KEY", "given")
     ask()
     assert sent == [("127.0.0.1", "Bearer stored"), ("other.test", "Bearer given")]
+
+
+def test_a_refused_fit_or_study_leaves_no_upload_behind(client):
+    kept = client.graphs.upload(EDGES)
+    with pytest.raises(rnmf.InputError, match="rank"):
+        client.fit(SAMPLE_COUNTS, EDGES, rank=0, idempotency_key="night")
+    with pytest.raises(rnmf.InputError, match="splits"):
+        client.study(SAMPLE_COUNTS, kept, splits=0)
+    assert (list(client.datasets.list()), list(client.graphs.list())) == ([], [kept])
+    assert client.fit(SAMPLE_COUNTS, EDGES, rank=1, idempotency_key="night").rank == 1
+
+
+def test_a_fetched_model_stands_for_its_id(client):
+    model = client.fit(SAMPLE_COUNTS, EDGES, rank=2)
+    later = client.fit(SAMPLE_COUNTS, EDGES, init=model)
+    assert client.models.get(later).init == model.id
+    frame = model.cells().head(2)
+    assert [dict(cell) for cell in client.models.expected(model, frame)] == [
+        pytest.approx(line) for line in frame.to_dicts()
+    ]
+    for local in (model.refit(SAMPLE_COUNTS), (model.basis, model.weights)):
+        with pytest.raises(rnmf.InputError, match="store"):
+            client.fit(SAMPLE_COUNTS, EDGES, init=local)
+
+
+def test_offers_are_for_the_members_asked_however_few_or_many(client, network, tmp_path):
+    lines = simulate_till(members=12, shoppers=60)
+    till = client.datasets.upload(lines, row="member", column="item", group="group")
+    model = client.fit(till.id, method="mixed", rank=2)
+    for members in (np.array([]), set(), pl.Series(model.rows[:2]), model.rows * 60):
+        offers = [(one.member, one.item) for one in client.models.recommend(model, members, 1)]
+        assert offers == model.recommend(members, 1).select("member", "item").rows()
+    assert max(len(request.url.raw_path) for request in network.requests) < 4000
+    with pytest.raises(rnmf.InputError, match="a few members"):
+        client.models.download_recommendations(model, tmp_path / "offers.csv", member=[])

@@ -2,6 +2,8 @@ import tracemalloc
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 from scipy import sparse
@@ -198,3 +200,19 @@ def test_regions_with_different_columns_are_compared_by_their_mean_column():
     weights = [np.ones((1, width)) for width in (2, 3, 4)]
     data = Dataset.of({at: bases[at] @ weights[at] for at in range(3)})
     assert model_of(data, bases, weights).similar_regions(0)["region"].to_list() == ["2", "1"]
+
+
+def test_cells_come_as_tuples_dicts_or_frames_and_nothing_else():
+    model, cell = town(), {"column": "2024-01-02", "row": "08:00", "region": 10}
+    expected = model.expected([(10, "08:00", "2024-01-02")])
+    for given in ([cell], pl.DataFrame([cell]), pd.DataFrame([cell])):
+        assert model.expected(given).equals(expected)
+    for given in (None, pl.DataFrame({"zone": [10]}), [{"row": "08:00"}], tuple(cell.values())):
+        with pytest.raises(InputError, match="list of cells"):
+            model.expected(given)
+
+
+@pytest.mark.parametrize("top", [None, 2.5, "3"])
+def test_top_is_a_whole_number(top):
+    with pytest.raises(InputError, match="whole number"):
+        town().components(top)

@@ -5,10 +5,10 @@ from typing import Any
 
 import rnmf
 from rnmf.client import Client
+from rnmf.client.inputs import uploads_for_run
 from rnmf.dataset import Dataset
-from rnmf.errors import InputError
 from rnmf.graph import Graph
-from rnmf.methods import METHODS, SIDE_INPUTS
+from rnmf.methods import METHODS
 from rnmf.model import Model
 from rnmf.progress import ProgressBar
 from rnmf.views import JobView
@@ -85,8 +85,7 @@ def _submit(
     client: Client, request: FitRequest, naming: Mapping[str, Any], workers: int | None
 ) -> JobView:
     """Upload the files and queue the job. A refusal at any step leaves nothing stored."""
-    inputs: dict[str, Any] = {}
-    try:
+    with uploads_for_run(client.datasets, client.graphs) as inputs:
         if request.graph:
             with naming_flags("graph"):
                 files, fields = request.graph
@@ -102,12 +101,6 @@ def _submit(
         settings = {**naming, "init": request.init, "workers": workers, **request.params}
         with naming_flags("params"):
             return client.jobs.submit(method=request.method, **inputs, **settings)
-    except InputError:
-        for role, stored in inputs.items():
-            collection = client.graphs if role == "graph" else client.datasets
-            for id in filter(None, (getattr(stored, name, None) for name in ("id", *SIDE_INPUTS))):
-                collection.delete(id)
-        raise
 
 
 def _read(request: FitRequest) -> tuple[Dataset, dict[str, Dataset]]:
