@@ -30,5 +30,8 @@ def main() -> None:
     except (RnmfError, OSError) as error:
         from rnmf_service.cli.exits import exit_status
 
-        note(f"Error: {error}")
+        if isinstance(error, OSError) and error.filename:
+            note(f"Error: {error.filename}: {error.strerror}")
+        else:
+            note(f"Error: {error}")
         raise SystemExit(exit_status(error)) from None

@@ -30,7 +30,10 @@ class WithSchemaFlags(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Let `--server` stand alone, for the client's default address."""
         pairs = zip(args, [*args[1:], "--"], strict=False)
-        spelled = ["--server=" if (a, b[:2]) == ("--server", "--") else a for a, b in pairs]
+        spelled = [
+            "--server=" if a == "--server" and (b.startswith("--") or Path(b).is_file()) else a
+            for a, b in pairs
+        ]
         return super().parse_args(ctx, spelled)
 
 
