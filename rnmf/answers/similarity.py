@@ -6,6 +6,7 @@ import polars as pl
 from rnmf.answers.lookup import check_count
 from rnmf.answers.tables import text
 from rnmf.arrays import Floats
+from rnmf.methods import METHODS
 from rnmf.model import Model
 
 FLAT = 1e-10
@@ -31,8 +32,8 @@ def similar_regions(model: Model, region: object, top: int) -> pl.DataFrame:
         if scale := spread * _spread(other):
             similarity[at] = np.clip(_moments(own, other)[0] / scale, -1, 1)
     neighbors: list[str] = []
-    if model.graph and model.graph.nodes == model.regions:
-        linked = model.graph.adjacency[[model.regions.index(label)]].indices
+    if model.graph and METHODS[model.method].graph_over == "regions":
+        linked = model.graph.over(model.regions).adjacency[[model.region_positions[label]]].indices
         neighbors = [model.regions[at] for at in linked]
     return (
         pl.DataFrame({"region": text(others), "similarity": similarity})

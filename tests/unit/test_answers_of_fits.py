@@ -125,3 +125,9 @@ def test_a_refit_reads_raw_till_lines_and_admits_new_members(method):
     bought = set(lines.filter(member=newcomer)["item"])
     offers = set(later.recommend(newcomer, top=3)["item"])
     assert len(offers - bought) == 3
+
+
+def test_a_graph_over_columns_makes_no_regions_neighbours():
+    counts = np.random.default_rng(0).poisson(5, (3, 4, 3))
+    model = rnmf.fit(counts, [(0, 1), (1, 2)], "gnmf", rank=1)
+    assert model.similar_regions(1)["neighbor"].to_list() == [False, False]
