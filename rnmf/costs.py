@@ -5,22 +5,23 @@ from collections.abc import Sequence
 import numpy as np
 
 from rnmf.arrays import Floats
-from rnmf.dataset import Dataset
+from rnmf.dataset import Absent, Dataset
 from rnmf.graph import Graph
 from rnmf.params import Params
 
 SPARSE_BELOW = 0.12
 """The share of non-zero and missing cells below which listing them beats visiting every cell."""
 LISTED_ONLY_BELOW = 0.1
-"""Where absent means missing and less than this is observed, only observed cells are visited."""
+MOST_CELLS_FILLED = 2**22
 TRIAL_SHARE = 0.1
 """The share of cells that the search for "auto" settings holds out."""
 
-PROCESS_BYTES = 320 * 2**20
+PROCESS_BYTES = 400 * 2**20
 BYTES_PER_LISTED_CELL = 16
 BYTES_PER_HELD_CELL = 40
 READING_COPIES = 5
-FACTOR_COPIES = 7
+GATHERED_COPIES, WORKING_COPIES = 4, 3
+"""Of the factors: all regions' on the leader, and a share on every member."""
 
 SECONDS_PER_MULTIPLY_ADD = 1 / 60e9
 SECONDS_PER_BARRIER = 0.25e-3
@@ -31,11 +32,16 @@ LEAST_GAIN = 0.15
 LARGEST_CREW = 64
 
 
+def is_listed_only(absent: Absent, observed: float, cell_count: float) -> bool:
+    """Whether to visit observed cells only. Filling is more accurate, where it is affordable."""
+    return absent == "missing" and MOST_CELLS_FILLED < cell_count > observed / LISTED_ONLY_BELOW
+
+
 def visited_cells(data: Dataset) -> Floats:
     """Give each region's cost in dense cells. A listed cell costs as much as several."""
     cells, tallies = len(data.rows) * data.widths.astype(np.float64), data.tallies
     observed = cells - tallies.missing
-    if data.absent == "missing" and observed.sum() < LISTED_ONLY_BELOW * cells.sum():
+    if is_listed_only(data.absent, observed.sum(), cells.sum()):
         return np.asarray(observed / SPARSE_BELOW)
     return np.asarray(np.minimum(cells, (tallies.nonzero + tallies.missing) / SPARSE_BELOW))
 
@@ -60,7 +66,8 @@ def memory_bytes(datasets: Sequence[Dataset], params: Params, rank: int, crew_si
         + BYTES_PER_HELD_CELL * hidden * np.minimum(cells, 100 * visited)
     )
     reading = 4 * READING_COPIES * sum(visited_cells(each).max() for each in datasets)
-    factors = 4 * rank * float((len(data.rows) + data.widths + 32).sum()) * FACTOR_COPIES
+    copies = GATHERED_COPIES + WORKING_COPIES / crew_size
+    factors = 4 * rank * float((len(data.rows) + data.widths + 32).sum()) * copies
     return int(PROCESS_BYTES + packed.sum() / crew_size + reading + factors)
 
 

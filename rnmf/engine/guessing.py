@@ -42,12 +42,12 @@ def fit_rank_one(region: PackedRegion) -> RankOne:
     columns = np.concatenate(
         [tile.holes.places[1].astype(np.int64) + tile.columns.start for tile in region.tiles]
     )
+    count = found.total / found.nonzero / region.scale
     for _ in range(MOST_ROUNDS):
-        profile, seen = _match(row_sums, levels, rows, columns)
-        before, (levels, coverage) = levels, _match(column_sums, profile, columns, rows)
+        profile, seen = _match(row_sums, levels, rows, columns, count)
+        before, (levels, coverage) = levels, _match(column_sums, profile, columns, rows, count)
         if np.abs(levels - before).max() < 1e-5 * levels.max():
             break
-    profile[seen == 0] = profile[seen > 0].mean()
     typical = levels[coverage > 0].mean()
     levels = np.where(coverage > 0, levels / typical, np.nan)
     return RankOne(profile * typical, levels, coverage, 1.0 * (seen >= LEAST_COVERAGE))
@@ -118,9 +118,16 @@ def _row_sums(region: PackedRegion) -> Floats:
     return sums
 
 
-def _match(sums: Floats, other: Floats, mine: Integers, theirs: Integers) -> tuple[Floats, Floats]:
-    """Solve one side for the other, and give the share of the other that each entry observes."""
+def _match(
+    sums: Floats, other: Floats, mine: Integers, theirs: Integers, count: float
+) -> tuple[Floats, Floats]:
+    """Solve one side for the other, and give the share of the other that each entry observes.
+
+    The unseen share adds up to one usual `count` at the usual level. Without that, a row and a
+    column that hold only each other's count have no finite fit.
+    """
     whole = other.sum()
     coverage = 1 - np.bincount(mine, other[theirs], len(sums)) / whole
     coverage[coverage < 1e-9] = 0
-    return np.divide(sums, coverage * whole, out=np.zeros(len(sums)), where=coverage > 0), coverage
+    exposure, prior = coverage * whole, count * (1 - coverage)
+    return (sums + prior) / (exposure + prior * exposure.sum() / sums.sum()), coverage

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from rnmf.arrays import Floats, Matrix
+from rnmf.costs import is_listed_only
 from rnmf.dataset import Absent
 from rnmf.engine.guessing import (
     evidence_of,
@@ -17,7 +18,7 @@ from rnmf.engine.guessing import (
 )
 from rnmf.engine.packing import Arena, PackedRegion, block_table, block_work, pack, scale_near
 from rnmf.engine.threads import Threads
-from rnmf.engine.training import is_listed_only, with_absent_marked
+from rnmf.engine.training import with_absent_marked
 from rnmf.kernels.blocks import COLUMNS, ROWS
 from rnmf.kernels.joined import Pass, run_pass, sweep_factor
 from rnmf.kernels.scratch import aligned_zeros
@@ -37,6 +38,7 @@ class Joined:
         *,
         scale: float | None = None,
         shares_columns: bool = False,
+        purchases: bool = False,
     ) -> None:
         self.regions, self.threads = regions, threads
         surveys = [region.survey for region in regions]
@@ -54,7 +56,7 @@ class Joined:
         self.blocks = block_table(regions)
         self.listed_only = bool((self.blocks["absent_weight"] < 1).any())
         self.has_holes = bool(self.blocks["hole_count"].any())
-        self.baskets = len(regions) == 1 and 2 * surveys[0].nonzero < observed
+        self.baskets = purchases and len(regions) == 1 and 2 * surveys[0].nonzero < observed
         """Whether this is one matrix of mostly zeros, where the usual cell is no purchase."""
         self._rank_one_loss = self._guess_holes(shares_columns) if self.has_holes else 0.0
         self._work = float(block_work(self.blocks).sum())

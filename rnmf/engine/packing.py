@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ from rnmf.kernels.views import PADDING, padded
 FEWEST_SPARSE_CELLS = 1024
 FEWEST_MASKED_SPARSE_CELLS = 2**17
 TILE_CELLS = 2**16
-ABSENT_WEIGHT = 0.01
+ABSENT_WEIGHT = 0.03
 """Where absent cells are missing, together they count as zeros at this share of the observed."""
 STREAMS = 8
 
@@ -92,7 +92,7 @@ class Arena:
 
 
 def scale_near(mean: float) -> float:
-    return 2.0 ** round(math.log2(mean)) if mean > 0 else 1.0
+    return 2.0 ** max(round(math.log2(mean)), -100) if mean > 0 else 1.0
 
 
 def pack(
@@ -116,7 +116,7 @@ def pack(
     tile_count = max(width // max(tile_width, 8 * PADDING), 1) if tiled else 1
     edges = [min(padded(width * at // tile_count), width) for at in range(tile_count + 1)]
     scale = scale_near(found.total / max(found.nonzero, 1))
-    tiles = [_tile(known, holes, slice(*span), scale, arena) for span in pairwise(edges)]
+    tiles = [_tile(*piece, scale, arena) for piece in _cut(known, holes, edges)]
     ridge = ABSENT_WEIGHT * found.observed / (height * width)
     return PackedRegion(found, scale, tiles, ridge if listed_only else 1.0)
 
@@ -159,13 +159,25 @@ def _locate(listing: Listing) -> tuple[int, int]:
     return (listing.lines.ctypes.data, listing.length) if listing.length else (0, 0)
 
 
+def _cut(
+    known: Matrix, holes: tuple[Integers, Integers], edges: list[int]
+) -> Iterator[tuple[Matrix, tuple[Integers, Integers], slice]]:
+    """Give the cells, holes and columns between each pair of edges."""
+    if len(edges) == 2:
+        yield known, holes, slice(*edges)
+        return
+    order = np.argsort(holes[1], stable=True)
+    groups = np.split(order, np.searchsorted(holes[1][order], edges[1:-1]))
+    by_column = known if isinstance(known, np.ndarray) else known.tocsc()
+    for (start, end), inside in zip(pairwise(edges), groups, strict=True):
+        own_holes = holes[0][inside], holes[1][inside] - start
+        yield by_column[:, start:end], own_holes, slice(start, end)
+
+
 def _tile(
     known: Matrix, holes: tuple[Integers, Integers], columns: slice, scale: float, arena: Arena
 ) -> Tile:
     width = columns.stop - columns.start
-    if width < known.shape[1]:
-        inside = (holes[1] >= columns.start) & (holes[1] < columns.stop)
-        known, holes = known[:, columns], (holes[0][inside], holes[1][inside] - columns.start)
     dense, stored = None, _NO_CELLS
     if isinstance(known, np.ndarray):
         values = dense = arena.take(known.shape[0], padded(width))

@@ -18,8 +18,9 @@ def sweep_order(graph: Graph, threads: int) -> Integers:
     """
     gap, times = 2 * threads, np.argsort(reverse_cuthill_mckee(graph.adjacency, True))
     near, far = graph.adjacency.tocoo().coords
-    for color in range(1, graph.color_count):
-        waits = (graph.colors[near] == color) & (graph.colors[far] < color)
+    waiting = np.flatnonzero(graph.colors[far] < graph.colors[near])
+    colors = graph.colors[near[waiting]]
+    for waits in np.split(waiting[np.argsort(colors)], np.cumsum(np.bincount(colors))):
         np.maximum.at(times, near[waits], times[far[waits]] + gap)
     needed = times.copy()
     np.minimum.at(needed, near, times[far])

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from rnmf.arrays import Matrix
-from rnmf.costs import LISTED_ONLY_BELOW
+from rnmf.costs import is_listed_only
 from rnmf.dataset import Absent, Dataset
 from rnmf.engine.crew import Crew
 from rnmf.engine.packing import Arena, PackedRegion, pack
@@ -67,10 +67,6 @@ class Training:
             return region
 
         return self.threads.map(read, own.tolist(), self.numpy_work)
-
-
-def is_listed_only(absent: Absent, observed: int, cell_count: int) -> bool:
-    return absent == "missing" and observed < LISTED_ONLY_BELOW * cell_count
 
 
 def with_absent_marked(matrix: Matrix, absent: Absent, listed_only: bool) -> Matrix:

@@ -12,6 +12,7 @@ from rnmf.dataset import Dataset
 from rnmf.errors import InputError
 from rnmf.labels import ByLabel, Labels, as_label, examples
 from rnmf.model import Model
+from rnmf.params import MAX_RANK
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +40,10 @@ class WarmStart:
             wanted = (len(data.rows), start.rank), (start.rank, width)
             if shapes != wanted:
                 raise InputError(f"init for region {label!r} is {shapes}, not {wanted}", "init")
+        if not 1 <= start.rank <= MAX_RANK:
+            raise InputError(f"init's rank must be 1 to {MAX_RANK}, not {start.rank}", "init")
+        if not all(any(map(np.any, side.values())) for side in (start.bases, start.weights)):
+            raise InputError("init is all zeros, which no update can leave", "init")
         return start
 
     @property

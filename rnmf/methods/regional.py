@@ -5,6 +5,7 @@ import numpy as np
 from rnmf.arrays import Arrays, Floats, Integers
 from rnmf.dataset import Dataset
 from rnmf.engine.guessing import (
+    LEAST_COVERAGE,
     evidence_of,
     expected_levels,
     fit_rank_one,
@@ -32,6 +33,7 @@ SWEEP_BUDGET = 0.12
 MOST_SWEEPS = (5, 2)
 START_SWEEPS = 8
 REFILLS = 4
+LEAST_COUPLED_GUESS_WEIGHT = 0.03
 LEAST_RESIDUAL = 1e-6
 """As a share of the sum of squares, so that an exact start does not get an infinite weight."""
 
@@ -44,6 +46,7 @@ class Regional(Solver[RegionalParams]):
         self._sample.join()
         self._rounds = Rounds(training, problem.region_graph, self.regions)
         self._own = np.arange(len(self.regions))
+        self._misses_columns = np.zeros(len(self.regions), dtype=bool)
         self._rank_one_losses = self._guess_holes()
 
     @property
@@ -115,6 +118,7 @@ class Regional(Solver[RegionalParams]):
             expected = expected_levels(self._rounds.adjacency[crew.own] @ evidence)
         for at in np.flatnonzero(holed):
             set_guesses(self.regions[at], fits[at], expected[at])
+            self._misses_columns[at] = fits[at].coverage.min() < LEAST_COVERAGE
             losses[at] = rank_one_loss(self.regions[at], fits[at])
         return losses
 
@@ -140,7 +144,10 @@ class Regional(Solver[RegionalParams]):
         Noise is averaged over non-zero cells, or a nearly empty region would pass for a clean one.
         """
         blocks = self._rounds.blocks
-        blocks["guess_weight"] = guess_weights(residuals, self._rank_one_losses)
+        # Neighbours can agree for free on a column that all of them lack, and pile up there.
+        tempted = self._misses_columns & (self._rounds.places["degree"][self._own] > 0)
+        least = tempted * (LEAST_COUPLED_GUESS_WEIGHT if self.params.beta else 0)
+        blocks["guess_weight"] = np.maximum(guess_weights(residuals, self._rank_one_losses), least)
         residuals = np.maximum(residuals, LEAST_RESIDUAL * blocks["square_sum"])
         amounts = np.array(
             [r.survey.total / r.scale if self.kl else r.survey.nonzero for r in self.regions],

@@ -26,8 +26,12 @@ class SharedSolver(Solver[Settings]):
     def __init__(self, problem: Problem, training: Training) -> None:
         super().__init__(problem, training)
         self.regions = training.pack(tiled=True)
-        shares_columns = training.data.shares_columns
-        self.joined = Joined(self.regions, training.threads, shares_columns=shares_columns)
+        self.joined = Joined(
+            self.regions,
+            training.threads,
+            shares_columns=training.data.shares_columns,
+            purchases=problem.method != "regional" and "calendar" not in training.data.about,
+        )
 
     @property
     def multiplicative(self) -> bool:

@@ -13,7 +13,7 @@ from rnmf.methods.starts import start_factors
 SAMPLED_COLUMNS = 2048
 ROUNDS = 30
 WEEK = 7
-MOST_POOLED = 52
+MOST_GATHERED = 2**19
 
 
 class ColumnSample:
@@ -91,7 +91,8 @@ def _pooled(matrix: Matrix, picks: Integers, found: Survey) -> tuple[Floats, int
     Single columns of small counts are mostly noise, in which NMF finds one-row spikes.
     """
     weeks = matrix.shape[1] // WEEK
-    count = max(min(2 * (found.observed // found.nonzero) - 1, weeks, MOST_POOLED), 1)
+    room = MOST_GATHERED // (matrix.shape[0] * len(picks))
+    count = max(min(2 * (found.observed // found.nonzero) - 1, weeks, room), 1)
     columns = (picks[:, None] + WEEK * np.arange(count)).ravel()
     cells = matrix[:, np.where(columns < matrix.shape[1], columns, columns - WEEK * weeks)]
     cells = cells if isinstance(cells, np.ndarray) else cells.toarray()

@@ -16,6 +16,8 @@ LIFT = 0.1
 WARM_LIFT = 0.01
 LEAST = 1e-10
 FORGETTING_ROUNDS = 20
+LISTED_SLOWNESS = 5
+"""With observed cells alone the rounds are multiplicative, and cross a plateau slowly."""
 START_GUESS_WEIGHT = 0.01
 
 Weights = tuple[Floats, Floats]
@@ -36,6 +38,7 @@ def start_factors(
     left, right = _nndsvd(joined, rank, np.random.default_rng(seed), weights)
     if joined.listed_only:
         lift(joined, left, right, share=1.0)
+        rounds *= LISTED_SLOWNESS
     for _ in range(rounds):
         if weighted:
             _weighted_step(joined, left, right, weights)

@@ -24,6 +24,12 @@ all_but_classic = pytest.mark.parametrize(("method", "loss"), DESCENDING)
 THOROUGH = {"max_iter": 1500, "tol": 0}
 
 
+@pytest.fixture
+def never_filled(monkeypatch):
+    """Treat small data as too large to fill, so that only its observed cells are visited."""
+    monkeypatch.setattr("rnmf.costs.MOST_CELLS_FILLED", 0)
+
+
 def as_sparse(data, absent="zero"):
     return rnmf.Dataset.of(dict(enumerate(map(sparse.csr_array, data))), absent=absent)
 
@@ -71,6 +77,7 @@ def test_metrics_equal_the_plain_formulas(method, loss, data):
     [counts(), counts(missing=0.2), mostly_zero(0.02), mostly_unobserved(counts(rows=80) + 1)],
     ids=["dense", "holes", "sparse", "observed only"],
 )
+@pytest.mark.usefixtures("never_filled")
 def test_the_objective_never_rises_and_plain_steps_descend(method, loss, data):
     model = fit(method, loss, data, max_iter=25, tol=0, rank=4)
     assert len(model.history) == 25
@@ -130,7 +137,7 @@ def test_units_do_not_matter(method, loss, factor):
 
 @pytest.mark.parametrize("method", [method for method, loss in VARIANTS if loss == "kl"])
 def test_an_empty_row_under_kl(method):
-    model = fit(method, "kl", [[1, 2], [0, 0], [3, 4]], rank=1)
+    model = fit(method, "kl", [[1, 2], [0, 0], [3, 4]], rank=1, tol=0)
     np.testing.assert_allclose(model.reconstruct(), [[1.2, 1.8], [0, 0], [2.8, 4.2]], atol=1e-3)
 
 
@@ -161,6 +168,7 @@ def test_noise_free_data_with_holes_is_recovered(method, loss):
 
 
 @every_method
+@pytest.mark.usefixtures("never_filled")
 def test_a_few_observed_cells_are_enough(method, loss):
     truth = planted(regions=3, rows=300, columns=320)
     model = fit(method, loss, mostly_unobserved(truth), truth=truth, max_iter=400)
@@ -176,6 +184,30 @@ def test_a_day_missing_everywhere_stays_ordinary(method, loss):
     truth[:, :, 7], data[:, :, 7] = ordinary, np.nan
     filled = reconstruction(fit(method, loss, data, rank=5, truth=truth, **THOROUGH))[:, :, 7]
     assert relative_gap(filled, ordinary[: len(filled)]) < 0.3
+
+
+@all_but_classic
+def test_small_counts_that_are_nearly_all_missing_do_not_explode(method, loss):
+    shape = {"rows": 48, "columns": 120, "level": 1}
+    truth = planted(**shape)
+    fits = reconstruction(fit(method, loss, counts(missing=0.97, **shape), truth=truth))
+    assert relative_gap(fits, truth[: len(fits)]) < 1
+
+
+@pytest.mark.parametrize("loss", ["frobenius", "kl"])
+def test_spare_components_do_not_pile_onto_a_day_missing_everywhere(loss):
+    data = counts(regions=3, rows=24)
+    usual, data[:, :, 9] = data.sum(axis=1).mean(), np.nan
+    filled = reconstruction(fit("regional", loss, data, rank=24))[:, :, 9]
+    assert filled.sum(axis=1).mean() == pytest.approx(usual, rel=0.2)
+
+
+def test_a_quiet_sensors_outages_are_filled_at_its_usual_level():
+    shape = {"regions": 1, "rows": 48, "columns": 365, "level": 0.3}
+    data, outages = counts(**shape), np.s_[0, 10:30, ::5]
+    data[outages] = np.nan
+    filled = reconstruction(rnmf.fit(data, rank=1))[outages]
+    assert filled.sum() == pytest.approx(planted(**shape)[outages].sum(), rel=0.2)
 
 
 @every_method

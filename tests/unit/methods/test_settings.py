@@ -133,6 +133,8 @@ def test_one_count_in_an_empty_neighbour_does_not_make_a_hidden_day_busy(method)
         ({"totals": np.ones((2, 41))}, "totals"),
         ({"holdout": {"share": 2}}, "holdout.share"),
         ({"init": (np.ones((23, 2)), np.ones((2, 40)))}, "init"),
+        ({"init": (np.ones((23, 0)), np.ones((0, 41)))}, "init"),
+        ({"init": (np.zeros((23, 2)), np.ones((2, 41)))}, "init"),
         ({"init": (np.ones((23, 2)), -np.ones((2, 41)))}, "init"),
         ({"init": (np.ones((23, 2)), np.ones((2, 41))), "rank": 3}, "rank"),
         ({"data": {0: np.ones((2, 2)), 1: np.ones((2, 3))}, "beta": 1}, "beta"),
