@@ -64,7 +64,7 @@ class Reaper:
     def _wake_idle_workers(self) -> None:
         with self._store.read() as session:
             due = queue.count_due(session)
-            idle = sum(live.job is None for live in presence.live_workers(session)) if due else 0
+            idle = presence.count_idle(session) if due else 0
         if not idle:
             self._backoff, self._next_wakeup = SWEEP_SECONDS, 0.0
         elif time.monotonic() >= self._next_wakeup:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from rnmf.methods import METHODS
-from rnmf_service.store import presence
+from rnmf_service.store import presence, queue
 from tests.servers import wait_until
 
 COUNTS = np.random.default_rng(0).poisson(5, (3, 6, 8))
@@ -30,6 +30,25 @@ def test_a_job_is_queued_with_its_resolved_settings(each_api):
     assert (job["params"]["loss"], job["params"]["beta"]) == ("frobenius", 10)
     assert any("'spare'" in warning for warning in job["warnings"])
     assert each_api.client.get(response.headers["Location"]).json() == job
+
+
+def test_wake_ups_do_not_pile_up_while_no_worker_is_idle(api):
+    dataset, spool = api.dataset(COUNTS), api.settings.folder("queue")
+    facts = {"host": "h", "pid": 1, "version": "1", "threads": 1, "memory_bytes": 2**40}
+
+    def wake_ups_for_a_job():
+        before = set(spool.glob("*.msg"))
+        api.job(dataset=dataset)
+        return len(set(spool.glob("*.msg")) - before)
+
+    with_none = wake_ups_for_a_job()
+    with api.store.write() as session:
+        presence.report(session, {"id": "worker", **facts})
+    when_idle = wake_ups_for_a_job()
+    with api.store.write() as session:
+        presence.assign(session, "worker", queue.claim_next(session, 60).job, member=0)
+
+    assert (with_none, when_idle, wake_ups_for_a_job()) == (0, 1, 0)
 
 
 def test_validate_only_estimates_and_queues_nothing(api):

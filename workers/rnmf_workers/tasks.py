@@ -49,6 +49,7 @@ def consume(runner: Runner) -> None:
         with runner.busy:
             if not runner.stopping.is_set():
                 assist(runner, job_id, attempt, memory_bytes)
+            work_off(runner)  # No wake-up was sent for jobs that came meanwhile.
 
     app.task(wake, name=WAKE_TASK, shared=False)
     app.task(help_leader, name=HELP_TASK, shared=False)

@@ -1,10 +1,13 @@
 """What a route may reach for: the process's store and the caller."""
 
+from contextlib import suppress
 from typing import cast
 
 from flask import current_app, g
+from sqlalchemy.exc import SQLAlchemyError
 
 from rnmf_service.broker import Wakeups
+from rnmf_service.store import presence
 from rnmf_service.store.database import Store
 from rnmf_service.store.keys import Caller
 from rnmf_service.store.resources import Stored, find
@@ -16,6 +19,14 @@ def store() -> Store:
 
 def wakeups() -> Wakeups:
     return cast(Wakeups, current_app.extensions["wakeups"])
+
+
+def wake_workers(most: int) -> None:
+    """Wake idle workers. Busy ones look for work by themselves, and would let wake-ups pile up."""
+    with suppress(SQLAlchemyError):  # The work has been accepted, and the reaper will see it.
+        with store().read() as session:
+            idle = presence.count_idle(session)
+        wakeups().send(min(idle, most))
 
 
 def caller() -> Caller:

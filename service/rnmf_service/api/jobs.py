@@ -19,7 +19,7 @@ from rnmf.views import (
     Status,
 )
 from rnmf_service.api.collection import ListQuery, Naming, Text, add_collection, create_once
-from rnmf_service.api.context import caller, found, store, wakeups
+from rnmf_service.api.context import caller, found, store, wake_workers
 from rnmf_service.api.outputs import also_answers
 from rnmf_service.api.waiting import awaited
 from rnmf_service.store import queue
@@ -127,5 +127,5 @@ def submit(filing: Filing, **columns: Any) -> Job:
     """Queue a job, given as its method, params and the ids of its inputs, and wake a worker."""
     job = submit_job(store(), filing, **columns)
     log.info("job queued", extra={"job_id": job.id})
-    wakeups().send()
+    wake_workers(1)
     return job

@@ -5,7 +5,7 @@ from apiflask import APIBlueprint
 from rnmf.studies.request import StudyRequest
 from rnmf.views import Status, StudyView
 from rnmf_service.api.collection import ListQuery, Naming, add_collection, create_once
-from rnmf_service.api.context import found, store, wakeups
+from rnmf_service.api.context import found, store, wake_workers
 from rnmf_service.api.jobs import Inputs
 from rnmf_service.api.waiting import awaited
 from rnmf_service.store.studies import cancel_study, submit_study
@@ -39,7 +39,7 @@ def create(body: StudySubmission) -> StoredStudy:
     study = create_once(
         StoredStudy, body, lambda new: submit_study(store(), new, request, **inputs)
     )
-    wakeups().send()
+    wake_workers(study.trials_total)
     return awaited(StoredStudy, study)
 
 

@@ -39,6 +39,10 @@ def forget_dead(session: Session) -> None:
     session.execute(delete(Worker).where(Worker.seen_at < DatabaseNow() - FORGOTTEN_SECONDS))
 
 
+def count_idle(session: Session) -> int:
+    return sum(live.job is None for live in live_workers(session))
+
+
 def live_workers(session: Session) -> list[LiveWorker]:
     running = (Job.id == Worker.job) & (Job.attempt == Worker.attempt) & (Job.status == "running")
     query = (
