@@ -15,7 +15,7 @@ SIDE = 4
 EDGES = [(at, at + 1) for at in range(SIDE**2) if (at + 1) % SIDE]
 EDGES += [(at, at + SIDE) for at in range(SIDE * (SIDE - 1))]
 ENDLESS = 10_000_000
-VARIED = ("rank", "alpha", "loss", "seed", "max_iter")
+VARIED = ("rank", "alpha", "beta", "loss", "seed", "max_iter")
 
 
 @cache

@@ -71,7 +71,7 @@ def test_jobs_too_large_for_one_worker_each_get_a_crew_that_holds_them(workload)
 
 
 def test_a_search_for_settings_resumes_with_the_same_bits(cluster, workload):
-    job_id = workload.submit(workers=2, rank=3, alpha="auto", max_iter=400)
+    job_id = workload.submit(workers=2, alpha="auto", beta="auto", loss="kl", max_iter=100)
     wait_until(lambda: cluster.sql("SELECT job FROM checkpoints"))
     assert workload.job(job_id).progress["stage"] == "search"
     kinds.restart_redis_empty(cluster, crew=[])
