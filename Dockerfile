@@ -15,5 +15,6 @@ COPY --from=build /opt/rnmf /opt/rnmf
 ENV PATH=/opt/rnmf/bin:$PATH RNMF_DATA_DIR=/var/lib/rnmf NUMBA_CACHE_DIR=/var/cache/rnmf
 USER rnmf
 WORKDIR /var/lib/rnmf
+VOLUME /var/lib/rnmf
 EXPOSE 8000
 CMD ["rnmf", "serve", "--host", "0.0.0.0"]

@@ -20,12 +20,13 @@ lint: $(UV)
 	$(RUN) mypy
 	$(RUN) lint-imports
 
-faults: $(UV) servers
+faults: servers
 	$(RUN) python -m tests.faults --jobs 200 --faults 50
 
-servers:
-	@.ci/install-servers
+servers: $(UV)
+	$(RUN) .ci/install-servers
 
 .tools/uv/bin/uv:
 	$(PYTHON) -m venv .tools/uv && .tools/uv/bin/pip install --quiet uv \
-		|| $(PYTHON) -m pip install --quiet --upgrade --target .tools/uv uv
+		|| $(PYTHON) -m pip install --quiet --upgrade --target .tools/uv uv \
+		|| { echo "Install uv, or Python's venv or pip (on Debian, python3-venv)." >&2; exit 1; }
