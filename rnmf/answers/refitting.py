@@ -41,5 +41,7 @@ def refit(model: Model, data: Any, graph: Any, changes: Mapping[str, Any]) -> Mo
     data = labelled_like(model, data, columns="groups" in model.factors)
     if graph is None and model.graph:
         over_columns = METHODS[model.method].graph_over == "columns"
-        graph = model.graph.over(data.columns[0] if over_columns else data.regions)
+        labels = data.columns[0] if over_columns else data.regions
+        # Its ids are known to fit, so labels that it lacks are added rather than refused.
+        graph = model.graph.over(tuple(dict.fromkeys((*model.graph.nodes, *labels))))
     return fit(data, graph, model.method, init=model, **arguments)
