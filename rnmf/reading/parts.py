@@ -70,6 +70,9 @@ def read_part(
     spans = []
     if recipe.time:
         spans = [read_moments(lines, keys["time"], next(iter(keys["slot_number"]), None), recipe)]
+        # The stamps as written are most of the memory, and nothing later names them.
+        others = [key for field in keys if field != "time" for key in keys[field]]
+        lines.frame = lines.frame.drop(set(keys["time"]) - set(others))
     labels = {
         axis: _label(lines, axis, keys[axis], recipe, rollups.get(axis), spelled.get(axis))
         for axis in (*AXES, "group")

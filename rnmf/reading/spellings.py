@@ -16,6 +16,7 @@ SECOND = 1_000_000
 SPREADSHEET_EPOCH = 25_569
 """The number that spreadsheets give to 1 January 1970."""
 
+_SAMPLE = 10_000
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {"sept": 9} | {
     name[:length]: at + 1 for at, name in enumerate(_MONTHS.split()) for length in (3, 9)
@@ -25,7 +26,7 @@ _GAP = r"(?:st|nd|rd|th)?[-/., 年月]+"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+)?"
 _SPELLING = (
     rf"^{_WEEKDAY}(?<a>{_PART})(?<gap>{_GAP})(?<b>{_PART}){_GAP}(?<c>[0-9]{{1,4}})[.日]?"
-    r"(?:(?:[t:]|[,_ ]+(?:at |- )?)(?<hour>[0-9]{1,2})"
+    r"(?:(?:[t:]|[,_ ]+(?:at )?)(?<hour>[0-9]{1,2})"
     r"(?:[:.h ](?<minute>[0-9]{1,2})(?:[:. ](?<second>[0-9]{1,2}(?:[.,][0-9]+)?))?)?"
     r" ?(?:(?<half>[ap])\.?m\.?)?"
     r" ?(?<zone>z|utc|gmt)? ?(?:(?<sign>[+-])(?<ahead>[0-9]{2}):?(?<ahead_minutes>[0-9]{2})?)?)?$"
@@ -63,34 +64,46 @@ def read_spellings(column: Column, recipe: Recipe) -> Spelled:
         # The parser would take the 24 of 24-03-01 for the year 24.
         if stamps.null_count() == text.null_count() and not (stamps < datetime(1000, 1, 1)).any():
             return Spelled(stamps.to_physical())
-    # Stamps hardly repeat, but their dates and their times of day do.
-    clocks = text.str.extract(_TIME_OF_DAY, 0)
-    if not clocks.count():
-        return _by_distinct(text, column, recipe)
-    dates = _by_distinct(text.str.strip_suffix(clocks.fill_null("")), column, recipe)
+    if numbered := _from_numbers(text, recipe, column.lines.notes.inferred):
+        return numbered
+    # Stamps hardly repeat, but their dates and their times of day do. As codes they stay small.
+    clock = pl.col("clock")
+    parts = pl.LazyFrame({"text": text}).with_columns(
+        clock=pl.col("text").str.extract(_TIME_OF_DAY, 0)
+    )
+    date = pl.col("text").str.strip_suffix(clock.fill_null(""))
     if recipe.stamps != "end":
-        clocks = clocks.str.replace(r"\.[0-9]+", "")
-    times = _by_distinct("1970-01-01" + clocks, column, recipe)
-    return Spelled(dates.wall + times.wall.fill_null(0), times.offset)
+        clock = clock.str.replace(r"\.[0-9]+", "")
+    coded = (part.cast(pl.Categorical(pl.Categories.random())) for part in (date, clock))
+    dates, clocks = parts.select(coded).collect()
+    days = _by_distinct(dates, "", column, recipe)
+    if not clocks.count():
+        return days
+    times = _by_distinct(clocks, "1970-01-01", column, recipe)
+    return Spelled(days.wall + times.wall.fill_null(0), times.offset)
 
 
-def _by_distinct(text: pl.Series, column: Column, recipe: Recipe) -> Spelled:
-    """Parse each distinct text once. `text` holds the column's cells, or a part of each."""
+def _by_distinct(part: pl.Series, prefix: str, column: Column, recipe: Recipe) -> Spelled:
+    """Parse each distinct text once. `part` is categorical, and holds a part of each cell."""
+
+    def for_each_cell(values: pl.Series) -> pl.Series:
+        size = int(distinct.to_physical().to_numpy().max()) + 1
+        by_code = values.clear(size).scatter(found.to_physical(), values)
+        return by_code.gather(part.to_physical())
 
     def refuse(mask: pl.Series, fault: str, remedy: str, field: str) -> None:
         if mask.any():
-            column.refuse(text.is_in(found.filter(mask).implode()), fault, remedy, field)
+            column.refuse(for_each_cell(mask), fault, remedy, field)
 
-    found = text.drop_nulls().unique()
-    found = found.filter(~marked_missing(found, recipe.missing_values))
+    distinct = part.drop_nulls().unique()
+    found = distinct.filter(~marked_missing(distinct.cast(pl.String), recipe.missing_values))
     if found.is_empty():
-        return Spelled(pl.repeat(None, len(text), dtype=pl.Int64, eager=True))
-    inferred = column.lines.notes.inferred
-    wall, offset = _from_numbers(found, inferred) or _from_words(found, recipe, inferred, refuse)
-    wall = text.replace_strict(found, wall, default=None)
+        return Spelled(pl.repeat(None, len(part), dtype=pl.Int64, eager=True))
+    words = prefix + found.cast(pl.String)
+    wall, offset = _from_words(words, recipe, column.lines.notes.inferred, refuse)
     if offset is None or not offset.count():
-        return Spelled(wall)
-    return Spelled(wall, text.replace_strict(found, offset, default=None))
+        return Spelled(for_each_cell(wall))
+    return Spelled(for_each_cell(wall), for_each_cell(offset))
 
 
 def _by_format(column: Column, pattern: str) -> Spelled:
@@ -102,13 +115,21 @@ def _by_format(column: Column, pattern: str) -> Spelled:
     return Spelled(wall, wall * 0 if getattr(stamps.dtype, "time_zone", None) else None)
 
 
-def _from_numbers(found: pl.Series, inferred: dict[str, str]) -> Spelled | None:
+def _from_numbers(text: pl.Series, recipe: Recipe, inferred: dict[str, str]) -> Spelled | None:
     """Read Unix times from 2001 to 2029, and a spreadsheet's days from 1954 to 2064."""
-    if found.str.contains(r"^1[0-8][0-9]{8}([0-9]{3}){0,3}(\.[0-9]+)?$").all():
+
+    def numbers(pattern: str) -> pl.Series | None:
+        if not text.drop_nulls().head(_SAMPLE).str.contains(pattern).any():
+            return None
+        others = ~text.str.contains(pattern)
+        fits = marked_missing(text.filter(others), recipe.missing_values).all()
+        return text.set(others, None) if fits else None
+
+    if (found := numbers(r"^1[0-8][0-9]{8}([0-9]{3}){0,3}(\.[0-9]+)?$")) is not None:
         inferred["time"] = "Unix time"
         seconds = found.str.head(10).cast(pl.Int64)
         return Spelled(seconds * SECOND, seconds * 0)
-    if found.str.contains(r"^[2-5][0-9]{4}([.,][0-9]+)?$").all():
+    if (found := numbers(r"^[2-5][0-9]{4}([.,][0-9]+)?$")) is not None:
         inferred["time"] = "spreadsheet day numbers"
         days = found.str.replace(",", ".").cast(pl.Float64) - SPREADSHEET_EPOCH
         return Spelled((days * DAY).round().cast(pl.Int64) * SECOND)

@@ -164,3 +164,9 @@ def test_a_date_and_an_hour_as_databases_export_them(line, read, cells):
 def test_a_placeholder_is_no_time_and_is_pointed_out(stamp, read):
     dataset = read(f"at / 2024-01-01 / {stamp}", time="at", slot="1d")
     assert dataset.report["warnings"] == ["1 of 2 lines were left out for having no time."]
+
+
+@pytest.mark.parametrize("stamp", ["1710343800", "45364.6458333333", "3/13/2024 3:30 PM"])
+def test_markers_and_blanks_may_stand_among_stamps(stamp, read, cells):
+    dataset = read(f"at,x / ?,1 / ,1 / {stamp},1", time="at", slot="30min", missing_values="?")
+    assert (cells(dataset), dataset.report["lines_left_out"]) == ({("15:30", "2024-03-13"): 1}, 2)
