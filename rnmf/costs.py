@@ -24,8 +24,10 @@ GATHERED_COPIES, WORKING_COPIES = 4, 3
 """Of the factors: all regions' on the leader, and a share on every member."""
 
 SECONDS_PER_MULTIPLY_ADD = 1 / 60e9
-SECONDS_PER_BARRIER = 0.25e-3
-SECONDS_PER_BYTE = 1.5e-9
+SECONDS_PER_BARRIER = 0.15e-3
+SECONDS_PER_BYTE = 1.2e-9
+MEMBERS_PER_REDIS = 3
+"""Every byte passes one Redis thread, which is taken to keep up with this many members."""
 SECONDS_PER_MEMBER = 40e-6
 LEAST_GAIN = 0.15
 """The share of an iteration that a larger crew must save for each doubling."""
@@ -82,8 +84,9 @@ def iteration_seconds(
     arithmetic = np.maximum(by_color / (crew_size * threads), work.mean()).sum()
     # A share of a map has about the root of its regions on its border, to send and to receive.
     share = len(work) / crew_size
-    border = min(share, 4 * share**0.5) if len(graph.edges) else 0
+    border = min(share, 5 * share**0.5 * (1 - 1 / crew_size)) if len(graph.edges) else 0
     traffic = 2 * border * 4 * rank * (len(data.rows) + data.widths.mean())
+    traffic *= max(1, crew_size / MEMBERS_PER_REDIS)
     barriers = (graph.color_count + 2) * SECONDS_PER_BARRIER + crew_size * SECONDS_PER_MEMBER
     return float(arithmetic + traffic * SECONDS_PER_BYTE + barriers)
 

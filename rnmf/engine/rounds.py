@@ -15,6 +15,7 @@ from rnmf.kernels.scratch import aligned_zeros
 from rnmf.kernels.views import padded
 
 Kernel = Callable[..., None]
+REUSED_BYTES = 2**24
 
 
 class Round(NamedTuple):
@@ -52,6 +53,9 @@ class Rounds:
         self.places["end_link"][: len(own)] = edges.indptr[1:]
 
         crowded = self._crew.exchange.size > 1
+        if crowded:
+            # Freeing one large block makes glibc reuse memory for messages, not map fresh pages.
+            np.empty(REUSED_BYTES, dtype=np.uint8)
         self._rounds = [self._plan(color) for color in range(graph.color_count if crowded else 0)]
         self._sweep = own if crowded else sweep_order(graph, self._threads.count)
         self._rank, self._ends = 0, np.zeros(1, dtype=np.int64)
