@@ -95,7 +95,7 @@ class Reading:
             return self.finish(found[0], None)
         parts = [one if isinstance(one, Part) else self._as_part(one, "the data") for one in found]
         if extend:
-            parts.insert(0, self._as_part(extend, "the dataset"))
+            parts.insert(0, replace(self._as_part(extend, "the dataset"), stored=True))
         if len({bool(part.spans) for part in parts}) > 1:
             raise InputError("folded time cannot be joined with other rows and columns", "time")
         cells, calendar = self.merged(parts, extend)

@@ -23,7 +23,9 @@ def merge(
     for earlier, later in combinations(range(len(parts)), 2):
         if not adding and _may_overlap(parts[earlier], parts[later]):
             old, new, name = placed[earlier], placed[later], parts[later].name
-            placed[earlier] = _yielding(old, new, name, recipe, calendar, notes)
+            # Files sent together share start and end, so none of them speaks for that range.
+            rule = recipe if parts[earlier].stored else recipe.model_copy(update={"start": None})
+            placed[earlier] = _yielding(old, new, name, rule, calendar, notes)
     merged = placed[0]
     if len(placed) > 1:
         keys, values, lines = (

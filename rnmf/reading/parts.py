@@ -42,6 +42,8 @@ class Part:
     cells: Cells
     spans: Sequence[Span] = ()
     """The days that it covers, if time is folded."""
+    stored: bool = False
+    """Whether it is the dataset being extended."""
 
 
 def read_part(

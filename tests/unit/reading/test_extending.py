@@ -75,3 +75,9 @@ def test_a_sensor_that_sends_no_totals_is_missing_not_zero(read):
     stored = read("z,at,n / a,2024-01-01,1 / b,2024-01-01,2", value="n", **FIELDS | {"slot": "1d"})
     placed, _ = read_like(stored.about, b"z,at,n\na,2024-01-02,0").align(stored.regions)
     assert placed.tallies.missing.tolist() == [0, 1]
+
+
+def test_a_date_range_replaces_stored_days_but_no_file_sent_along(read):
+    fields = {"overlap": "replace", "start": "2024-01-01", "end": "2024-01-02"}
+    assert read(MONDAY, TUESDAY, **FIELDS, **fields).total == 6
+    assert read(TUESDAY, extend=read(MONDAY, **FIELDS), **fields).total == 3
