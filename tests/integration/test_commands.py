@@ -183,3 +183,13 @@ def test_users_text_is_neither_markup_nor_an_escape(run, till):
         assert r"[bold]x[/red]\x1b]0;title\x07\x9b2J" in printed
         assert printed.replace("\n", "").isprintable()
     assert "[/b]" in run("list").out
+
+
+@pytest.mark.parametrize(("holiday", "told"), [(100, []), (10, ["Wed 17 Jan"])])
+def test_only_days_that_stand_out_are_told_as_unusual(run, holiday, told):
+    lines = (f"2024-01-{day:02} 08:00,{holiday if day == 17 else 100}" for day in range(1, 29))
+    Path("counts.csv").write_text("\n".join(["at,n", *lines]))
+    fields = ["--time", "at", "--value", "n", "--slot", "12h", "--absent", "zero", "--rank", "1"]
+    printed = run("fit", "counts.csv", *fields).out
+    assert [line[2:12] for line in printed.splitlines() if "against a typical" in line] == told
+    assert ("No day stands far out." in printed) == (not told)

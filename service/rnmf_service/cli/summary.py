@@ -7,7 +7,7 @@ import numpy as np
 
 from rnmf.arrays import Floats
 from rnmf.model import Model
-from rnmf.report.findings import describe, scope
+from rnmf.report.findings import UNUSUAL_SCORE, describe, scope
 from rnmf.report.subject import Subject
 from rnmf.report.wording import SCORE_NAMES, counted, number, percent, precise
 from rnmf_service.cli.terminal import paragraph, say, warn
@@ -59,8 +59,10 @@ def describe_model(model: Model) -> None:
         paragraph(describe(subject, k))
     say()
     if subject.dated:
-        say(f"The most unusual {subject.column_noun}s", bold=True)
-        for day in model.unusual_days(UNUSUAL_DAYS).iter_rows(named=True):
+        noun, days = subject.column_noun, model.unusual_days(UNUSUAL_DAYS).to_dicts()
+        days = [day for day in days if day["score"] >= UNUSUAL_SCORE]
+        say(f"The most unusual {noun}s" if days else f"No {noun} stands far out.", bold=True)
+        for day in days:
             amounts = f"{number(day['total'])} against a typical {number(day['typical'])}"
             say(f"  {subject.column_name(day['column']):<15}  {amounts}")
         say()
