@@ -60,6 +60,7 @@ class Model:
     data: Dataset | None = field(default=None, repr=False)
     """What it was fitted to, where that is at hand."""
     graph: Graph | None = field(default=None, repr=False)
+    """As it was given, so it may have nodes that the data lacks, and lack some regions."""
     names: Labels = field(default=(), repr=False)
     """One for each component. They are "0", "1", ... until `rename` sets them."""
     inputs: Mapping[str, Dataset] = field(default_factory=dict, repr=False)

@@ -38,6 +38,8 @@ class Problem:
     """Further datasets by role: `totals`, `membership` and `validation`."""
     init: WarmStart | None = None
     warnings: tuple[str, ...] = ()
+    whole_graph: Graph | None = None
+    """The graph as it was given. The model keeps it, so that a refit can join new regions."""
 
     @classmethod
     def define(
@@ -55,10 +57,10 @@ class Problem:
         """
         inputs, start = dict(inputs or {}), None if init is None else WarmStart.of(init, data)
         given = method_named(method).params.parse(params or {})
-        graph, warnings = _join_graph(graph, data, method, given)
+        joined, warnings = _join_graph(graph, data, method, given)
         warnings += _check_inputs(method, given, data, inputs) + _check_data(method, given, data)
-        settings = given.model_copy(update=_defaults(given, data, graph, start))
-        return cls(method, settings, data, graph, inputs, start, tuple(warnings))
+        settings = given.model_copy(update=_defaults(given, data, joined, start))
+        return cls(method, settings, data, joined, inputs, start, tuple(warnings), graph)
 
     @cached_property
     def region_graph(self) -> Graph:
@@ -146,6 +148,9 @@ def _compare_labels(graph: Graph, labels: Labels, axis: str, allow: bool) -> lis
     lacking = [label for label in labels if label not in nodes]
     if not spare:
         return []
+    if lacking == list(labels) == ["0"] and not allow:
+        message = "the data is one matrix, so no graph can join its regions"
+        raise InputError(f"{message}; give the column that names them as region", "graph")
     if len(lacking) > MOST_UNMATCHED * len(labels) and not allow:
         raise InputError(
             f"the graph's ids and the data's seem to be of different schemes: the graph lacks "

@@ -65,7 +65,7 @@ def conclude(solver: Solver[Any], course: Course, metrics: dict[str, Any]) -> Mo
         warnings=(*problem.warnings, *solver.warnings, *_warn_of(dead)),
         about=data.about,
         data=data,
-        graph=problem.graph,
+        graph=problem.whole_graph,
         inputs=problem.inputs,
     )
     return succeed(earlier, model) if earlier else model

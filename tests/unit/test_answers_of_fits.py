@@ -131,3 +131,15 @@ def test_a_graph_over_columns_makes_no_regions_neighbours():
     counts = np.random.default_rng(0).poisson(5, (3, 4, 3))
     model = rnmf.fit(counts, [(0, 1), (1, 2)], "gnmf", rank=1)
     assert model.similar_regions(1)["neighbor"].to_list() == [False, False]
+
+
+def test_a_refit_joins_a_new_region_by_the_graph_first_given(tmp_path):
+    counts = dict(zip("abc", np.random.default_rng(0).poisson(5, (3, 4, 6)), strict=True))
+    edges = [("a", "b"), ("b", "c")]
+    rnmf.fit({"a": counts["a"], "b": counts["b"]}, edges, rank=1).save(tmp_path / "model")
+    later = rnmf.Model.load(tmp_path / "model").refit({"a": counts["a"], "b": counts["b"]})
+    later = later.refit(counts)
+    assert later.metrics["isolated"] == []
+    assert later.similar_regions("c").filter("neighbor")["region"].to_list() == ["b"]
+    with pytest.raises(InputError, match="one matrix"):
+        rnmf.fit(counts["a"], edges, rank=1)
