@@ -17,6 +17,7 @@ LINE = "line"
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 _PADDING = string.whitespace + "\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
 _CLOSING_LINES = 20
+_MOST_DAYS = 10**7
 _CODED = pl.selectors.categorical() | pl.selectors.enum()
 
 
@@ -79,6 +80,7 @@ class Lines:
                 "Quote fields that hold the separator, or give separator or header_line",
                 "file",
             )
+            self.frame = self.frame.drop(OVERFLOW)
         if not (self.frame.height or may_be_empty):
             raise InputError(f"{table.name} has no lines below its header", "file")
 
@@ -175,4 +177,7 @@ def _tidy(frame: pl.LazyFrame) -> pl.LazyFrame:
     text = pl.col(pl.String).str.strip_chars(_PADDING)
     others = _CODED | pl.selectors.by_dtype(pl.Null, pl.Binary)
     frame = frame.with_columns(others.cast(pl.String), hours + ":" + minutes + ":" + rest)
-    return frame.with_columns(pl.when(text != "").then(text))
+    # Databases write "infinity" as the largest stamp, which cannot even be shown.
+    stamps = pl.selectors.date() | pl.selectors.datetime()
+    finite = pl.when(stamps.dt.epoch("d").is_between(-_MOST_DAYS, _MOST_DAYS)).then(stamps)
+    return frame.with_columns(pl.when(text != "").then(text), finite)

@@ -91,7 +91,7 @@ def _clock_text(column: Column, recipe: Recipe) -> pl.Series:
 def _written(column: Column, recipe: Recipe) -> Spelled:
     cells = column.cells
     if cells.dtype == pl.Date:
-        return Spelled(cells.cast(pl.Int64).clip(-(10**7), 10**7) * _DAY)
+        return Spelled(cells.cast(pl.Int64) * _DAY)
     if not isinstance(cells.dtype, pl.Datetime):
         return read_spellings(replace(column, cells=cells.cast(pl.String)), recipe)
     stamps = cells.dt.cast_time_unit("us")

@@ -170,3 +170,9 @@ def test_a_placeholder_is_no_time_and_is_pointed_out(stamp, read):
 def test_markers_and_blanks_may_stand_among_stamps(stamp, read, cells):
     dataset = read(f"at,x / ?,1 / ,1 / {stamp},1", time="at", slot="30min", missing_values="?")
     assert (cells(dataset), dataset.report["lines_left_out"]) == ({("15:30", "2024-03-13"): 1}, 2)
+
+
+@pytest.mark.parametrize(("kind", "largest"), [(pl.Datetime, 2**63 - 1), (pl.Date, 2**31 - 1)])
+def test_an_infinite_stamp_is_no_time(kind, largest):
+    frame = pl.DataFrame({"at": pl.Series([0, largest]).cast(kind), "z": "a"})
+    assert Dataset.read(frame, region="z", time="at", slot="1d").report["lines_left_out"] == 1
