@@ -1,6 +1,7 @@
 """Crews of real workers on PostgreSQL and Redis, undisturbed and under each kind of fault."""
 
 import random
+from itertools import count
 
 import pytest
 import redis
@@ -14,17 +15,23 @@ from tests.faults.cluster import Cluster
 from tests.servers import free_port, wait_until
 from tests.workload import EDGES, ENDLESS, counts, iterations_lasting, settings_for
 
-TOO_LARGE_FOR_ONE = {"rank": 48}
+
+def memory_bytes(crew_size, **params):
+    data, graph = rnmf.Dataset.of(counts()), rnmf.Graph.of(EDGES)
+    return Problem.define(data, graph, params=settings_for(**params)).memory_bytes(crew_size)
+
+
+def rank_too_large_for_one():
+    """A worker that can hold just half of such a job can still hold an ordinary one whole."""
+    return next(rank for rank in count(1) if memory_bytes(2, rank=rank) >= memory_bytes(1))
 
 
 @pytest.fixture(scope="module")
 def shared_cluster(tmp_path_factory):
     quick = {"lease_seconds": 2, "checkpoint_seconds": 0.2, "slice_seconds": 0.5, "max_failures": 3}
-    large = Problem.define(
-        rnmf.Dataset.of(counts()), rnmf.Graph.of(EDGES), params=TOO_LARGE_FOR_ONE
-    )
+    memory = memory_bytes(2, rank=rank_too_large_for_one())
     folder = tmp_path_factory.mktemp("cluster")
-    with Cluster(folder, 3, worker_memory_bytes=large.memory_bytes(2), **quick) as cluster:
+    with Cluster(folder, 3, worker_memory_bytes=memory, **quick) as cluster:
         yield cluster
 
 
@@ -64,7 +71,7 @@ def test_a_small_job_is_given_no_helpers(workload):
 
 
 def test_jobs_too_large_for_one_worker_each_get_a_crew_that_holds_them(workload):
-    jobs = [workload.submit(workers=1, **TOO_LARGE_FOR_ONE) for _ in range(3)]
+    jobs = [workload.submit(workers=1, rank=rank_too_large_for_one()) for _ in range(3)]
     ended = [workload.ended(job_id) for job_id in jobs]
     assert [(job.workers_used, job.failures) for job in ended] == [(2, 0)] * 3
     assert all(map(workload.is_right, ended))
