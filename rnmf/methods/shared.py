@@ -70,7 +70,7 @@ class SharedSolver(Solver[Settings]):
         for name, factor in self._trial.items():
             extrapolate_factor(factor, self.current[name], momentum, self.multiplicative)
         units = self.joined.scale if self.kl else self.joined.scale**2
-        return np.array([self.update(self._trial)]) * units
+        return np.array([[term * units for term in self.update(self._trial)]])
 
     def accept(self) -> None:
         self.current, self._trial = self._trial, self.current
