@@ -1,7 +1,6 @@
 """The lines of a table that are still in play. None leaves without a note, and errors name them."""
 
 import re
-import string
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -15,7 +14,7 @@ from rnmf.reading.tables import OVERFLOW, Table, parsing
 LINE = "line"
 
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
-_PADDING = string.whitespace + "\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
+_PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\ufeff"
 _CLOSING_LINES = 20
 _MOST_DAYS = 10**7
 _CODED = pl.selectors.categorical() | pl.selectors.enum()
@@ -73,6 +72,11 @@ class Lines:
             check_limit(self.frame.height, most, f"lines in {table.name}")
             self._drop_empty_lines(keys)
         notes.lines_read += self.frame.height
+        if table.swallowing:
+            notes.warn(
+                f"{len(table.swallowing):,} quoted fields of {table.name} seem to hold whole "
+                f"lines, which were not read. Check the quote mark on line {table.swallowing[0]}."
+            )
         if OVERFLOW in schema:
             Column(self.frame[OVERFLOW], ["past the last column"], self).refuse(
                 self.frame[OVERFLOW].is_not_null(),

@@ -23,8 +23,13 @@ def has_loose_quotes(file: File, separator: str) -> bool:
     return False
 
 
-def requoted(file: File, separator: str, lines_above: int) -> Iterator[bytes]:
-    """Write the data lines again in standard form, keeping inch marks and line breaks in fields."""
+def requoted(
+    file: File, separator: str, lines_above: int, swallowing: list[int]
+) -> Iterator[bytes]:
+    """Write the data lines again in standard form, keeping inch marks and line breaks in fields.
+
+    Lines whose quoted field seems to hold whole further lines are added to `swallowing`.
+    """
     with io.TextIOWrapper(file.open(), "utf-8", newline="") as text:
         lines = islice(text, lines_above, None)
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
@@ -35,6 +40,9 @@ def requoted(file: File, separator: str, lines_above: int) -> Iterator[bytes]:
             try:
                 for record in islice(reader, _BATCH):
                     writer.writerow(record)
+                    breaks, marks = reader.line_num - last_whole - 1, len(record) - 1
+                    if breaks and "".join(record).count(separator) >= breaks * marks > 0:
+                        swallowing.append(lines_above + last_whole + 1)
                     last_whole = reader.line_num
             except csv.Error as error:
                 where = f"{file.name} line {lines_above + last_whole + 1}"

@@ -40,6 +40,8 @@ class Table:
     frame: pl.LazyFrame
     lines_above: int = 0
     separator: str | None = None
+    swallowing: Sequence[int] = ()
+    """The lines on which a stray quote mark may have joined the next lines into one field."""
 
     @cached_property
     def _keys(self) -> dict[str, list[str]]:
@@ -212,8 +214,9 @@ def _from_text(file: File, wanted: Collection[str], fields: FileFields) -> Table
     header, lines_above = find_header(records, wanted, fields)
     titles = _keyed(header)
     content, skipped = file.content, lines_above
+    swallowing: list[int] = []
     if has_loose_quotes(file, separator):
-        content, skipped = file.rewritten(requoted(file, separator, lines_above)), 0
+        content, skipped = file.rewritten(requoted(file, separator, lines_above, swallowing)), 0
     frame = pl.scan_csv(
         content,
         has_header=False,
@@ -226,4 +229,4 @@ def _from_text(file: File, wanted: Collection[str], fields: FileFields) -> Table
         raise_if_empty=False,
         glob=False,
     )
-    return Table(file.name, titles, frame, lines_above, separator)
+    return Table(file.name, titles, frame, lines_above, separator, swallowing)

@@ -226,3 +226,10 @@ def test_a_marker_is_found_among_single_precision_numbers():
     frame = pl.DataFrame({"a": "x", "b": "y", "v": pl.Series([999.9], dtype=pl.Float32)})
     dataset = Dataset.read(frame, row="a", column="b", value="v", missing_values="999.9")
     assert dataset.missing_cells == 1
+
+
+def test_lines_between_two_stray_quote_marks_are_pointed_out(read):
+    text = 'a,b,note / x,y,"Deluxe / z,y,pan / w,y,12" / v,y,"two / lines"'
+    (warning,) = read(text, row="a", column="b").report["warnings"]
+    assert "1 quoted fields" in warning
+    assert "line 2" in warning
