@@ -154,12 +154,8 @@ class Reading:
         known = None if download else self.known
         part = read_part(table, self.recipe, self.rollups, known, self.notes)
         self.known = [union(pair) for pair in zip(self.known, part.cells.axes, strict=True)]
-        guessed = "column" in self.notes.inferred and not (download or self.recipe.header_line == 0)
-        if guessed and titles[-1] in part.cells.axes[2]:
-            message = f"{titles[-1]!r} heads a column of {table.name} and also stands in it"
-            raise InputError(
-                f"{message}. If there is no header, give header_line as 0", "header_line"
-            )
+        if self.notes.inferred.get("aggregate"):
+            _check_membership(part, None if self.recipe.header_line == 0 else titles[-1])
         if download and table.separator:
             regions, rows, columns = (tuple(map(unquoted, axis)) for axis in part.cells.axes)
             part = replace(part, cells=replace(part.cells, axes=(regions, rows, columns)))
@@ -232,3 +228,17 @@ class Reading:
             "rollups": self.rollups,
         }
         return replace(dataset, about=about | ({"calendar": calendar.facts()} if calendar else {}))
+
+
+def _check_membership(part: Part, group_title: str | None) -> None:
+    """Two columns with no fields are taken for members and groups only if that loses no line."""
+    if group_title in part.cells.axes[2]:
+        message = f"{group_title!r} heads a column of {part.name} and also stands in it"
+        raise InputError(f"{message}. If there is no header, give header_line as 0", "header_line")
+    if repeats := int(part.cells.lines.sum()) - len(part.cells.keys):
+        raise InputError(
+            f"{repeats:,} lines of {part.name} repeat an earlier one, so it is no plain list of "
+            "members and groups. To count its lines, give time and slot, or row and column; "
+            'add aggregate as "any" to count each pair once',
+            "row",
+        )

@@ -76,7 +76,11 @@ def test_groups_are_formed_from_several_columns(read):
 
 
 def test_two_columns_are_a_membership_table(read, cells):
-    assert cells(read("member,group / a,g / b,h / b,h")) == {("a", "g"): 1, ("b", "h"): 1}
+    assert cells(read("member,group / a,g / b,h")) == {("a", "g"): 1, ("b", "h"): 1}
+
+
+def test_repeated_lines_are_not_dropped_as_if_they_were_memberships(read, refusal):
+    assert "give time and slot" in refusal("row", read, "at,z / 2024-01-01,4 / 2024-01-01,4")
 
 
 def test_a_till_export_splits_into_the_inputs_of_mixed(cells):
