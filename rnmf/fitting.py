@@ -89,10 +89,10 @@ def solve(
 
 def warm_up() -> None:
     """Load every kernel, compiling those not yet cached, so that no job waits for them."""
-    ones = np.ones((2, 2, 2))
+    holed = np.array([[[1, 1], [1, np.nan]]] * 2)
     for method in ("regional", "regional-classic", "nmf"):
-        fit(ones, method=method, rank=1, loss="kl", max_iter=2)
-    project(ones[0], ones[0], "kl")
+        fit(holed, method=method, rank=1, loss="kl", max_iter=2)
+    project(np.ones((2, 1)), holed[0], "kl")
 
 
 class _Reporter(Supervisor):

@@ -45,8 +45,12 @@ def _fit_each(regions, *settings):
 
 
 def nmf_torch(matrix, rank, loss, iterations):
+    import torch
     from nmf import run_nmf
+    from nmf.nmf_models._nmf_base import NMFBase
 
+    # It sets this every tenth iteration only, and fails on a shorter run without it.
+    NMFBase._cur_err = torch.tensor(0.0)
     with contextlib.redirect_stdout(io.StringIO()):
         return run_nmf(
             matrix,

@@ -18,7 +18,7 @@ from rnmf.kernels.blocks import BLOCK
 from rnmf.kernels.scratch import aligned_zeros
 from rnmf.kernels.views import PADDING, padded
 
-FEWEST_SPARSE_CELLS = 1024
+FEWEST_SPARSE_CELLS = 4096
 FEWEST_MASKED_SPARSE_CELLS = 2**17
 TILE_CELLS = 2**16
 ABSENT_WEIGHT = 0.03

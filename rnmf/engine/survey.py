@@ -33,14 +33,13 @@ def survey(matrix: Matrix, listed_only: bool) -> tuple[Survey, Matrix, tuple[Int
             values = known = np.fmax(matrix, 0)
             column_sums = known.sum(axis=0, dtype=np.float64)
     else:
-        cells = matrix.tocoo()
-        missing = np.isnan(cells.data)
-        kept = ~missing if listed_only else cells.data > 0
-        values, known = cells.data[kept], matrix
-        if not listed_only:
-            holes = cells.row[missing], cells.col[missing]
+        values, known = matrix.data, matrix
+        kept = values >= 0 if listed_only else values > 0
         if not kept.all():
+            cells, values = matrix.tocoo(), values[kept]
             known = sparse.csr_array((values, (cells.row[kept], cells.col[kept])), matrix.shape)
+            if not listed_only:
+                holes = cells.row[np.isnan(cells.data)], cells.col[np.isnan(cells.data)]
         column_sums = np.bincount(known.indices, values, matrix.shape[1]).astype(np.float64)
     height, width = map(int, matrix.shape)
     found = Survey(

@@ -7,16 +7,15 @@ import numpy as np
 from rnmf.arrays import Floats
 from rnmf.engine.packing import Listing, PackedRegion
 from rnmf.engine.solver import Pair
-from rnmf.evaluation.holdout import FLOOR_SHARE, HeldOut
-from rnmf.evaluation.scores import predict
-from rnmf.kernels.reporting import error_sums
+from rnmf.evaluation.holdout import FLOOR_SHARE
+from rnmf.kernels.reporting import error_sums, listed_fits
 
 CELLS_AT_ONCE = 2**15
 
 
 def training_sums(region: PackedRegion, pair: Pair) -> Floats:
     """Give the observed cells, their sum of squares, and the squared, absolute and KL errors."""
-    basis, weights = pair[0].astype(np.float64), pair[1] / np.float64(region.scale)
+    basis, weights = pair[0].astype(np.float64, order="C"), pair[1] / np.float64(region.scale)
     floor = FLOOR_SHARE * region.survey.mean / region.scale
     errors = np.zeros(3)
     for tile in region.tiles:
@@ -54,7 +53,8 @@ def training_scores(sums: Floats) -> dict[str, Any]:
 
 
 def _fits(cells: Listing, basis: Floats, weights: Floats) -> Floats:
-    return predict(HeldOut(*cells.places, cells.values, floor=0.0), basis, weights)
+    fits: Floats = listed_fits(*cells.places, basis, np.ascontiguousarray(weights.T))
+    return fits
 
 
 def _errors_from_zero(fits: Floats) -> Floats:

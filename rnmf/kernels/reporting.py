@@ -30,3 +30,15 @@ def error_sums(values: Any, fits: Any, floor: float) -> tuple[float, float, floa
             logs += load(values, i, j) * log(maximum(load(ratios, 0, j), TINY))
         divergence += total(logs)
     return squared, absolute, divergence
+
+
+@reordering_kernel
+def listed_fits(rows: Any, columns: Any, by_row: Any, by_column: Any) -> Any:
+    """Give `by_row @ by_column.T` at some cells."""
+    fits = np.empty(len(rows))
+    for e in range(len(rows)):
+        fit = 0.0
+        for k in range(by_row.shape[1]):
+            fit += by_row[rows[e], k] * by_column[columns[e], k]
+        fits[e] = fit
+    return fits

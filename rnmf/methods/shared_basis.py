@@ -1,5 +1,7 @@
 """One start basis for all regions, so that component k means the same everywhere."""
 
+import math
+
 import numpy as np
 from scipy import sparse
 
@@ -93,11 +95,13 @@ def _pooled(matrix: Matrix, picks: Integers, found: Survey) -> tuple[Floats, int
     weeks = matrix.shape[1] // WEEK
     room = MOST_GATHERED // (matrix.shape[0] * len(picks))
     count = max(min(2 * (found.observed // found.nonzero) - 1, weeks, room), 1)
-    columns = (picks[:, None] + WEEK * np.arange(count)).ravel()
-    cells = matrix[:, np.where(columns < matrix.shape[1], columns, columns - WEEK * weeks)]
+    columns = picks if count == 1 else np.add.outer(WEEK * np.arange(count), picks).ravel()
+    columns = columns - WEEK * weeks * (columns >= matrix.shape[1])
+    cells = matrix[:, columns]
     cells = cells if isinstance(cells, np.ndarray) else cells.toarray()
     if count == 1:
         return cells, 1
-    cells = cells.reshape(len(cells), len(picks), count)
+    cells = cells.reshape(len(cells), count, len(picks))
     with np.errstate(invalid="ignore"):
-        return np.nansum(cells, axis=2, dtype=np.float64) / np.isfinite(cells).sum(axis=2), count
+        seen = count if found.observed == math.prod(found.shape) else (cells >= 0).sum(axis=1)
+        return np.fmax(cells, 0).sum(axis=1, dtype=np.float64) / seen, count
