@@ -28,9 +28,11 @@ LEAST_LIFT, MOST_LIFT = 0.3, 5
 
 The more zeros a region has, the more of its start is noise, and the flatter it is made.
 """
+MOST_SWEEPS = 5
 SWEEP_BUDGET = 0.12
 """The share of an iteration that each side may spend on sweeps past its first."""
-MOST_SWEEPS = (5, 2)
+MOST_SWEPT = 200
+"""The most rows, or columns, that those may visit in all: only a short side is cheap."""
 START_SWEEPS = 8
 REFILLS = 4
 LEAST_COUPLED_GUESS_WEIGHT = 0.03
@@ -188,8 +190,9 @@ def _sweeps(data: Dataset, rank: int) -> tuple[int, int]:
     """Sweeps are cheap beside a product with the data, and repeating them saves iterations."""
     sides = len(data.rows), float(data.widths.mean())
     iteration = 2 * (sides[0] * sides[1] + (rank + 10) * sum(sides))
-    basis, weights = (1 + int(SWEEP_BUDGET * iteration / (side * (rank + 5))) for side in sides)
-    return min(basis, MOST_SWEEPS[0]), min(weights, MOST_SWEEPS[1])
+    swept = min(SWEEP_BUDGET * iteration / (rank + 5), MOST_SWEPT)
+    basis, weights = (min(1 + int(swept / side), MOST_SWEEPS) for side in sides)
+    return basis, weights
 
 
 def _lifted(factor: Floats, share: float) -> Floats:
