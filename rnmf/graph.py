@@ -12,6 +12,7 @@ from scipy import sparse
 from rnmf.arrays import Floats, Integers
 from rnmf.errors import InputError
 from rnmf.labels import Labels, as_label
+from rnmf.positions import locate
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,8 +80,7 @@ class Graph:
 
     def over(self, labels: Labels) -> "Graph":
         """Give the graph among `labels`, in their order. A label it lacks becomes isolated."""
-        position = {label: at for at, label in enumerate(labels)}
-        moved = np.array([position.get(node, -1) for node in self.nodes], dtype=np.int64)
+        moved = locate(self.nodes, labels)
         edges = np.sort(moved[self.edges], axis=1)
         order = np.lexsort(edges.T[::-1])
         order = order[edges[order, 0] >= 0]

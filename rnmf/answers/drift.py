@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from rnmf.answers.components import totals
-from rnmf.answers.lookup import locate
 from rnmf.arrays import Floats
 from rnmf.labels import Labels
 from rnmf.model import Factor, Model
+from rnmf.positions import locate
 from rnmf.schema import Schema
 
 MOST_LISTED = 20

@@ -8,11 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from rnmf.answers.forms import holds_lines
-from rnmf.answers.lookup import locate
 from rnmf.dataset import Dataset, Tallies
 from rnmf.errors import InputError, LimitError
 from rnmf.labels import Labels, examples, numbered
 from rnmf.model import Axis, Model
+from rnmf.positions import locate
 from rnmf.reading.datasets import read_like
 
 MAX_TOTAL = 1e100

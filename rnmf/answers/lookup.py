@@ -8,12 +8,7 @@ from rnmf.arrays import Floats, Integers
 from rnmf.errors import InputError
 from rnmf.labels import Labels, as_label, examples
 from rnmf.model import Factor
-
-
-def locate(wanted: Iterable[str], labels: Labels) -> Integers:
-    """Give each wanted label's position in `labels`, or -1."""
-    position = dict(zip(labels, range(len(labels)), strict=True))
-    return np.array([position.get(label, -1) for label in wanted], dtype=np.int64)
+from rnmf.positions import locate
 
 
 def require(wanted: Iterable[object], labels: Labels, noun: str, field: str) -> Integers:

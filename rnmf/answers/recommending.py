@@ -7,13 +7,14 @@ import polars as pl
 from scipy import sparse
 
 from rnmf.answers.forms import members_of
-from rnmf.answers.lookup import check_count, locate, require
+from rnmf.answers.lookup import check_count, require
 from rnmf.answers.ranking import top_items
 from rnmf.answers.tables import text
 from rnmf.arrays import Floats, Integers, Matrix
 from rnmf.errors import InputError, LimitError
 from rnmf.labels import Labels
 from rnmf.model import Model
+from rnmf.positions import locate
 
 MAX_RECOMMENDATIONS = 25_000_000
 OR_INCLUDE_BOUGHT = "leaving out what was bought (include_bought=True skips that)"

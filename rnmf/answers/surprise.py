@@ -12,11 +12,11 @@ import numpy as np
 from scipy import sparse
 from scipy.special import kl_div
 
-from rnmf.answers.lookup import locate
 from rnmf.arrays import Floats, Integers, Matrix
 from rnmf.dataset import Dataset
 from rnmf.labels import Labels
 from rnmf.model import Model
+from rnmf.positions import locate
 
 UNDATED, MEAN = 7, 8
 """The kinds of typical column that follow the seven weekdays."""

@@ -13,6 +13,7 @@ from rnmf.errors import InputError
 from rnmf.labels import ByLabel, Labels, as_label, examples
 from rnmf.model import Model
 from rnmf.params import MAX_RANK
+from rnmf.positions import locate
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,9 +79,8 @@ class WarmStart:
 def _placed(factor: Floats, old: Labels, new: Labels) -> Floats:
     if old == new:
         return factor
-    position = {label: at for at, label in enumerate(old)}
     extended = np.column_stack([factor, factor.mean(axis=1)])
-    return extended[:, [position.get(label, -1) for label in new]]
+    return extended[:, locate(new, old)]
 
 
 def _by_region(factors: Any, data: Dataset) -> ByLabel[Floats]:

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from rnmf.arrays import Integers, Matrix
+from rnmf.arrays import Matrix
 from rnmf.dataset import Dataset
 from rnmf.errors import InputError
 from rnmf.labels import Labels, examples, numbered
+from rnmf.positions import locate
 
 ROUNDING = 1e-5
 
@@ -55,12 +56,12 @@ def read_membership(data: Dataset, membership: Dataset) -> Side:
 
 def read_totals(data: Dataset, totals: Dataset) -> Side:
     """Give groups x the members' items. Items that the totals lack are absent from them."""
-    matrix, picks = totals.matrices[0], _positions(data.columns[0], totals.columns[0])
+    matrix, picks = totals.matrices[0], locate(data.columns[0], totals.columns[0])
     absent = 0.0 if totals.absent == "zero" else np.nan
     if isinstance(matrix, np.ndarray):
         return Side(totals.rows, np.where(picks >= 0, matrix[:, picks], absent))
     cells = matrix.tocoo()
-    columns = _positions(totals.columns[0], data.columns[0])[cells.col]
+    columns = locate(totals.columns[0], data.columns[0])[cells.col]
     kept = columns >= 0
     places = cells.row[kept], columns[kept]
     moved = sparse.csr_array((cells.data[kept], places), (len(totals.rows), len(picks)))
@@ -106,7 +107,7 @@ def _unmatched(given: Labels, known: Labels, what: str, field: str) -> list[str]
     if len(given) != len(known) and given == numbered(len(given)) and known == numbered(len(known)):
         message = f"{field} has {len(given)} {what} where {len(known)} are needed"
         raise InputError(message, field)
-    spare = [label for label, at in zip(given, _positions(given, known), strict=True) if at < 0]
+    spare = [label for label, at in zip(given, locate(given, known), strict=True) if at < 0]
     if len(spare) == len(given):
         raise InputError(
             f"none of the {what} in {field} match: it has {examples(given)}, "
@@ -116,12 +117,7 @@ def _unmatched(given: Labels, known: Labels, what: str, field: str) -> list[str]
     return spare
 
 
-def _positions(wanted: Labels, among: Labels) -> Integers:
-    position = {label: at for at, label in enumerate(among)}
-    return np.array([position.get(label, -1) for label in wanted], dtype=np.int64)
-
-
 def _selector(wanted: Labels, among: Labels) -> sparse.csr_array:
-    picks = _positions(wanted, among)
+    picks = locate(wanted, among)
     found = np.flatnonzero(picks >= 0)
     return sparse.csr_array((np.ones(len(found)), (found, picks[found])), (len(wanted), len(among)))

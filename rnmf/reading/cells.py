@@ -14,6 +14,7 @@ from rnmf.arrays import Floats, Integers, Matrix
 from rnmf.dataset import Absent, Dataset, tally
 from rnmf.errors import InputError
 from rnmf.labels import Labels
+from rnmf.positions import locate
 from rnmf.reading.axes import distinct
 from rnmf.reading.calendar import Calendar
 from rnmf.reading.limits import MAX_CELLS, check_limit
@@ -88,7 +89,7 @@ class Cells:
             else:
                 row = np.repeat(np.arange(height), np.diff(matrix.indptr))
                 column, stored = matrix.indices, matrix.data
-            places = column if shared else _moves(own, columns)[column]
+            places = column if shared else locate(own, columns)[column]
             keys.append((region * height + row) * width + places)
             values.append(stored)
         joined = np.concatenate(keys)
@@ -124,7 +125,7 @@ class Cells:
             return self
         cell_space(axes)
         region, row, column = (
-            at if old == new else _moves(old, new)[at]
+            at if old == new else locate(old, new)[at]
             for old, new, at in zip(self.axes, axes, self.coordinates, strict=True)
         )
         keys = (region * len(axes[1]) + row) * len(axes[2]) + column
@@ -183,7 +184,7 @@ def aligned(
     )
     axes = (regions, rows, columns)
     unknown = {
-        f"{name}s": [own[at] for at in np.flatnonzero(_moves(own, labels) < 0)]
+        f"{name}s": [own[at] for at in np.flatnonzero(locate(own, labels) < 0)]
         for name, own, labels in zip(AXES, cells.axes, axes, strict=True)
     }
     placed = cells.on(axes)
@@ -201,11 +202,6 @@ def narrowed(values: Floats) -> Floats:
     with np.errstate(over="ignore"):
         small = values.astype(np.float32)
     return small if np.array_equal(small, values, equal_nan=True) else values
-
-
-def _moves(old: Labels, new: Labels) -> Integers:
-    position = {label: at for at, label in enumerate(new)}
-    return np.array([position.get(label, -1) for label in old], dtype=np.int64)
 
 
 def _sparse(keys: Integers, values: Floats, shape: tuple[int, int, int]) -> list[Matrix]:
