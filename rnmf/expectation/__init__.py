@@ -1,0 +1,1 @@
+"""What is expected in a cell, from the calendar, the other regions and the cells around it."""

@@ -1,0 +1,48 @@
+"""Intervals from the errors that the same estimate made on cells whose values are known.
+
+An error is (observed - expected) / spread. Its quantiles are kept for each class of expected
+size, so that intervals hold for busy and for quiet cells alike (Mondrian conformal prediction).
+"""
+
+from numbers import Real
+
+import numpy as np
+
+from rnmf.arrays import Arrays, Floats
+from rnmf.errors import InputError
+
+_TAIL = np.array([0, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.25, 0.4])
+_SHARES = np.concatenate([_TAIL, 1 - _TAIL[::-1]])
+_CLASS_SIZE = 400
+_MOST_CLASSES = 24
+
+
+def check_level(level: float) -> float:
+    """Refuse a level that is not a share."""
+    if not isinstance(level, Real) or not 0 < level < 1:
+        raise InputError(f"level must lie between 0 and 1, such as 0.9, not {level!r}", "level")
+    return float(level)
+
+
+def calibrate(expected: Floats, observed: Floats, spread: Floats) -> Arrays:
+    """Tabulate the errors of at least one cell. All three are vectors, and `spread` is positive."""
+    order = np.argsort(expected)
+    errors = ((observed - expected) / spread)[order]
+    classes = int(np.clip(len(order) // _CLASS_SIZE, 1, _MOST_CLASSES))
+    sizes = [np.median(part) for part in np.array_split(expected[order], classes)]
+    # These positions make a new error fall below a quantile with just the stated chance.
+    quantiles = [
+        np.quantile(part, _SHARES, method="weibull") for part in np.array_split(errors, classes)
+    ]
+    return {"sizes": np.array(sizes, np.float64), "quantiles": np.array(quantiles, np.float64)}
+
+
+def bounds(table: Arrays, expected: Floats, spread: Floats, level: float) -> tuple[Floats, Floats]:
+    """Give the interval that holds `level` of such cells. It always contains `expected`."""
+    tail = (1 - check_level(level)) / 2
+
+    def offset(share: float) -> Floats:
+        by_class = [np.interp(share, _SHARES, each) for each in table["quantiles"]]
+        return np.asarray(spread * np.interp(expected, table["sizes"], by_class))
+
+    return np.clip(expected + offset(tail), 0, expected), expected + np.maximum(offset(1 - tail), 0)

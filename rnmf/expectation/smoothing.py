@@ -1,0 +1,44 @@
+"""Weighted sums over nearby days and slots, in time linear in the number of cells."""
+
+import numpy as np
+
+from rnmf.arrays import Floats
+
+_BLOCK = 96
+_REACH = 6
+"""In multiples of tau. Further weights, below 0.25%, are left out."""
+
+
+def smooth_days(
+    values: Floats, tau: float, stride: int = 1, causal: bool = False, own: bool = True
+) -> Floats:
+    """Sum along the last axis with weights exp(-lag / tau), over lags that `stride` divides.
+
+    With `causal` no later day counts, and without `own` the day itself does not.
+    """
+    length = values.shape[-1]
+    reach = min(max(int(_REACH * tau), stride), length)
+    lags = np.arange(-reach - _BLOCK, reach + _BLOCK + 1)
+    used = (np.abs(lags) <= reach) & (lags % stride == 0) & ((lags != 0) | own)
+    used &= (lags <= 0) | (not causal)
+    weights = np.where(used, np.exp(-np.minimum(np.abs(lags) / tau, 30)), 0)
+    lines = values.reshape(-1, length)
+    lines = lines if lines.dtype.kind == "f" else lines.astype(np.float32)
+    # Row i, column j of the band weighs day i - reach of a block for its day j.
+    band = weights.astype(lines.dtype)[
+        np.arange(2 * reach + _BLOCK)[:, None] - np.arange(_BLOCK) + _BLOCK
+    ]
+    sums = np.empty_like(lines)
+    for start in range(0, length, _BLOCK):
+        stop = min(start + _BLOCK, length)
+        low, high = max(start - reach, 0), min(stop + reach, length)
+        part = band[low - start + reach : high - start + reach, : stop - start]
+        np.matmul(lines[:, low:high], part, out=sums[:, start:stop])
+    return sums.reshape(values.shape)
+
+
+def smooth_slots(values: Floats, tau: float, causal: bool = False, own: bool = True) -> Floats:
+    """Do the same along the clock, across midnight. The last two axes are slots and days."""
+    by_day = np.swapaxes(values, -1, -2)
+    sums = smooth_days(by_day.reshape(*values.shape[:-2], -1), tau, 1, causal, own)
+    return np.ascontiguousarray(np.swapaxes(sums.reshape(by_day.shape), -1, -2))
