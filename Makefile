@@ -11,7 +11,7 @@ demo: $(UV)
 
 # The kernels are compiled first, once, or every test process would compile its own.
 test: lint servers
-	$(RUN) python -c "import rnmf.fitting; rnmf.fitting.warm_up()"
+	$(RUN) python -c "from rnmf.fitting.solve import warm_up; warm_up()"
 	$(RUN) pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(PYTEST_FLAGS)
 
 lint: $(UV)

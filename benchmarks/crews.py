@@ -6,7 +6,7 @@ from functools import partial
 import rnmf
 from benchmarks.speed.inputs import city
 from benchmarks.speed.service import MB, cluster_of, peak_megabytes, stored
-from rnmf import costs
+from rnmf.problem import costs
 from rnmf_service.store.models import load_factors
 from tests.workload import same_bits
 

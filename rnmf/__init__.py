@@ -3,32 +3,34 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from rnmf.core.version import VERSION
+
 if TYPE_CHECKING:
     from rnmf.client import Client as Client
-    from rnmf.dataset import Dataset as Dataset
-    from rnmf.errors import InputError as InputError
-    from rnmf.errors import LimitError as LimitError
-    from rnmf.errors import RnmfError as RnmfError
-    from rnmf.fitting import fit as fit
-    from rnmf.graph import Graph as Graph
-    from rnmf.model import Model as Model
+    from rnmf.core.errors import InputError as InputError
+    from rnmf.core.errors import LimitError as LimitError
+    from rnmf.core.errors import RnmfError as RnmfError
+    from rnmf.fitting.fit import fit as fit
+    from rnmf.fitting.model import Model as Model
+    from rnmf.inputs import Dataset as Dataset
+    from rnmf.inputs import Graph as Graph
+    from rnmf.studies.local import study as study
     from rnmf.studies.results import Study as Study
-    from rnmf.studies.running import study as study
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 # Loaded on first use, so that the client and the command line start without Numba or Polars.
 _HOMES = {
     "Client": "client",
-    "Dataset": "dataset",
-    "Graph": "graph",
-    "InputError": "errors",
-    "LimitError": "errors",
-    "Model": "model",
-    "RnmfError": "errors",
+    "Dataset": "inputs",
+    "Graph": "inputs",
+    "InputError": "core.errors",
+    "LimitError": "core.errors",
+    "Model": "fitting.model",
+    "RnmfError": "core.errors",
     "Study": "studies.results",
-    "fit": "fitting",
-    "study": "studies.running",
+    "fit": "fitting.fit",
+    "study": "studies.local",
 }
 __all__ = list(_HOMES)
 

@@ -1,10 +1,12 @@
-"""Each method's parameters. Validation, OpenAPI, the CLI and the docs all read these models."""
+"""The methods and their parameters. Validation, OpenAPI, the CLI and the docs all read these."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 
-from rnmf.schema import Schema
+from rnmf.core.errors import InputError
+from rnmf.core.schema import Schema
 
 MAX_RANK = 500
 MAX_WEIGHT = 1e12
@@ -118,3 +120,36 @@ class MixedParams(Params):
 class NmmfParams(MixedParams):
     beta: Weight = 1.0
     """The weight of `membership`."""
+
+
+SIDE_INPUTS = ("totals", "membership")
+
+
+@dataclass(frozen=True)
+class Method:
+    """What can be known of a method without loading its solver."""
+
+    params: type[Params]
+    graph_over: Literal["regions", "columns"] | None = None
+    """The axis that its graph joins: "regions" or "columns". Only the former can use a crew."""
+    inputs: tuple[str, ...] = ()
+    """The further datasets that it fits."""
+    same_columns: bool = False
+    """Whether all regions must have the same columns."""
+
+
+METHODS = {
+    "regional": Method(RegionalParams, graph_over="regions"),
+    "regional-classic": Method(ClassicParams, graph_over="regions"),
+    "mixed": Method(MixedParams, inputs=SIDE_INPUTS),
+    "nmf": Method(EitherLossParams),
+    "gnmf": Method(GnmfParams, graph_over="columns", same_columns=True),
+    "ntf": Method(EitherLossParams, same_columns=True),
+    "nmmf": Method(NmmfParams, inputs=SIDE_INPUTS),
+}
+
+
+def method_named(name: str) -> Method:
+    if name not in METHODS:
+        raise InputError(f"unknown method {name!r}; choose from {', '.join(METHODS)}", "method")
+    return METHODS[name]

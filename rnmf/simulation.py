@@ -5,7 +5,7 @@ from datetime import date
 import numpy as np
 import polars as pl
 
-from rnmf.errors import InputError
+from rnmf.core.errors import InputError
 
 # Each habit's products, most bought first.
 HABITS = {

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from rnmf.dataset import Absent
+from rnmf.core.matrices import Absent
 from rnmf.studies.request import StudyRequest
 from rnmf.studies.results import StudyResult
 

@@ -7,8 +7,7 @@ import httpx
 import numpy as np
 from typer.testing import CliRunner
 
-from rnmf.dataset import Dataset
-from rnmf.graph import Graph
+from rnmf.inputs import Dataset, Graph
 from rnmf_service import cli
 from rnmf_service.api.app import create_app
 from rnmf_service.settings import Settings

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from rnmf import Dataset, Graph, Model
-from rnmf.labels import ByLabel
-from rnmf.model import Factor
+from rnmf.core.factorization import Factor
+from rnmf.core.labels import ByLabel
 
 HOURS = tuple(f"{hour:02}:00" for hour in range(24))
 ZONES = ("10", "2", "007")

@@ -15,10 +15,10 @@ from scipy import sparse
 import rnmf
 from benchmarks.papers.boroughs import DPI
 from rnmf.evaluation.holdout import split
-from rnmf.evaluation.recall import recall_scores
+from rnmf.evaluation.ranking import recall_scores
 from rnmf.params import Holdout
-from rnmf.problem import Problem
-from rnmf.studies.measuring import score_baseline
+from rnmf.problem.definition import Problem
+from rnmf.studies.trial_scores import score_baseline
 
 ALPHAS = (0.1, 0.5, 1.0)
 FEWEST_BY_HOUSEHOLD, FEWEST_BY_ITEM = 50, 30

@@ -11,7 +11,7 @@ from scipy import sparse
 
 import rnmf
 from benchmarks.papers.boroughs import EQUATION_14, read_boroughs
-from rnmf.fitting import warm_up
+from rnmf.fitting.solve import warm_up
 
 
 def small(options: Namespace) -> pl.DataFrame:

@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks.public_data import DEFAULT_FOLDER
 from benchmarks.speed import iterations, scaling, service, solutions
 from benchmarks.speed.timing import HEADER
-from rnmf.fitting import warm_up
+from rnmf.fitting.solve import warm_up
 
 PARTS = {
     part.__name__: part

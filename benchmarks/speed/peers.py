@@ -9,7 +9,7 @@ import numpy as np
 from joblib import Parallel, delayed
 from sklearn.decomposition import non_negative_factorization
 
-from rnmf.resources import usable_cores
+from rnmf.core.machine import usable_cores
 
 HAS_NMF_TORCH = find_spec("nmf") is not None
 LOSS_NAMES = {"frobenius": "frobenius", "kl": "kullback-leibler"}

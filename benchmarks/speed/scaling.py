@@ -39,7 +39,7 @@ def tenfold(_):
 
 
 def first_run(_):
-    command = [sys.executable, "-c", "import rnmf.fitting; rnmf.fitting.warm_up()"]
+    command = [sys.executable, "-c", "from rnmf.fitting.solve import warm_up; warm_up()"]
     with tempfile.TemporaryDirectory() as empty:
         environment = os.environ | {"NUMBA_CACHE_DIR": empty}
         taken = seconds(lambda: subprocess.run(command, env=environment, check=True))

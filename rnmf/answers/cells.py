@@ -8,12 +8,12 @@ import polars as pl
 
 from rnmf.answers.forms import cells_of
 from rnmf.answers.lookup import require
-from rnmf.answers.tables import PART_LINES, text
-from rnmf.arrays import Floats, Matrix
-from rnmf.errors import LimitError
-from rnmf.evaluation.holdout import values_at
-from rnmf.labels import Labels
-from rnmf.model import Model
+from rnmf.core.arrays import Floats
+from rnmf.core.errors import LimitError
+from rnmf.core.factorization import Factorization
+from rnmf.core.labels import Labels
+from rnmf.core.matrices import to_dense, values_at
+from rnmf.core.writing import PART_LINES, text
 
 MAX_CELLS = 500_000_000
 """The most that one table goes through."""
@@ -21,7 +21,7 @@ MAX_CELLS_IN_MEMORY = 50_000_000
 FILLING = "filling gaps"
 
 
-def expected_cells(model: Model, cells: object) -> pl.DataFrame:
+def expected_cells(model: Factorization, cells: object) -> pl.DataFrame:
     """Give the chosen cells, in the order given."""
     keys = cells_of(cells)
     regions = [model.region_label() if region is None else region for region, _, _ in keys]
@@ -43,12 +43,12 @@ def expected_cells(model: Model, cells: object) -> pl.DataFrame:
     return _with_values(frame, expected, None if model.data is None else observed)
 
 
-def all_cells(model: Model, region: object, gaps_only: bool) -> pl.DataFrame:
+def all_cells(model: Factorization, region: object, gaps_only: bool) -> pl.DataFrame:
     return pl.concat(cell_frames(model, region, gaps_only, MAX_CELLS_IN_MEMORY))
 
 
 def cell_frames(
-    model: Model, region: object, gaps_only: bool, limit: int = MAX_CELLS
+    model: Factorization, region: object, gaps_only: bool, limit: int = MAX_CELLS
 ) -> Iterator[pl.DataFrame]:
     """Give every cell, or every missing one, in parts of bounded size."""
     regions = model.chosen_regions(region)
@@ -66,13 +66,13 @@ def cell_frames(
     return _parts(model, regions, gaps_only)
 
 
-def filled(model: Model, region: object) -> Floats:
+def filled(model: Factorization, region: object) -> Floats:
     label = model.region_label(region)
-    observed = _dense(model.observed(label, FILLING), model.training(FILLING).absent)
+    observed = to_dense(model.observed(label, FILLING), model.training(FILLING).absent)
     return np.where(np.isnan(observed), model.reconstruct(label), observed)
 
 
-def _parts(model: Model, regions: Labels, gaps_only: bool) -> Iterator[pl.DataFrame]:
+def _parts(model: Factorization, regions: Labels, gaps_only: bool) -> Iterator[pl.DataFrame]:
     rows = text(model.rows)
     for region in regions:
         columns = text(model.columns[region])
@@ -83,7 +83,7 @@ def _parts(model: Model, regions: Labels, gaps_only: bool) -> Iterator[pl.DataFr
             expected = (model.basis[region][block] @ model.weights[region]).ravel()
             places, observed = np.arange(len(expected)), None
             if matrix is not None:
-                observed = _dense(matrix[block], model.training(FILLING).absent).ravel()
+                observed = to_dense(matrix[block], model.training(FILLING).absent).ravel()
                 if gaps_only:
                     places = np.flatnonzero(np.isnan(observed))
                     expected, observed = expected[places], observed[places]
@@ -91,15 +91,6 @@ def _parts(model: Model, regions: Labels, gaps_only: bool) -> Iterator[pl.DataFr
             keys = pl.DataFrame({"row": rows.gather(start + i), "column": columns.gather(j)})
             keys = keys.select(pl.lit(region).alias("region"), pl.all())
             yield _with_values(keys, expected, observed)
-
-
-def _dense(matrix: Matrix, absent: str) -> Floats:
-    if isinstance(matrix, np.ndarray):
-        return matrix
-    stored = matrix.tocoo()
-    cells = np.full(matrix.shape, 0.0 if absent == "zero" else np.nan)
-    cells[stored.row, stored.col] = stored.data
-    return cells
 
 
 def _with_values(keys: pl.DataFrame, expected: Floats, observed: Floats | None) -> pl.DataFrame:

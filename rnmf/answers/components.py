@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from rnmf.answers.lookup import check_count, sum_by_column
-from rnmf.arrays import Floats
-from rnmf.errors import InputError
-from rnmf.labels import Labels, as_labels, examples
-from rnmf.model import Factor, Model
-from rnmf.schema import Schema
+from rnmf.core.arrays import Floats
+from rnmf.core.errors import InputError
+from rnmf.core.factorization import Factor, Factorization
+from rnmf.core.labels import Labels, as_labels, examples
+from rnmf.core.schema import Schema
 
 MAX_NAME_LENGTH = 200
 KEY_COLUMNS = ("region", "row", "column", "label")
@@ -68,7 +68,7 @@ class Totals(NamedTuple):
         return _shares(self.regions.values)
 
 
-def totals(model: Model) -> Totals:
+def totals(model: Factorization) -> Totals:
     """Sum the fit along each axis. Columns with the same label are added across regions."""
     by_region = np.array([each.sum(axis=1, dtype=np.float64) for each in model.weights.values()])
     by_row = np.zeros((len(model.rows), model.rank))
@@ -78,7 +78,7 @@ def totals(model: Model) -> Totals:
     return Totals(Factor(model.regions, by_region), Factor(model.rows, by_row), by_column)
 
 
-def describe_components(model: Model, top: int) -> list[Component]:
+def describe_components(model: Factorization, top: int) -> list[Component]:
     check_count(top)
     summed = totals(model)
     axes = {"row": summed.rows, "column": summed.columns}

@@ -1,18 +1,26 @@
 """A model's factors with their labels, as frames and in four file formats."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import IO, Any, Literal, cast, get_args
 
 import numpy as np
 import polars as pl
 
-from rnmf.answers.tables import PART_LINES, TableFormat, text, write_table
-from rnmf.arrays import Floats
-from rnmf.errors import InputError, LimitError
-from rnmf.labels import Labels
-from rnmf.model import Factor, Model
-from rnmf.schema import Schema
-from rnmf.writing import member_name, write_npz
+from rnmf.core.arrays import Floats
+from rnmf.core.errors import InputError, LimitError
+from rnmf.core.factorization import Factor, Factorization
+from rnmf.core.labels import Labels
+from rnmf.core.schema import Schema
+from rnmf.core.writing import (
+    PART_LINES,
+    TableFormat,
+    member_name,
+    replacing,
+    text,
+    write_npz,
+    write_table,
+)
 
 FactorFormat = Literal["json", "csv", "parquet", "npz"]
 MEDIA_TYPES = {
@@ -47,7 +55,9 @@ class FactorsDocument(Schema):
     """What only some methods find, such as the `groups` and `c` of `mixed`."""
 
 
-def write_factors(model: Model, format: str, file: IO[bytes], region: object = None) -> None:
+def write_factors(
+    model: Factorization, format: str, file: IO[bytes], region: object = None
+) -> None:
     """Write every factor, or one region's."""
     regions = model.chosen_regions(region)
     if format == "json":
@@ -61,7 +71,7 @@ def write_factors(model: Model, format: str, file: IO[bytes], region: object = N
         raise InputError(f"no format {format!r}; choose from {choices}", "format")
 
 
-def long_frames(model: Model, regions: Labels) -> Iterator[pl.DataFrame]:
+def long_frames(model: Factorization, regions: Labels) -> Iterator[pl.DataFrame]:
     """Give `factor, region, label, component, name, value`, in parts of bounded size."""
     longest = max(len(model.rows), *(len(model.columns[region]) for region in regions))
     step = max(1, PART_LINES // (longest * model.rank))
@@ -73,7 +83,7 @@ def long_frames(model: Model, regions: Labels) -> Iterator[pl.DataFrame]:
         yield _long(model, name, [None], [factor])
 
 
-def wide_frame(model: Model, name: str, region: object) -> pl.DataFrame:
+def wide_frame(model: Factorization, name: str, region: object) -> pl.DataFrame:
     """Give one factor with a line for each label and a column for each component."""
     if name in ("basis", "weights"):
         regions = model.chosen_regions(region)
@@ -94,13 +104,13 @@ def by_component(keys: pl.DataFrame, values: Floats, names: Labels) -> pl.DataFr
     return keys.hstack([pl.Series(name, each) for name, each in zip(names, columns, strict=True)])
 
 
-def _regional(model: Model, name: str, region: str) -> Factor:
+def _regional(model: Factorization, name: str, region: str) -> Factor:
     if name == "basis":
         return Factor(model.rows, model.basis[region])
     return Factor(model.columns[region], model.weights[region].T)
 
 
-def _further(model: Model, regions: Labels) -> Mapping[str, Factor]:
+def _further(model: Factorization, regions: Labels) -> Mapping[str, Factor]:
     factors = dict(model.factors)
     if "regions" in factors and len(regions) == 1:
         at = factors["regions"].labels.index(regions[0])
@@ -119,7 +129,7 @@ def stacked(regions: Sequence[str | None], parts: list[Factor]) -> tuple[pl.Data
 
 
 def _long(
-    model: Model, name: str, regions: Sequence[str | None], parts: list[Factor]
+    model: Factorization, name: str, regions: Sequence[str | None], parts: list[Factor]
 ) -> pl.DataFrame:
     keys, values = stacked(regions, parts)
     if values.ndim == 1:
@@ -136,7 +146,7 @@ def _long(
     )
 
 
-def _document(model: Model, regions: Labels) -> FactorsDocument:
+def _document(model: Factorization, regions: Labels) -> FactorsDocument:
     if sum(model.basis[r].size + model.weights[r].size for r in regions) > MAX_JSON_NUMBERS:
         raise LimitError(
             f"JSON holds up to {MAX_JSON_NUMBERS:,} numbers; "
@@ -157,7 +167,7 @@ def _document(model: Model, regions: Labels) -> FactorsDocument:
     )
 
 
-def _members(model: Model, regions: Labels) -> Iterator[tuple[str, Any]]:
+def _members(model: Factorization, regions: Labels) -> Iterator[tuple[str, Any]]:
     yield from {"components": model.names, "regions": regions, "rows": model.rows}.items()
     if shared := len(model.regions_by_columns) == 1:
         yield "columns", model.columns[regions[0]]
@@ -169,3 +179,8 @@ def _members(model: Model, regions: Labels) -> Iterator[tuple[str, Any]]:
     for name, factor in _further(model, regions).items():
         yield f"factors/{name}", factor.values
         yield f"labels/{name}", factor.labels
+
+
+def export(model: Factorization, path: Path, region: object) -> None:
+    with replacing(path) as file:
+        write_factors(model, path.suffix.lower().removeprefix("."), file, region)

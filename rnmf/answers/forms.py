@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeGuard
 
-from rnmf.dataset import Dataset
-from rnmf.errors import InputError
-from rnmf.labels import Labels, as_label
+from rnmf.core.dataset import DatasetRecord
+from rnmf.core.errors import InputError
+from rnmf.core.labels import Labels, as_label
 from rnmf.reading.recipe import AXES
 from rnmf.reading.sources import is_file
 
@@ -14,7 +14,7 @@ CELLS = "give a list of cells, each (region, row, column), or a frame with those
 
 def is_frame(source: Any) -> bool:
     # Asking a lazy frame itself for its columns would resolve its schema.
-    return not isinstance(source, Dataset) and "columns" in dir(type(source))
+    return not isinstance(source, DatasetRecord) and "columns" in dir(type(source))
 
 
 def is_table(source: Any) -> bool:

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from rnmf.arrays import Floats, Integers
-from rnmf.errors import InputError
-from rnmf.labels import Labels, as_label, examples
-from rnmf.model import Factor
-from rnmf.positions import locate
+from rnmf.core.arrays import Floats, Integers
+from rnmf.core.errors import InputError
+from rnmf.core.factorization import Factor
+from rnmf.core.labels import Labels, as_label, examples
+from rnmf.core.positions import locate
 
 
 def require(wanted: Iterable[object], labels: Labels, noun: str, field: str) -> Integers:

@@ -5,21 +5,20 @@ a holiday. Members have no typical mix, so each is scored by how well its own mi
 """
 
 from collections.abc import Iterator
-from datetime import date
-from functools import lru_cache
 
 import numpy as np
 from scipy import sparse
 from scipy.special import kl_div
 
-from rnmf.arrays import Floats, Integers, Matrix
-from rnmf.dataset import Dataset
-from rnmf.labels import Labels
-from rnmf.model import Model
-from rnmf.positions import locate
+from rnmf.core.arrays import Floats, Integers, Matrix
+from rnmf.core.calendar import UNDATED, weekdays
+from rnmf.core.dataset import DatasetRecord
+from rnmf.core.factorization import Factorization
+from rnmf.core.labels import Labels
+from rnmf.core.positions import locate
 
-UNDATED, MEAN = 7, 8
-"""The kinds of typical column that follow the seven weekdays."""
+MEAN = UNDATED + 1
+"""The kind of typical column that follows the seven weekdays and the undated one."""
 FEWEST_FOR_MEDIAN = 3
 FLOOR_SHARE = 1e-3
 """This share of the mean cell is added to each expected one, so that no count is impossible."""
@@ -29,21 +28,7 @@ REGIONS_AT_ONCE = 256
 SCORING = "scoring how unusual it is"
 
 
-@lru_cache(maxsize=16)
-def weekdays(columns: Labels) -> Integers:
-    """Give each column's weekday from Monday = 0, or `UNDATED`."""
-
-    def weekday(label: str) -> int:
-        try:
-            # Eight digits are a date too for `fromisoformat`, but here they are an item's number.
-            return date.fromisoformat(label).weekday() if len(label) == 10 else UNDATED
-        except ValueError:
-            return UNDATED
-
-    return np.array([weekday(label) for label in columns], dtype=np.int64)
-
-
-def column_figures(model: Model, data: Dataset) -> Iterator[Floats]:
+def column_figures(model: Factorization, data: DatasetRecord) -> Iterator[Floats]:
     """Give each region's deviance, total and typical total by column, over the observed cells.
 
     `data` has the model's rows. The hour that a clock change doubles counts as not observed.
@@ -51,7 +36,7 @@ def column_figures(model: Model, data: Dataset) -> Iterator[Floats]:
     typical = _typical_weights(model)
     floor = FLOOR_SHARE * typical[:, :, MEAN].sum() / (len(typical) * len(model.rows))
     floor = floor or FLOOR_SHARE
-    doubled = (data.about.get("calendar") or {}).get("doubled", [])
+    doubled = data.calendar["doubled"] if data.calendar else []
     doubled_rows = locate((row for row, _ in doubled), data.rows)
     for at, (region, columns) in enumerate(zip(data.regions, data.columns, strict=True)):
         matrix = data.matrices[at]
@@ -62,7 +47,7 @@ def column_figures(model: Model, data: Dataset) -> Iterator[Floats]:
         yield _figures(matrix, data.absent, profiles, weekdays(columns))
 
 
-def fitted_column_figures(model: Model, regions: Labels) -> list[Floats]:
+def fitted_column_figures(model: Factorization, regions: Labels) -> list[Floats]:
     """Give `column_figures` of the fitted data. They are kept, and are saved with the model."""
     if "columns" not in model.baselines:
         model.baselines["columns"] = np.hstack(list(column_figures(model, model.training(SCORING))))
@@ -91,7 +76,7 @@ def perplexities(matrix: Matrix, tastes: Floats, weights: Floats) -> Floats:
     return np.exp(entropy)
 
 
-def fitted_perplexities(model: Model) -> Floats:
+def fitted_perplexities(model: Factorization) -> Floats:
     """Give `perplexities` of the fitted members. They are kept, and are saved with the model."""
     if "rows" not in model.baselines:
         region = model.region_label()
@@ -100,7 +85,7 @@ def fitted_perplexities(model: Model) -> Floats:
     return model.baselines["rows"]
 
 
-def keep_baselines(model: Model) -> None:
+def keep_baselines(model: Factorization) -> None:
     """Work out what scores need from the data, so that they can do without it later."""
     if model.data is not None:
         fitted_column_figures(model, ())
@@ -108,7 +93,7 @@ def keep_baselines(model: Model) -> None:
             fitted_perplexities(model)
 
 
-def _typical_weights(model: Model) -> Floats:
+def _typical_weights(model: Factorization) -> Floats:
     """Give regions x components x kinds of column."""
     if "typical" not in model.baselines:
         typical = np.empty((len(model.regions), model.rank, MEAN + 1))

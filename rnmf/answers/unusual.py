@@ -8,10 +8,10 @@ from scipy.special import kl_div
 
 from rnmf.answers.lookup import check_count, sum_by_column
 from rnmf.answers.surprise import fitted_column_figures
-from rnmf.answers.tables import text
-from rnmf.arrays import Floats
-from rnmf.labels import Labels
-from rnmf.model import Model
+from rnmf.core.arrays import Floats
+from rnmf.core.factorization import Factorization
+from rnmf.core.labels import Labels
+from rnmf.core.writing import text
 
 DEVIANCE, TOTAL, TYPICAL = range(3)
 QUIET_SHARE = 0.1
@@ -26,7 +26,7 @@ COUNTING_NOISE = 0.455
 """The median deviance of a Poisson count, which no total is taken to be steadier than."""
 
 
-def unusual_days(model: Model, top: int | None, region: object) -> pl.DataFrame:
+def unusual_days(model: Factorization, top: int | None, region: object) -> pl.DataFrame:
     regions = model.chosen_regions(region)
     columns = [model.columns[each] for each in regions]
     days = day_scores(model, regions, columns, fitted_column_figures(model, regions))
@@ -34,7 +34,7 @@ def unusual_days(model: Model, top: int | None, region: object) -> pl.DataFrame:
     return days if top is None else days.head(check_count(top))
 
 
-def unusual_region_days(model: Model, top: int | None) -> pl.DataFrame:
+def unusual_region_days(model: Factorization, top: int | None) -> pl.DataFrame:
     """Score each region against its own days, so that busy regions do not fill the list."""
     parts = fitted_column_figures(model, model.regions)
     ordinary = np.hstack([_ordinary(part) for part in parts])
@@ -63,7 +63,7 @@ def unusual_region_days(model: Model, top: int | None) -> pl.DataFrame:
 
 
 def day_scores(
-    model: Model, regions: Labels, columns: Iterable[Labels], figures: Iterable[Floats]
+    model: Factorization, regions: Labels, columns: Iterable[Labels], figures: Iterable[Floats]
 ) -> pl.DataFrame:
     """Add up some regions' days, and place them among the fitted days of the same regions."""
     days = sum_by_column(columns, figures)

@@ -11,9 +11,9 @@ from rnmf.client.connection import Connection
 from rnmf.client.inputs import Datasets, Graphs, uploads_for_run
 from rnmf.client.models import Models
 from rnmf.client.runs import FURTHER_DATASETS, Jobs, Run, Studies
-from rnmf.dataset import Dataset
-from rnmf.errors import InputError
-from rnmf.model import Model
+from rnmf.core.errors import InputError
+from rnmf.fitting.model import Model
+from rnmf.inputs import Dataset
 from rnmf.reading.sources import is_file
 from rnmf.studies.results import Study
 from rnmf.views import WorkerView

@@ -7,7 +7,7 @@ from pathlib import Path
 import httpx
 
 from rnmf.client.errors import AccessError
-from rnmf.errors import InputError
+from rnmf.core.errors import InputError
 
 LOCAL_URL = "http://127.0.0.1:8000"
 

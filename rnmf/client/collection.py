@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from rnmf.client.connection import Connection
 from rnmf.client.payloads import id_of
-from rnmf.model import Model
+from rnmf.fitting.model import Model
 from rnmf.views import View
 
 Item = TypeVar("Item", bound=View)
@@ -49,7 +49,7 @@ class Collection(Generic[Item]):
         return "/".join([self.path, quote(id_of(id), safe=""), *parts])
 
     def _download(self, id: Reference, part: str, target: str | Path, **query: Any) -> Path:
-        from rnmf.answers.files import replacing  # It loads Polars, which listing does not need.
+        from rnmf.core.writing import replacing  # It loads Polars, which listing does not need.
 
         with replacing(Path(target)) as file:
             self._connection.request("GET", self._path(id, part), query, into=file)

@@ -3,7 +3,7 @@
 import httpx
 from pydantic import ValidationError
 
-from rnmf.errors import InputError, LimitError, RnmfError
+from rnmf.core.errors import InputError, LimitError, RnmfError
 from rnmf.views import JobView, Problem, StudyView
 
 

@@ -11,9 +11,8 @@ from rnmf.client.collection import Collection, Reference, format_of
 from rnmf.client.connection import Answer
 from rnmf.client.errors import ApiError, NotFoundError, QueueFullError
 from rnmf.client.payloads import opened_files
-from rnmf.dataset import Dataset
-from rnmf.errors import InputError
-from rnmf.graph import Graph
+from rnmf.core.errors import InputError
+from rnmf.inputs import Dataset, Graph
 from rnmf.reading.graph_recipe import GRAPH_ROLES
 from rnmf.reading.recipe import LOOKUP_ROLES
 from rnmf.views import DatasetSummary, DatasetView, GraphContent, GraphSummary, GraphView

@@ -11,16 +11,16 @@ from urllib.parse import urlencode
 from rnmf.answers import documents
 from rnmf.answers.components import Component
 from rnmf.answers.forms import cells_of, is_lines, members_of, tables_of
-from rnmf.answers.packing import read_model
 from rnmf.client.collection import Collection, Reference, format_of, is_reference
 from rnmf.client.connection import Answer
 from rnmf.client.inputs import Datasets, Graphs
 from rnmf.client.payloads import matrices_of, opened_files
 from rnmf.client.runs import job_fields
-from rnmf.errors import InputError
-from rnmf.labels import Labels
-from rnmf.methods import SIDE_INPUTS
-from rnmf.model import Model
+from rnmf.core.errors import InputError
+from rnmf.core.labels import Labels
+from rnmf.fitting.model import Model
+from rnmf.fitting.model_file import read_model
+from rnmf.params import SIDE_INPUTS
 from rnmf.reading.recipe import AXES
 from rnmf.views import Iteration, JobView, ModelView, Names
 
@@ -45,7 +45,7 @@ class Models(Collection[ModelView]):
         with TemporaryFile() as file:
             self._connection.request("GET", self._path(id, "file"), into=file)
             file.seek(0)
-            model = read_model(file)
+            model = Model.of(read_model(file))
         view, datasets = self.get(id), Datasets(self._connection)
         model.id = view.id
         if model.graph and view.graph:

@@ -12,9 +12,9 @@ from pydantic_core import PydanticSerializationError, to_json, to_jsonable_pytho
 from scipy import sparse
 
 from rnmf.answers.forms import is_table
-from rnmf.dataset import Dataset
-from rnmf.errors import InputError
-from rnmf.model import Model
+from rnmf.core.errors import InputError
+from rnmf.fitting.model import Model
+from rnmf.inputs import Dataset
 from rnmf.reading.recipe import FileFields
 from rnmf.reading.sources import is_file
 from rnmf.views import View

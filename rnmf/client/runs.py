@@ -11,8 +11,8 @@ from rnmf.client.collection import Collection, Reference
 from rnmf.client.connection import Answer
 from rnmf.client.errors import ApiError, CancelledError, FailedError, WaitTimeoutError
 from rnmf.client.inputs import Datasets
-from rnmf.methods import SIDE_INPUTS, method_named
-from rnmf.progress import ProgressBar
+from rnmf.client.progress import ProgressBar
+from rnmf.params import SIDE_INPUTS, method_named
 from rnmf.views import JobEstimate, JobView, StudyView
 
 Run = TypeVar("Run", bound=JobView | StudyView)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Literal
 
-from rnmf.arrays import Arrays
-from rnmf.errors import RnmfError
+from rnmf.core.arrays import Arrays
+from rnmf.core.errors import RnmfError
 
 
 class Order(IntEnum):

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from rnmf.arrays import Arrays, Floats, Integers
+from rnmf.core.arrays import Arrays, Floats, Integers
 from rnmf.engine.exchange import Exchange
-from rnmf.graph import Graph
+from rnmf.inputs import Graph
 
 LEADER = 0
 SMOOTHINGS = 10

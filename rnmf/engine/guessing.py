@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rnmf.arrays import Floats, Integers
+from rnmf.core.arrays import Floats, Integers
 from rnmf.engine.packing import PackedRegion
 
 GUESS_WEIGHT = 0.1

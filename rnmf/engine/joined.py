@@ -5,9 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from rnmf.arrays import Floats, Matrix
-from rnmf.costs import is_listed_only
-from rnmf.dataset import Absent
+from rnmf.core.arrays import Floats, Matrix
+from rnmf.core.matrices import Absent, with_absent_marked
 from rnmf.engine.guessing import (
     evidence_of,
     expected_levels,
@@ -18,11 +17,11 @@ from rnmf.engine.guessing import (
 )
 from rnmf.engine.packing import Arena, PackedRegion, block_table, block_work, pack, scale_near
 from rnmf.engine.threads import Threads
-from rnmf.engine.training import with_absent_marked
 from rnmf.kernels.blocks import COLUMNS, ROWS
 from rnmf.kernels.joined import Pass, run_pass, sweep_factor
 from rnmf.kernels.scratch import aligned_zeros
 from rnmf.kernels.views import padded
+from rnmf.problem.costs import is_listed_only
 
 MOST_GROUPS = 32
 """Tiles are summed in fixed groups, so that the number of threads changes no rounding."""

@@ -7,10 +7,10 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from rnmf.arrays import Arrays
+from rnmf.core.arrays import Arrays
+from rnmf.core.errors import RnmfError
 from rnmf.engine.control import Order, Progress, Stopped, Supervisor
 from rnmf.engine.solver import Solver
-from rnmf.errors import RnmfError
 
 PATIENCE = 3
 """Small steps in a row that end a fit. One is not enough: steps are small after each restart."""

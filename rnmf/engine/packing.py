@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from rnmf.arrays import Floats, Integers, Matrix
-from rnmf.costs import SPARSE_BELOW
+from rnmf.core.arrays import Floats, Integers, Matrix
 from rnmf.engine.survey import Survey, survey
 from rnmf.kernels.blocks import BLOCK
 from rnmf.kernels.scratch import aligned_zeros
 from rnmf.kernels.views import PADDING, padded
+from rnmf.problem.costs import SPARSE_BELOW
 
 FEWEST_SPARSE_CELLS = 4096
 FEWEST_MASKED_SPARSE_CELLS = 2**17

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rnmf.arrays import Floats, Integers
+from rnmf.core.arrays import Floats, Integers
 from rnmf.engine.packing import PackedRegion, block_table, block_work
 from rnmf.engine.schedule import sweep_order
 from rnmf.engine.training import Training
-from rnmf.graph import Graph
+from rnmf.inputs import Graph
 from rnmf.kernels.places import LINK, PLACE
 from rnmf.kernels.scratch import aligned_zeros
 from rnmf.kernels.views import padded

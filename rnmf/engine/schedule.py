@@ -7,8 +7,8 @@ sweeps across the map, so that neighbours' factors are still in cache when they 
 import numpy as np
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from rnmf.arrays import Integers
-from rnmf.graph import Graph
+from rnmf.core.arrays import Integers
+from rnmf.inputs import Graph
 
 
 def sweep_order(graph: Graph, threads: int) -> Integers:

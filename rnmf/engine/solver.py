@@ -3,12 +3,12 @@
 from abc import ABC, abstractmethod
 from typing import Any, Generic, TypeVar
 
-from rnmf.arrays import Arrays, Floats, Integers
+from rnmf.core.arrays import Arrays, Floats, Integers
+from rnmf.core.factorization import Factor
 from rnmf.engine.packing import PackedRegion
 from rnmf.engine.training import Training
-from rnmf.model import Factor
 from rnmf.params import Params
-from rnmf.problem import Problem
+from rnmf.problem.definition import Problem
 
 Settings = TypeVar("Settings", bound=Params)
 Pair = tuple[Floats, Floats]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from rnmf.arrays import Floats, Integers, Matrix
+from rnmf.core.arrays import Floats, Integers, Matrix
 
 _NOWHERE = np.empty(0, dtype=np.int64)
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from rnmf.arrays import Floats
+from rnmf.core.arrays import Floats
 from rnmf.kernels.scratch import allocate_scratch
 
 Item = TypeVar("Item")

@@ -5,17 +5,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
-from rnmf.arrays import Matrix
-from rnmf.costs import is_listed_only
-from rnmf.dataset import Absent, Dataset
+from rnmf.core.arrays import Matrix
+from rnmf.core.matrices import with_absent_marked
 from rnmf.engine.crew import Crew
 from rnmf.engine.packing import Arena, PackedRegion, pack
 from rnmf.engine.threads import Threads
 from rnmf.evaluation.holdout import HeldOut, split
+from rnmf.inputs import Dataset
 from rnmf.kernels.views import padded
 from rnmf.params import Holdout
+from rnmf.problem.costs import is_listed_only
 
 NUMPY_BOUND_CELLS = 30_000
 """Regions this large spend their time inside NumPy, where threads can overlap."""
@@ -67,17 +67,3 @@ class Training:
             return region
 
         return self.threads.map(read, own.tolist(), self.numpy_work)
-
-
-def with_absent_marked(matrix: Matrix, absent: Absent, listed_only: bool) -> Matrix:
-    """Give a matrix that lists its observed cells if `listed_only`, and else has NaN in holes."""
-    if isinstance(matrix, np.ndarray):
-        if not listed_only:
-            return matrix
-        places = np.nonzero(~np.isnan(matrix))
-        return sparse.csr_array((matrix[places], places), matrix.shape)
-    if absent == "zero" or listed_only:
-        return matrix
-    cells, dense = matrix.tocoo(), np.full(matrix.shape, np.nan, dtype=matrix.dtype)
-    dense[cells.coords] = cells.data
-    return dense

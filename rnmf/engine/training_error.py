@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rnmf.arrays import Floats
+from rnmf.core.arrays import Floats
 from rnmf.engine.packing import Listing, PackedRegion
 from rnmf.engine.solver import Pair
 from rnmf.evaluation.holdout import FLOOR_SHARE

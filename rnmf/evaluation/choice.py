@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rnmf.arrays import Floats
+from rnmf.core.arrays import Floats
 
 STANDARD_ERRORS = 2
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from rnmf.arrays import Floats, Integers, Matrix
-from rnmf.dataset import Dataset
-from rnmf.errors import LimitError
+from rnmf.core.arrays import Floats, Integers, Matrix
+from rnmf.core.dataset import DatasetRecord
+from rnmf.core.errors import LimitError
+from rnmf.core.matrices import find_places, stored_places, values_at
 from rnmf.params import Holdout
 
 MOST_CELLS_VISITED = 2**26
@@ -34,7 +35,9 @@ class HeldOut:
     """Whether the training cells show where these are, so that ranking them proves nothing."""
 
 
-def split(data: Dataset, index: int, matrix: Matrix, holdout: Holdout) -> tuple[Matrix, HeldOut]:
+def split(
+    data: DatasetRecord, index: int, matrix: Matrix, holdout: Holdout
+) -> tuple[Matrix, HeldOut]:
     """Hide cells of `matrix`, which is region `index` of `data` or the training part of it.
 
     A region's split depends on no other region's cells, so any worker can make it. For "cells",
@@ -61,24 +64,6 @@ def prediction_floor(training: Matrix) -> float:
     return FLOOR_SHARE * total / math.prod(map(int, training.shape))
 
 
-def stored_places(matrix: sparse.csr_array) -> Integers:
-    """Give the row-major position of each stored entry, ascending."""
-    height, width = matrix.shape
-    row_starts = np.arange(height, dtype=np.int64) * width
-    places: Integers = np.repeat(row_starts, np.diff(matrix.indptr)) + matrix.indices
-    return places
-
-
-def values_at(matrix: Matrix, places: Integers, absent: float) -> Floats:
-    """Read cells by row-major position, as float64."""
-    if isinstance(matrix, np.ndarray):
-        return matrix[np.divmod(places, matrix.shape[1])].astype(np.float64)
-    entries, found = _locate(stored_places(matrix), places)
-    values = np.full(len(places), absent)
-    values[found] = matrix.data[entries[found]]
-    return values
-
-
 def sample_zeros(
     matrix: sparse.csr_array, wanted: float, rng: np.random.Generator
 ) -> tuple[Integers, float]:
@@ -92,7 +77,9 @@ def sample_zeros(
     return places, wanted / max(len(places), 1)
 
 
-def _choose(data: Dataset, index: int, matrix: Matrix, holdout: Holdout) -> tuple[Integers, float]:
+def _choose(
+    data: DatasetRecord, index: int, matrix: Matrix, holdout: Holdout
+) -> tuple[Integers, float]:
     """Give the positions to hide, ascending, and the weight of each zero among them."""
     height, width = matrix.shape
     rng = np.random.Generator(stream := np.random.PCG64(holdout.seed))
@@ -148,12 +135,6 @@ def _draw_cells(count: int, share: float, rng: np.random.Generator) -> Integers:
     )
 
 
-def _locate(stored: Integers, places: Integers) -> tuple[Integers, np.typing.NDArray[np.bool_]]:
-    """Give where each place is or would go among the stored ones, and whether it is there."""
-    entries = np.searchsorted(stored, places)
-    return entries, np.append(stored, -1)[entries] == places
-
-
 def _overwrite(matrix: Matrix, places: Integers, marker: float, absent: float) -> Matrix:
     """Copy a matrix with `marker` in some cells. A sparse one drops them if that is `absent`."""
     if isinstance(matrix, np.ndarray):
@@ -161,7 +142,7 @@ def _overwrite(matrix: Matrix, places: Integers, marker: float, absent: float) -
         training.ravel()[places] = marker
         return training
     stored = stored_places(matrix)
-    entries, found = _locate(stored, places)
+    entries, found = find_places(stored, places)
     if np.array_equal(marker, absent, equal_nan=True):
         values, stored = np.delete(matrix.data, entries[found]), np.delete(stored, entries[found])
     else:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln, kl_div, xlogy
 
-from rnmf.arrays import Floats
+from rnmf.core.arrays import Floats
 from rnmf.evaluation.holdout import HeldOut
 from rnmf.params import Loss
 

@@ -5,23 +5,18 @@ from functools import lru_cache
 import numpy as np
 from scipy import sparse
 
-from rnmf.arrays import Integers, Matrix
-from rnmf.dataset import Dataset
-from rnmf.errors import InputError
-from rnmf.evaluation.holdout import (
-    HeldOut,
-    prediction_floor,
-    sample_zeros,
-    stored_places,
-    values_at,
-)
-from rnmf.labels import Labels, examples
+from rnmf.core.arrays import Integers, Matrix
+from rnmf.core.dataset import DatasetRecord
+from rnmf.core.errors import InputError
+from rnmf.core.labels import Labels, examples
+from rnmf.core.matrices import stored_places, values_at
+from rnmf.evaluation.holdout import HeldOut, prediction_floor, sample_zeros
 
 MOST_CELLS_SCORED = 2**23
 """A larger sparse matrix is scored on its entries and a weighted sample of its zeros."""
 
 
-def check_validation(data: Dataset, validation: Dataset) -> list[str]:
+def check_validation(data: DatasetRecord, validation: DatasetRecord) -> list[str]:
     """Refuse a validation set that shares no cell with the data, and warn of labels it adds."""
     warnings = []
     for axis, known, given in [
@@ -44,7 +39,9 @@ def check_validation(data: Dataset, validation: Dataset) -> list[str]:
     return warnings
 
 
-def validation_cells(data: Dataset, index: int, training: Matrix, validation: Dataset) -> HeldOut:
+def validation_cells(
+    data: DatasetRecord, index: int, training: Matrix, validation: DatasetRecord
+) -> HeldOut:
     """Give the observed cells of `validation` whose labels region `index` of `data` has too."""
     floor = prediction_floor(training)
     other = _positions(validation.regions).get(data.regions[index])
@@ -74,7 +71,7 @@ def _places_to_score(matrix: Matrix, has_zeros: bool) -> tuple[Integers, float]:
     return np.union1d(stored_places(entries), zeros), weight
 
 
-def _all_columns(data: Dataset) -> Labels:
+def _all_columns(data: DatasetRecord) -> Labels:
     if data.shares_columns:
         return data.columns[0]
     return tuple(dict.fromkeys(label for labels in data.columns for label in labels))

@@ -7,7 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from rnmf.core.arrays import Floats, Integers, Matrix
+from rnmf.core.matrices import Absent, with_absent_marked
 from rnmf.kernels.compiling import inner, kernel
+from rnmf.params import Loss
 
 GUESS_WEIGHT = 1e-3
 """Missing cells count this much towards a plain guess, which bounds components that lie in them."""
@@ -15,6 +18,7 @@ NEWTON_STEPS = 40
 SWEEPS = 30
 TOLERANCE = 1e-7
 TINY = 1e-100
+CELLS_AT_ONCE = 2**22
 
 
 @kernel
@@ -123,3 +127,33 @@ def _mean(line: Any) -> float:
     for value in line:
         result += value
     return result / len(line)
+
+
+def project(basis: Floats, matrix: Matrix, loss: Loss, absent: Absent = "zero") -> Floats:
+    """Give the weights (rank x columns) with which `basis` (rows x rank) best fits `matrix`.
+
+    A column with nothing observed gets zeros.
+    """
+    (height, rank), width = basis.shape, matrix.shape[1]
+    sums = np.maximum(basis.sum(axis=0, dtype=np.float64), 1e-300)
+    unit = np.ascontiguousarray(basis / sums)
+    gram, space, out = unit.T @ unit, np.empty((rank + 3, rank)), np.zeros((width, rank))
+    listed = absent == "zero" and not isinstance(matrix, np.ndarray)
+    step = width if listed else max(CELLS_AT_ONCE // height, 1)
+    for first in range(0, width, step):
+        part = matrix if step >= width else matrix[:, first : first + step]
+        cells = _by_column(with_absent_marked(part, absent, listed_only=False))
+        project_columns(out[first : first + step], unit, gram, *cells, loss == "kl", space)
+    return np.asarray((out / sums).T)
+
+
+def _by_column(matrix: Matrix) -> tuple[Integers, Integers, Floats]:
+    """Give the column starts, rows and values of the cells that are not zero."""
+    if isinstance(matrix, np.ndarray):
+        columns, rows = np.nonzero(matrix.T)
+        starts = np.searchsorted(columns, np.arange(matrix.shape[1] + 1))
+        values = matrix[rows, columns]
+    else:
+        cells = matrix.tocsc()
+        starts, rows, values = cells.indptr, cells.indices, cells.data
+    return starts.astype(np.int64), rows.astype(np.int64), values.astype(np.float64)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rnmf.arrays import Floats
+from rnmf.core.arrays import Floats
 from rnmf.kernels.views import padded
 
 CHUNK_ROWS = 20

@@ -1,46 +1,22 @@
-"""The registry of methods. Solvers are named, not imported, so that it loads without Numba."""
+"""One solver for each method of `rnmf.params.METHODS`."""
 
-from dataclasses import dataclass
+from typing import Any
 
-from rnmf.errors import InputError
-from rnmf.params import (
-    ClassicParams,
-    EitherLossParams,
-    GnmfParams,
-    MixedParams,
-    NmmfParams,
-    Params,
-    RegionalParams,
-)
+from rnmf.engine.solver import Solver
+from rnmf.methods.classic import Classic
+from rnmf.methods.gnmf import Gnmf
+from rnmf.methods.mixed import Mixed
+from rnmf.methods.nmf import Nmf
+from rnmf.methods.nmmf import Nmmf
+from rnmf.methods.ntf import Ntf
+from rnmf.methods.regional import Regional
 
-SIDE_INPUTS = ("totals", "membership")
-
-
-@dataclass(frozen=True)
-class Method:
-    params: type[Params]
-    solver: str
-    """Where its solver class is, as `module:name` under `rnmf.methods`."""
-    graph_over: str | None = None
-    """The axis that its graph joins: "regions" or "columns". Only the former can use a crew."""
-    inputs: tuple[str, ...] = ()
-    """The further datasets that it fits."""
-    same_columns: bool = False
-    """Whether all regions must have the same columns."""
-
-
-METHODS = {
-    "regional": Method(RegionalParams, "regional:Regional", graph_over="regions"),
-    "regional-classic": Method(ClassicParams, "classic:Classic", graph_over="regions"),
-    "mixed": Method(MixedParams, "mixed:Mixed", inputs=SIDE_INPUTS),
-    "nmf": Method(EitherLossParams, "nmf:Nmf"),
-    "gnmf": Method(GnmfParams, "gnmf:Gnmf", graph_over="columns", same_columns=True),
-    "ntf": Method(EitherLossParams, "ntf:Ntf", same_columns=True),
-    "nmmf": Method(NmmfParams, "nmmf:Nmmf", inputs=SIDE_INPUTS),
+SOLVERS: dict[str, type[Solver[Any]]] = {
+    "regional": Regional,
+    "regional-classic": Classic,
+    "mixed": Mixed,
+    "nmf": Nmf,
+    "gnmf": Gnmf,
+    "ntf": Ntf,
+    "nmmf": Nmmf,
 }
-
-
-def method_named(name: str) -> Method:
-    if name not in METHODS:
-        raise InputError(f"unknown method {name!r}; choose from {', '.join(METHODS)}", "method")
-    return METHODS[name]

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from rnmf.arrays import Arrays, Floats, Integers
+from rnmf.core.arrays import Arrays, Floats, Integers
+from rnmf.core.factorization import Factor
 from rnmf.engine.packing import PackedRegion
 from rnmf.engine.rounds import Rounds
 from rnmf.engine.solver import Pair, Solver
 from rnmf.engine.training import Training
 from rnmf.kernels.blocks import MASKED
 from rnmf.kernels.classic import Rule, take_turns
-from rnmf.model import Factor
 from rnmf.params import ClassicParams
-from rnmf.problem import Problem
+from rnmf.problem.definition import Problem
 
 LEAST = 1e-14
 """Times the root of the mean cell: where shrinking entries stop, short of denormals."""

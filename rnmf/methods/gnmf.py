@@ -15,7 +15,7 @@ from rnmf.kernels.views import padded
 from rnmf.methods.shared import Named, SharedSolver
 from rnmf.methods.starts import LEAST
 from rnmf.params import GnmfParams
-from rnmf.problem import Problem
+from rnmf.problem.definition import Problem
 
 
 class Gnmf(SharedSolver[GnmfParams]):

@@ -5,19 +5,19 @@ Minimises KL(X | A B') + alpha KL(Y | C V' A B'): a group buys c times what its 
 
 import numpy as np
 
-from rnmf.arrays import Floats, Integers
+from rnmf.core.arrays import Floats, Integers
+from rnmf.core.errors import InputError
+from rnmf.core.factorization import Factor
+from rnmf.core.labels import examples
 from rnmf.engine.joined import Joined
 from rnmf.engine.training import Training
-from rnmf.errors import InputError
 from rnmf.kernels.blocks import COLUMNS, ROWS
 from rnmf.kernels.joined import multiply_factor
-from rnmf.labels import examples
 from rnmf.methods.shared import Named, SharedSolver
-from rnmf.methods.sides import members_of, read_membership, read_totals, without_members
 from rnmf.methods.starts import LEAST
-from rnmf.model import Factor
 from rnmf.params import MixedParams
-from rnmf.problem import Problem
+from rnmf.problem.definition import Problem
+from rnmf.problem.sides import members_of, read_membership, read_totals, without_members
 
 SIDE_GUESS_WEIGHT = 0.01
 

@@ -4,19 +4,19 @@ X ~ A B' is fitted together with `totals` ~ W B' and `membership` ~ A U', each w
 Unlike `mixed`, it ties W and U to nothing else, so either side may be any matrix on that axis.
 """
 
-from rnmf.arrays import Floats, Integers
+from rnmf.core.arrays import Floats, Integers
+from rnmf.core.factorization import Factor
+from rnmf.core.labels import Labels
 from rnmf.engine.joined import Joined
 from rnmf.engine.training import Training
 from rnmf.kernels.blocks import COLUMNS, ROWS
 from rnmf.kernels.joined import multiply_factor
-from rnmf.labels import Labels
 from rnmf.methods.mixed import SIDE_GUESS_WEIGHT
 from rnmf.methods.shared import Named, SharedSolver
-from rnmf.methods.sides import read_membership, read_totals, without_members
 from rnmf.methods.starts import LEAST
-from rnmf.model import Factor
 from rnmf.params import NmmfParams
-from rnmf.problem import Problem
+from rnmf.problem.definition import Problem
+from rnmf.problem.sides import read_membership, read_totals, without_members
 
 SETTLING_ROUNDS = 10
 

@@ -6,7 +6,8 @@ and a column factor, so one product with the data serves both of those.
 
 import numpy as np
 
-from rnmf.arrays import Floats, Integers
+from rnmf.core.arrays import Floats, Integers
+from rnmf.core.factorization import Factor
 from rnmf.engine.joined import sweep
 from rnmf.kernels.blocks import COLUMNS, ROWS
 from rnmf.kernels.joined import multiply_factor
@@ -14,7 +15,6 @@ from rnmf.kernels.scratch import aligned_zeros
 from rnmf.kernels.views import padded
 from rnmf.methods.shared import START_ROUNDS, Named, SharedSolver
 from rnmf.methods.starts import LEAST
-from rnmf.model import Factor
 from rnmf.params import EitherLossParams
 
 SWEEPS = 3

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from rnmf.arrays import Arrays, Floats, Integers
-from rnmf.dataset import Dataset
+from rnmf.core.arrays import Arrays, Floats, Integers
 from rnmf.engine.guessing import (
     LEAST_COVERAGE,
     evidence_of,
@@ -16,12 +15,13 @@ from rnmf.engine.guessing import (
 from rnmf.engine.rounds import Rounds
 from rnmf.engine.solver import Pair, Solver
 from rnmf.engine.training import Training
+from rnmf.inputs import Dataset
 from rnmf.kernels.blocks import COLUMNS, ROWS
 from rnmf.kernels.regional import Rule, take_turns
 from rnmf.methods.shared_basis import ColumnSample
 from rnmf.methods.starts import WARM_LIFT
 from rnmf.params import RegionalParams
-from rnmf.problem import Problem
+from rnmf.problem.definition import Problem
 
 LEAST_LIFT, MOST_LIFT = 0.3, 5
 """Multiplicative steps are slow to leave zero, so a start gains a multiple of its mean.

@@ -4,7 +4,7 @@ from abc import abstractmethod
 
 import numpy as np
 
-from rnmf.arrays import Arrays, Floats
+from rnmf.core.arrays import Arrays, Floats
 from rnmf.engine.joined import Joined
 from rnmf.engine.solver import Pair, Settings, Solver
 from rnmf.engine.training import Training
@@ -12,7 +12,7 @@ from rnmf.kernels.blocks import COLUMNS, ROWS
 from rnmf.kernels.joined import extrapolate_factor
 from rnmf.kernels.scratch import aligned_zeros
 from rnmf.methods.starts import WARM_LIFT, forget_holes, lift, nmf_step, start_factors
-from rnmf.problem import Problem
+from rnmf.problem.definition import Problem
 
 Named = dict[str, Floats]
 
@@ -30,7 +30,7 @@ class SharedSolver(Solver[Settings]):
             self.regions,
             training.threads,
             shares_columns=training.data.shares_columns,
-            purchases=problem.method != "regional" and "calendar" not in training.data.about,
+            purchases=problem.method != "regional" and training.data.may_hold_members,
         )
 
     @property

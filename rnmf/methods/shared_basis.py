@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy import sparse
 
-from rnmf.arrays import Floats, Integers, Matrix
+from rnmf.core.arrays import Floats, Integers, Matrix
 from rnmf.engine.joined import Joined
 from rnmf.engine.packing import PackedRegion
 from rnmf.engine.survey import Survey

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import eigh, qr
 
-from rnmf.arrays import Floats
+from rnmf.core.arrays import Floats
 from rnmf.engine.joined import Joined, sweep
 from rnmf.kernels.blocks import COLUMNS, ROWS
 from rnmf.kernels.joined import multiply_factor

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from rnmf.arrays import Integers
-from rnmf.labels import Labels, as_label
+from rnmf.core.arrays import Integers
+from rnmf.core.labels import Labels, as_label
 from rnmf.reading.limits import MAX_LABELS, check_limit
 from rnmf.reading.lines import Lines
 

@@ -3,18 +3,20 @@
 Days are numbered from 1 January 1970, and ticks are slots counted from the start of that day.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rnmf.arrays import Integers
-from rnmf.labels import Labels
+from rnmf.core.about import About, Calendar
+from rnmf.core.arrays import Integers
+from rnmf.core.calendar import WEEKDAYS
+from rnmf.core.labels import Labels
 from rnmf.reading.limits import MAX_CELLS, MAX_DAYS, MAX_LABELS, check_limit
 from rnmf.reading.recipe import DAY, Recipe, slot_seconds
 
@@ -22,7 +24,6 @@ Span = tuple[int, int]
 """A first and a last day."""
 
 _EPOCH = datetime(1970, 1, 1)
-_WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _LEAP_DAY = 59
 
 
@@ -50,7 +51,7 @@ def joined_spans(spans: Iterable[Span]) -> list[Span]:
 
 
 @dataclass(frozen=True)
-class Calendar:
+class Folding:
     """The whole periods that hold some spans of days."""
 
     recipe: Recipe
@@ -66,7 +67,7 @@ class Calendar:
         return calendar
 
     @classmethod
-    def of(cls, about: Mapping[str, Any]) -> Self:
+    def of(cls, about: About) -> Self:
         """Give the calendar of a dataset whose time was folded."""
         spans = [(day_number(a), day_number(b)) for a, b in about["calendar"]["covered"]]
         return cls(Recipe.parse(about["recipe"]), spans)
@@ -96,7 +97,7 @@ class Calendar:
 
     @cached_property
     def rows(self) -> Labels:
-        days: Sequence[str] = _WEEKDAYS if self.recipe.period == "week" else [""]
+        days: Sequence[str] = WEEKDAYS if self.recipe.period == "week" else [""]
         if self.recipe.period == "year":
             days = [iso_date(day_number("2000-01-01") + day)[5:] for day in range(366)]
         start = day_start_seconds(self.recipe.day_start)
@@ -156,7 +157,7 @@ class Calendar:
                     doubled.extend(day * self.slots + np.flatnonzero((by_slot < 0).any(axis=1)))
         return np.array(skipped, dtype=np.int64), np.array(doubled, dtype=np.int64)
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self) -> Calendar:
         """Give what `Dataset.about` keeps as `calendar`."""
         skipped, doubled = (
             [
@@ -166,7 +167,10 @@ class Calendar:
             for ticks in self._clock_changes
         )
         return {
-            **self.recipe.model_dump(include={"slot", "period", "timezone", "day_start"}),
+            "slot": self.recipe.slot,
+            "period": self.recipe.period,
+            "timezone": self.recipe.timezone,
+            "day_start": self.recipe.day_start,
             "slot_seconds": self.slot,
             "covered": [[iso_date(first), iso_date(last)] for first, last in self.spans],
             "skipped": skipped,

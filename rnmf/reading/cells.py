@@ -4,19 +4,21 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from rnmf.arrays import Floats, Integers, Matrix
-from rnmf.dataset import Absent, Dataset, tally
-from rnmf.errors import InputError
-from rnmf.labels import Labels
-from rnmf.positions import locate
+from rnmf.core.about import About
+from rnmf.core.arrays import Floats, Integers, Matrix
+from rnmf.core.dataset import DatasetRecord, tally
+from rnmf.core.errors import InputError
+from rnmf.core.labels import Labels
+from rnmf.core.matrices import Absent
+from rnmf.core.positions import locate
 from rnmf.reading.axes import distinct
-from rnmf.reading.calendar import Calendar
+from rnmf.reading.calendar import Folding
 from rnmf.reading.limits import MAX_CELLS, check_limit
 from rnmf.reading.recipe import AXES, Recipe
 
@@ -73,7 +75,7 @@ class Cells:
         return cls(axes, found, combined, merged)
 
     @classmethod
-    def of(cls, dataset: Dataset, *, zeros: bool = False) -> Self:
+    def of(cls, dataset: DatasetRecord, *, zeros: bool = False) -> Self:
         """List what a dataset stores. With `zeros`, list the zeros that it leaves out too."""
         shared = dataset.shares_columns
         columns = dataset.columns[0] if shared else union(dataset.columns)
@@ -147,7 +149,7 @@ class Cells:
             lines=np.concatenate([kept.lines, np.zeros_like(added)]),
         )
 
-    def to_dataset(self, absent: Absent, about: dict[str, Any] | None = None) -> Dataset:
+    def to_dataset(self, absent: Absent, about: About | None = None) -> DatasetRecord:
         """Build the matrices: sparse if most cells need not be stored, float32 if that is exact."""
         regions, rows, columns = self.axes
         if not (space := cell_space(self.axes)):
@@ -166,12 +168,12 @@ class Cells:
             matrices = list(array.reshape(self.shape))
         tallies = tally(regions, matrices, absent)
         shared = (columns,) * len(regions)
-        return Dataset(regions, rows, shared, matrices, tallies, absent, about or {})
+        return DatasetRecord(regions, rows, shared, matrices, tallies, absent, about or {})
 
 
 def aligned(
-    dataset: Dataset, wanted: Sequence[Labels | None]
-) -> tuple[Dataset, dict[str, list[str]]]:
+    dataset: DatasetRecord, wanted: Sequence[Labels | None]
+) -> tuple[DatasetRecord, dict[str, list[str]]]:
     held = (dataset.regions, dataset.rows, dataset.columns[0])
     if dataset.shares_columns and all(b in (None, a) for a, b in zip(held, wanted, strict=True)):
         return dataset, {f"{name}s": [] for name in AXES}
@@ -189,8 +191,8 @@ def aligned(
     }
     placed = cells.on(axes)
     if "calendar" in dataset.about and axes[1:] == cells.axes[1:]:
-        placed = placed.with_missing(np.flatnonzero(~Calendar.of(dataset.about).covered))
-    return placed.to_dataset(absent, dict(dataset.about)), unknown
+        placed = placed.with_missing(np.flatnonzero(~Folding.of(dataset.about).covered))
+    return placed.to_dataset(absent, dataset.about), unknown
 
 
 def union(axes: Sequence[Labels]) -> Labels:

@@ -6,11 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from rnmf.dataset import Absent, Dataset
-from rnmf.errors import InputError
-from rnmf.labels import Labels
+from rnmf.core.about import About
+from rnmf.core.dataset import DatasetRecord
+from rnmf.core.errors import InputError
+from rnmf.core.labels import Labels
+from rnmf.core.matrices import Absent
+from rnmf.core.writing import unquoted
 from rnmf.reading.axes import natural_order
-from rnmf.reading.calendar import Calendar, day_number
+from rnmf.reading.calendar import Folding, day_number
 from rnmf.reading.cells import Axes, Cells, union
 from rnmf.reading.downloads import HEADER, OBSERVED_ONLY
 from rnmf.reading.headers import folded
@@ -23,7 +26,6 @@ from rnmf.reading.recipe import AXES, FileFields, Recipe
 from rnmf.reading.report import report, warn_of_cells
 from rnmf.reading.sources import File, is_file
 from rnmf.reading.tables import Table, loaded
-from rnmf.writing import unquoted
 
 VERSION = 1
 
@@ -36,14 +38,14 @@ _FOR_MATRICES = {*FileFields.model_fields, *_TRIMMING, "absent", "overlap"} | {
 }
 
 
-def read_dataset(sources: Any, extend: Dataset | None = None, **fields: Any) -> Dataset:
+def read_dataset(sources: Any, extend: DatasetRecord | None = None, **fields: Any) -> DatasetRecord:
     reading = Reading.begin(extend.about if extend else {}, fields, ONE_UPLOAD_ONLY)
     if reading.recipe.group:
         raise InputError("group splits a till export in three; use Dataset.read_till", "group")
     return reading.dataset(sources, extend)
 
 
-def read_like(about: Mapping[str, Any], sources: Any, **fields: Any) -> Dataset:
+def read_like(about: About, sources: Any, **fields: Any) -> DatasetRecord:
     """Read new lines as a stored dataset's were read, but without its date range and trimming."""
     reading = Reading.begin(about, fields, ONE_UPLOAD_ONLY | _TRIMMING | {"group"})
     reading.unsaid = "missing"
@@ -66,7 +68,7 @@ class Reading:
     """Each axis's labels so far, whose spelling later sources take."""
 
     @classmethod
-    def begin(cls, about: Mapping[str, Any], fields: dict[str, Any], forget: set[str]) -> Self:
+    def begin(cls, about: About, fields: dict[str, Any], forget: set[str]) -> Self:
         files = {axis: fields.pop(f"{axis}_lookup", None) for axis in AXES}
         stored = {key: one for key, one in about.get("recipe", {}).items() if key not in forget}
         recipe = Recipe.parse(stored | {key: one for key, one in fields.items() if one is not None})
@@ -86,12 +88,12 @@ class Reading:
                     raise InputError(f"{name} needs the file {axis}_lookup", name)
         return reading
 
-    def dataset(self, sources: Any, extend: Dataset | None) -> Dataset:
+    def dataset(self, sources: Any, extend: DatasetRecord | None) -> DatasetRecord:
         if extend:
             self.known = (extend.regions, extend.rows, extend.columns[0])
         found = self.parts(sources)
         whole = len(found) == 1 and not extend and not _TRIMMING & set(self.recipe.given())
-        if whole and isinstance(found[0], Dataset):
+        if whole and isinstance(found[0], DatasetRecord):
             return self.finish(found[0], None)
         parts = [one if isinstance(one, Part) else self._as_part(one, "the data") for one in found]
         if extend:
@@ -103,7 +105,7 @@ class Reading:
         if calendar and self.recipe.window:
             first = day_number(cells.axes[2][0])
             spans = [(max(a, first), b) for a, b in calendar.spans if b >= first]
-            calendar = Calendar.over(self.recipe, spans)
+            calendar = Folding.over(self.recipe, spans)
             cells = cells.on((cells.axes[0], calendar.rows, calendar.columns))
         absent = self._absent(cells, calendar)
         warn_of_cells(cells, self.recipe, calendar, self.notes)
@@ -111,7 +113,7 @@ class Reading:
             cells = cells.with_missing(np.flatnonzero(~calendar.covered))
         return self.finish(cells.to_dataset(absent), calendar)
 
-    def parts(self, sources: Any) -> list[Part | Dataset]:
+    def parts(self, sources: Any) -> list[Part | DatasetRecord]:
         several = isinstance(sources, list | tuple) and all(
             is_file(one) or hasattr(one, "columns") for one in sources
         )
@@ -119,7 +121,7 @@ class Reading:
             raise InputError("give at least one file", "file")
         return [self._read(source) for source in (sources if several else [sources])]
 
-    def _read(self, source: Any) -> Part | Dataset:
+    def _read(self, source: Any) -> Part | DatasetRecord:
         recipe = self.recipe
         named = (*recipe.region, *recipe.time, *recipe.row, *recipe.column, recipe.value or "")
         with loaded(source, [name for name in named if name], recipe) as content:
@@ -161,7 +163,7 @@ class Reading:
             part = replace(part, cells=replace(part.cells, axes=(regions, rows, columns)))
         return part
 
-    def _as_part(self, dataset: Dataset, name: str) -> Part:
+    def _as_part(self, dataset: DatasetRecord, name: str) -> Part:
         if dataset.absent == "missing" and self.recipe.absent_cells != "missing":
             self.recipe = self.recipe.model_copy(update={"absent": "missing"})
         zero = self.recipe.absent_cells == "zero"
@@ -171,20 +173,20 @@ class Reading:
         if "calendar" not in dataset.about:
             return Part(name, cells)
         # What was missing only for lying outside the dataset's days may be covered now.
-        calendar = Calendar.of(dataset.about)
+        calendar = Folding.of(dataset.about)
         inside = calendar.covered[cells.keys % calendar.covered.size]
         return Part(name, cells.where(inside | (cells.values > 0)), calendar.spans)
 
     def merged(
-        self, parts: Sequence[Part], extend: Dataset | None = None
-    ) -> tuple[Cells, Calendar | None]:
+        self, parts: Sequence[Part], extend: DatasetRecord | None = None
+    ) -> tuple[Cells, Folding | None]:
         def ordered(axis: int, first: Labels) -> Labels:
             labels = union([part.cells.axes[axis] for part in parts])
             return labels if self.keeps_order else union([first, natural_order(labels)])
 
         regions = union([part.cells.axes[0] for part in parts])
         spans = [span for part in parts for span in part.spans]
-        calendar = Calendar.over(self.recipe, spans) if spans else None
+        calendar = Folding.over(self.recipe, spans) if spans else None
         if calendar or not self.keeps_order:
             regions = tuple(sorted(regions))
         axes: Axes
@@ -195,7 +197,7 @@ class Reading:
             axes = (regions, ordered(1, rows), ordered(2, columns))
         return merge(parts, axes, self.recipe, calendar, self.notes), calendar
 
-    def _absent(self, cells: Cells, calendar: Calendar | None) -> Absent:
+    def _absent(self, cells: Cells, calendar: Folding | None) -> Absent:
         if absent := self.recipe.absent_cells or self.unsaid:
             if not self.recipe.absent:
                 self.notes.inferred["absent"] = absent
@@ -211,12 +213,12 @@ class Reading:
             )
         return "zero"
 
-    def finish(self, dataset: Dataset, calendar: Calendar | None) -> Dataset:
+    def finish(self, dataset: DatasetRecord, calendar: Folding | None) -> DatasetRecord:
         """Attach the report and all that is needed to read more lines in the same way."""
         inferred = self.notes.inferred
         settled = {name: inferred[name] for name in _SETTLED if name in inferred}
         axes = zip(AXES, (dataset.regions, dataset.rows, dataset.columns[0]), strict=True)
-        about = {
+        about: About = {
             "version": VERSION,
             "recipe": Recipe.parse(settled | self.recipe.given()).given(),
             "report": report(dataset, self.notes),
@@ -227,7 +229,9 @@ class Reading:
             },
             "rollups": self.rollups,
         }
-        return replace(dataset, about=about | ({"calendar": calendar.facts()} if calendar else {}))
+        if calendar:
+            about["calendar"] = calendar.facts()
+        return replace(dataset, about=about)
 
 
 def _check_membership(part: Part, group_title: str | None) -> None:

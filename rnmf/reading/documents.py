@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from rnmf.errors import InputError
-from rnmf.labels import examples
+from rnmf.core.errors import InputError
+from rnmf.core.labels import examples
 from rnmf.reading.limits import MAX_JSON_BYTES, MAX_JSON_DEPTH, check_limit
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))

@@ -5,18 +5,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from rnmf.dataset import Dataset
-from rnmf.errors import InputError
+from rnmf.core.dataset import DatasetRecord
+from rnmf.core.errors import InputError
+from rnmf.core.writing import Target, write_csv, write_npz
 from rnmf.reading.cells import Cells
 from rnmf.reading.recipe import AXES
-from rnmf.writing import Target, write_csv, write_npz
 
 HEADER = (*AXES, "value")
 OBSERVED_ONLY = "observed"
 """The value column's name where cells that are not listed are missing."""
 
 
-def to_frame(dataset: Dataset) -> pl.DataFrame:
+def to_frame(dataset: DatasetRecord) -> pl.DataFrame:
     cells = Cells.of(dataset)
     sparse = not all(isinstance(matrix, np.ndarray) for matrix in dataset.matrices)
     unlisted_missing = not dataset.shares_columns or (sparse and dataset.absent == "missing")
@@ -42,7 +42,7 @@ def to_frame(dataset: Dataset) -> pl.DataFrame:
     return pl.DataFrame({**frame, name: pl.Series(values, nan_to_null=True)})
 
 
-def write(dataset: Dataset, target: Target, format: str) -> None:
+def write(dataset: DatasetRecord, target: Target, format: str) -> None:
     if format == "csv":
         write_csv(to_frame(dataset), target)
     elif format == "parquet":
@@ -53,7 +53,7 @@ def write(dataset: Dataset, target: Target, format: str) -> None:
         raise InputError(f"format must be csv, parquet or npz, not {format!r}", "format")
 
 
-def _arrays(dataset: Dataset) -> dict[str, Any]:
+def _arrays(dataset: DatasetRecord) -> dict[str, Any]:
     labels = {"regions": dataset.regions, "rows": dataset.rows, "columns": dataset.columns[0]}
     matrices = list(dataset.matrices)
     if dataset.shares_columns and all(isinstance(matrix, np.ndarray) for matrix in matrices):

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from rnmf.errors import InputError
-from rnmf.labels import as_labels, examples, numbered
+from rnmf.core.errors import InputError
+from rnmf.core.labels import as_labels, examples, numbered
 from rnmf.reading.axes import encode
 from rnmf.reading.graph_recipe import GraphRecipe
 from rnmf.reading.headers import folded

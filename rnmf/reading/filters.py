@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from rnmf.errors import InputError
-from rnmf.labels import examples
+from rnmf.core.errors import InputError
+from rnmf.core.labels import examples
 from rnmf.reading.axes import encode
 from rnmf.reading.lines import Lines
 from rnmf.reading.numbers import read_numbers

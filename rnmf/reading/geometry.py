@@ -10,9 +10,10 @@ import numpy as np
 import shapely
 from scipy.spatial import KDTree
 
-from rnmf.arrays import Integers
-from rnmf.errors import InputError
-from rnmf.labels import Labels, as_label, examples
+from rnmf.core.about import GraphAbout
+from rnmf.core.arrays import Integers
+from rnmf.core.errors import InputError
+from rnmf.core.labels import Labels, as_label, examples
 from rnmf.reading.axes import encode
 from rnmf.reading.graph_recipe import GraphRecipe
 from rnmf.reading.limits import MAX_EDGES, check_limit
@@ -52,7 +53,7 @@ class Places:
         found = examples(sorted(kinds)) or "nothing"
         raise InputError(f"a map must hold polygons or else points, not {found}", "file")
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self) -> GraphAbout:
         """Give what `Graph.about` keeps for maps."""
         features = [
             {"type": "Feature", "id": label, "properties": {}, "geometry": json.loads(text)}

@@ -8,9 +8,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from rnmf.errors import InputError
-from rnmf.graph import Graph, as_edge
-from rnmf.labels import as_label, examples
+from rnmf.core.about import GraphAbout
+from rnmf.core.errors import InputError
+from rnmf.core.graph import GraphRecord, as_edge
+from rnmf.core.labels import as_label, examples
 from rnmf.reading.edges import SOURCES, TARGETS, read_edges
 from rnmf.reading.geometry import LATITUDES, LONGITUDES, Places, from_geojson, from_points
 from rnmf.reading.graph_recipe import GraphRecipe
@@ -36,7 +37,7 @@ class _Found:
 
 def read_graph(
     source: Any, /, extra_edges: Any = None, geometry: Any = None, **fields: Any
-) -> Graph:
+) -> GraphRecord:
     recipe = GraphRecipe.parse({name: one for name, one in fields.items() if one is not None})
     notes = Notes()
     found = _read(source, recipe, notes)
@@ -61,12 +62,12 @@ def read_graph(
             raise InputError(message, "extra_edges")
         edges = edges + extra.edges
         nodes += extra.nodes
-    graph = Graph.of(edges, nodes)
+    graph = GraphRecord.of(edges, nodes)
     if not graph.nodes:
         raise InputError("the graph has no nodes", "edges" if isinstance(source, dict) else "file")
     check_limit(len(graph.nodes), MAX_LABELS, "nodes")
     check_limit(len(graph.edges), MAX_EDGES, "edges")
-    about = {"version": VERSION, "report": _report(graph, edges, found.layout, notes)}
+    about: GraphAbout = {"version": VERSION, "report": _report(graph, edges, found.layout, notes)}
     return replace(graph, about=about | (places.facts() if places else {}))
 
 
@@ -134,7 +135,7 @@ def _from_arrays(file: File) -> _Found:
 
 
 def _report(
-    graph: Graph, listed: Sequence[tuple[str, str, float]], layout: str, notes: Notes
+    graph: GraphRecord, listed: Sequence[tuple[str, str, float]], layout: str, notes: Notes
 ) -> dict[str, Any]:
     loops = list(dict.fromkeys(a for a, b, _ in listed if a == b))
     proper = [(min(a, b), max(a, b), weight) for a, b, weight in listed if a != b and weight]

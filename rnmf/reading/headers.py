@@ -9,7 +9,7 @@ from itertools import islice
 from statistics import multimode
 from typing import NamedTuple
 
-from rnmf.errors import InputError
+from rnmf.core.errors import InputError
 from rnmf.reading.recipe import FileFields
 
 SEARCHED_LINES = 200

@@ -1,7 +1,7 @@
 """The largest input that is read. Each is checked before the memory is taken."""
 
-from rnmf.errors import LimitError
-from rnmf.resources import usable_memory
+from rnmf.core.errors import LimitError
+from rnmf.core.machine import usable_memory
 
 MAX_FILE_BYTES = 8 * 2**30
 MAX_UNPACKED_BYTES = 16 * 2**30

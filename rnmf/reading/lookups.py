@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from rnmf.errors import InputError
+from rnmf.core.errors import InputError
 from rnmf.reading.axes import read_axis
 from rnmf.reading.lines import Lines
 from rnmf.reading.notes import Notes

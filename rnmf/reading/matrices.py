@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from rnmf.dataset import Absent, Dataset
-from rnmf.errors import InputError
-from rnmf.labels import as_labels, examples
+from rnmf.core.dataset import DatasetRecord
+from rnmf.core.errors import InputError
+from rnmf.core.labels import as_labels, examples
+from rnmf.core.matrices import Absent
 from rnmf.reading.cells import Cells, cell_space, narrowed
 from rnmf.reading.limits import MAX_CELLS, MAX_LABELS, check_limit
 from rnmf.reading.sources import File
@@ -19,7 +20,7 @@ _LABELS = ("regions", "rows", "columns")
 _VALUES = ("matrices", "matrix", "data", "values")
 
 
-def from_json(document: Mapping[str, Any], absent: Absent) -> Dataset:
+def from_json(document: Mapping[str, Any], absent: Absent) -> DatasetRecord:
     """Read `{"matrices": ..., "regions": ..., "rows": ..., "columns": ...}`. Null is missing."""
     members = dict(document)
     if isinstance(members.get("regions"), Mapping) and "matrices" not in members:
@@ -39,7 +40,7 @@ def from_json(document: Mapping[str, Any], absent: Absent) -> Dataset:
     return _of(data, labels, absent, field)
 
 
-def from_npz(file: File, absent: Absent) -> Dataset:
+def from_npz(file: File, absent: Absent) -> DatasetRecord:
     """Read one array, an array for each region, SciPy's sparse format, or our own."""
     with parsing(file.name), file.open() as stream, np.load(stream, allow_pickle=False) as archive:
         arrays = {name: np.asarray(archive[name]) for name in archive.files}
@@ -70,7 +71,7 @@ def _labels(array: np.ndarray | None) -> list[Any] | None:
     return list(array.astype(str) if array.dtype.kind in "SM" else array.tolist())
 
 
-def _of(data: Any, labels: Mapping[str, Any], absent: Absent, field: str) -> Dataset:
+def _of(data: Any, labels: Mapping[str, Any], absent: Absent, field: str) -> DatasetRecord:
     if isinstance(data, np.ndarray):
         check_limit(max(data.shape, default=0), MAX_LABELS, "labels on an axis")
     if isinstance(data, list) and data and _depth(data) == 3:  # Widths may differ.
@@ -78,7 +79,7 @@ def _of(data: Any, labels: Mapping[str, Any], absent: Absent, field: str) -> Dat
         if len(regions) == len(data):
             data = dict(zip(as_labels(regions, "regions"), data, strict=True))
     try:
-        dataset = Dataset.of(data, absent=absent, **labels)
+        dataset = DatasetRecord.of(data, absent=absent, **labels)
     except InputError as error:
         raise (InputError(str(error), field) if "data" in error.fields else error) from None
     for axis, given in zip(
@@ -96,7 +97,7 @@ def _depth(data: Any) -> int:
     return 1 + _depth(data[0]) if isinstance(data, list) and data else 0
 
 
-def _from_cells(arrays: Mapping[str, np.ndarray], labels: Mapping[str, Any]) -> Dataset:
+def _from_cells(arrays: Mapping[str, np.ndarray], labels: Mapping[str, Any]) -> DatasetRecord:
     regions, rows, columns = (as_labels(labels[axis], axis) for axis in _LABELS)
     axes = (regions, rows, columns)
     cell_space(axes)
@@ -107,6 +108,8 @@ def _from_cells(arrays: Mapping[str, np.ndarray], labels: Mapping[str, Any]) -> 
         return dataset
     own = np.split(arrays["own_columns"], arrays["widths"].cumsum()[:-1])
     matrices = [matrix[:, at] for matrix, at in zip(dataset.matrices, own, strict=True)]
-    ragged = Dataset.of(dict(zip(regions, matrices, strict=True)), rows=rows, absent=dataset.absent)
+    ragged = DatasetRecord.of(
+        dict(zip(regions, matrices, strict=True)), rows=rows, absent=dataset.absent
+    )
     named = (as_labels((columns[at] for at in places), "columns") for places in own)
     return replace(ragged, columns=tuple(named))

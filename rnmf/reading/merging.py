@@ -6,9 +6,9 @@ from itertools import combinations
 
 import numpy as np
 
-from rnmf.errors import InputError
-from rnmf.labels import Labels
-from rnmf.reading.calendar import Calendar, day_number
+from rnmf.core.errors import InputError
+from rnmf.core.labels import Labels
+from rnmf.reading.calendar import Folding, day_number
 from rnmf.reading.cells import Axes, Cells
 from rnmf.reading.notes import EXAMPLES, Notes
 from rnmf.reading.parts import Part
@@ -16,7 +16,7 @@ from rnmf.reading.recipe import AXES, Recipe
 
 
 def merge(
-    parts: Sequence[Part], axes: Axes, recipe: Recipe, calendar: Calendar | None, notes: Notes
+    parts: Sequence[Part], axes: Axes, recipe: Recipe, calendar: Folding | None, notes: Notes
 ) -> Cells:
     placed = [part.cells.on(axes) for part in parts]
     adding = recipe.overlap == "add" and recipe.aggregate != "mean"
@@ -46,7 +46,7 @@ def _may_overlap(one: Part, other: Part) -> bool:
 
 
 def _yielding(
-    old: Cells, new: Cells, name: str, recipe: Recipe, calendar: Calendar | None, notes: Notes
+    old: Cells, new: Cells, name: str, recipe: Recipe, calendar: Folding | None, notes: Notes
 ) -> Cells:
     """Give the old cells that the new ones do not replace, or refuse the overlap."""
     clash = np.isin(old.keys, new.keys[~np.isnan(new.values)]) & ~np.isnan(old.values)
@@ -68,7 +68,7 @@ def _yielding(
     return old.where(~clash)
 
 
-def _within(old: Cells, new: Cells, calendar: Calendar, recipe: Recipe) -> np.ndarray:
+def _within(old: Cells, new: Cells, calendar: Folding, recipe: Recipe) -> np.ndarray:
     """Mark old cells in the new regions and times, even where a correction has no line.
 
     A file speaks for its date range or, without one, for each day from its first line to its

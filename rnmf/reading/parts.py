@@ -8,11 +8,11 @@ from fnmatch import fnmatchcase
 import numpy as np
 import polars as pl
 
-from rnmf.arrays import Floats, Integers
-from rnmf.errors import InputError
-from rnmf.labels import Labels, as_labels, examples
+from rnmf.core.arrays import Floats, Integers
+from rnmf.core.errors import InputError
+from rnmf.core.labels import Labels, as_labels, examples
 from rnmf.reading.axes import BLANK, Axis, distinct, encode, read_axis
-from rnmf.reading.calendar import Calendar, Span
+from rnmf.reading.calendar import Folding, Span
 from rnmf.reading.cells import Cells, cell_space
 from rnmf.reading.filters import Filter
 from rnmf.reading.headers import folded
@@ -88,7 +88,7 @@ def read_part(
     one_matrix = Axis(np.zeros(1, dtype=np.int64), ("0",))
     region = axes.get("group", axes.get("region", one_matrix))
     if recipe.folds_time:
-        calendar = Calendar.over(recipe, spans)
+        calendar = Folding.over(recipe, spans)
         rows, columns = calendar.rows, calendar.columns
         places = calendar.place(lines.frame[MOMENT].to_numpy() // (calendar.slot * SECOND))
     else:

@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterator
 from itertools import islice
 
-from rnmf.errors import InputError
+from rnmf.core.errors import InputError
 from rnmf.reading.sources import CHUNK, File
 
 _NEITHER_QUOTE_NOR_LINE_END = bytes(set(range(256)) - set(b'"\n'))

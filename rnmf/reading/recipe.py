@@ -8,9 +8,9 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
-from rnmf.errors import InputError
-from rnmf.labels import as_label
-from rnmf.schema import Schema
+from rnmf.core.errors import InputError
+from rnmf.core.labels import as_label
+from rnmf.core.schema import Schema
 
 DAY = 86_400
 AXES = ("region", "row", "column")

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from rnmf.arrays import Floats
-from rnmf.dataset import Dataset
-from rnmf.labels import Labels, examples
-from rnmf.reading.calendar import Calendar
+from rnmf.core.arrays import Floats
+from rnmf.core.dataset import DatasetRecord
+from rnmf.core.labels import Labels, examples
+from rnmf.reading.calendar import Folding
 from rnmf.reading.cells import Cells
 from rnmf.reading.notes import Notes
 from rnmf.reading.recipe import AXES, Recipe
@@ -21,7 +21,7 @@ _ROUNDED = re.compile(r"[0-9][.,][0-9]+E\+[0-9]+")
 _DATE_PARTS = {"year", "month", "week", "day", "weekday", "hour", "minute", "id"}
 
 
-def report(dataset: Dataset, notes: Notes) -> dict[str, Any]:
+def report(dataset: DatasetRecord, notes: Notes) -> dict[str, Any]:
     _warn_of_totals(dataset.regions, dataset.tallies.total, "region", notes)
     for reason, entry in notes.left_out.items():
         if reason.startswith("having no"):  # No field asked for these to go.
@@ -37,7 +37,7 @@ def report(dataset: Dataset, notes: Notes) -> dict[str, Any]:
     }
 
 
-def warn_of_cells(cells: Cells, recipe: Recipe, calendar: Calendar | None, notes: Notes) -> None:
+def warn_of_cells(cells: Cells, recipe: Recipe, calendar: Folding | None, notes: Notes) -> None:
     for axis in range(1 if calendar else 3):
         warn_of_spellings(cells.axes[axis], AXES[axis], notes)
         known = np.bincount(cells.coordinates[axis], ~np.isnan(cells.values), cells.shape[axis])
@@ -101,7 +101,7 @@ def warn_of_spellings(labels: Labels, axis: str, notes: Notes) -> None:
         )
 
 
-def _warn_of_periods(cells: Cells, calendar: Calendar, notes: Notes) -> None:
+def _warn_of_periods(cells: Cells, calendar: Folding, notes: Notes) -> None:
     totals, labels, period = cells.totals(2), cells.axes[2], calendar.recipe.period
     if empty := [labels[at] for at in np.flatnonzero(totals == 0)]:
         notes.warn(f"These {period}s are empty in every region: {examples(empty)}.")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 
-from rnmf.labels import examples
+from rnmf.core.labels import examples
 from rnmf.reading.axes import BLANK, Axis
 from rnmf.reading.notes import Notes
 

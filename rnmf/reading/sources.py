@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import IO, Any, Literal
 
-from rnmf.errors import InputError
+from rnmf.core.errors import InputError
 from rnmf.reading.limits import MAX_FILE_BYTES, check_limit, most_unpacked
 
 CHUNK = 2**20

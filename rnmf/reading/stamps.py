@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from rnmf.errors import InputError
+from rnmf.core.errors import InputError
 from rnmf.reading.calendar import day_number, day_start_seconds, iso_date
 from rnmf.reading.limits import MAX_DAYS, check_limit
 from rnmf.reading.lines import Column, Lines

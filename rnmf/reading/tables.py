@@ -10,8 +10,8 @@ from typing import Any
 
 import polars as pl
 
-from rnmf.errors import InputError, RnmfError
-from rnmf.labels import as_label, examples
+from rnmf.core.errors import InputError, RnmfError
+from rnmf.core.labels import as_label, examples
 from rnmf.reading.documents import check_depth, parse_json
 from rnmf.reading.headers import find_header, folded, split_head
 from rnmf.reading.limits import (

@@ -1,14 +1,14 @@
 """One till export as the three inputs of `mixed`."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from rnmf.dataset import Till
-from rnmf.errors import InputError
-from rnmf.labels import Labels
+from rnmf.core.about import About
+from rnmf.core.dataset import DatasetRecord
+from rnmf.core.errors import InputError
+from rnmf.core.labels import Labels
 from rnmf.reading.cells import Cells
 from rnmf.reading.datasets import ONE_UPLOAD_ONLY, Reading
 from rnmf.reading.merging import trim, without
@@ -20,8 +20,11 @@ from rnmf.reading.report import warn_of_cells
 _GROUP, _MEMBER, _ITEM = range(3)
 
 
-def read_till(sources: Any, about: Mapping[str, Any] | None = None, **fields: Any) -> Till:
-    """Split an export. Fields that are left out come from the recipe in `about`."""
+def read_till(sources: Any, about: About | None = None, **fields: Any) -> tuple[DatasetRecord, ...]:
+    """Give the members' purchases, the groups' totals and the membership.
+
+    Fields that are left out come from the recipe in `about`.
+    """
     reading = Reading.begin(about or {}, fields, ONE_UPLOAD_ONLY)
     recipe, notes = reading.recipe, reading.notes
     if not recipe.group:
@@ -55,10 +58,10 @@ def read_till(sources: Any, about: Mapping[str, Any] | None = None, **fields: An
     names = reading.names
     by_group = Reading(Recipe(), {"column": names.get("column", {})}, {}, _notes(totals))
     by_member = Reading(Recipe(), {"row": names.get("row", {})}, {}, _notes(links))
-    return Till(
-        data=reading.finish(purchases.to_dataset(recipe.absent or "zero"), None),
-        totals=by_group.finish(totals.to_dataset("zero"), None),
-        membership=by_member.finish(links.to_dataset("zero"), None),
+    return (
+        reading.finish(purchases.to_dataset(recipe.absent or "zero"), None),
+        by_group.finish(totals.to_dataset("zero"), None),
+        by_member.finish(links.to_dataset("zero"), None),
     )
 
 

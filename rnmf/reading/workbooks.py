@@ -8,8 +8,8 @@ from collections.abc import Collection
 import fastexcel
 import polars as pl
 
-from rnmf.errors import InputError
-from rnmf.labels import examples
+from rnmf.core.errors import InputError
+from rnmf.core.labels import examples
 from rnmf.reading.headers import SEARCHED_LINES, Record, find_header, folded
 from rnmf.reading.limits import MAX_CELLS, check_limit
 from rnmf.reading.recipe import FileFields

@@ -1,7 +1,7 @@
 """Reports on models and studies, each one HTML file with no script and nothing to fetch."""
 
-from rnmf.graph import Graph
-from rnmf.model import Model
+from rnmf.fitting.model import Model
+from rnmf.inputs import Graph
 from rnmf.report.page import Report
 from rnmf.studies.results import StudyResult
 

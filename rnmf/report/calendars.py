@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from rnmf.arrays import Floats
+from rnmf.core.arrays import Floats
 from rnmf.report.curves import FULL_WIDTH, filled_curve, label_amounts, label_positions
 from rnmf.report.drawing import ALERT, INK, MUTED, RULE, canvas, color_of, shades, svg
 from rnmf.report.findings import UNUSUAL_SCORE, Line

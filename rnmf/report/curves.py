@@ -7,7 +7,7 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from rnmf.arrays import Floats, Integers
+from rnmf.core.arrays import Floats, Integers
 from rnmf.report.drawing import RULE, blank, canvas, color_of, fitted, place, shades, svg
 from rnmf.report.subject import Subject
 from rnmf.report.wording import brief

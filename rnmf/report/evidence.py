@@ -7,7 +7,7 @@ import numpy as np
 from markupsafe import Markup
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from rnmf.model import Model
+from rnmf.fitting.model import Model
 from rnmf.report.curves import FULL_WIDTH, MOST_POINTS
 from rnmf.report.drawing import INK, MUTED, PALETTE, canvas, fitted, svg
 from rnmf.report.wording import SCORE_NAMES, brief

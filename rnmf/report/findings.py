@@ -53,10 +53,9 @@ def scope(subject: Subject) -> str:
         *([counted(len(subject.groups.labels), "group")] if subject.groups else []),
     ]
     if subject.dated:
+        covered = subject.calendar["covered"] if subject.calendar else []
         # A week's or a year's label is only its first day.
-        ends = [
-            date.fromisoformat(end) for span in subject.calendar.get("covered", []) for end in span
-        ]
+        ends = [date.fromisoformat(end) for span in covered for end in span]
         sizes.append(f"{day(min(ends or subject.dates))} to {day(max(ends or subject.dates))}")
     return " \N{MIDDLE DOT} ".join(sizes)
 

@@ -14,8 +14,8 @@ from matplotlib.path import Path
 from numpy.typing import NDArray
 from shapely.geometry import shape
 
-from rnmf.arrays import Floats, Integers
-from rnmf.positions import locate
+from rnmf.core.arrays import Floats, Integers
+from rnmf.core.positions import locate
 from rnmf.report.drawing import RULE, blank, color_of, place, shades, svg
 from rnmf.report.subject import Subject, mix
 from rnmf.report.wording import number, percent

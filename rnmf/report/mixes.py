@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rnmf.answers.components import NEGLIGIBLE
-from rnmf.answers.ranking import top_items
-from rnmf.arrays import Floats
+from rnmf.core.arrays import Floats
+from rnmf.evaluation.ranking import top_items
 from rnmf.report.drawing import PALETTE, RULE, color_of
 from rnmf.report.subject import Subject, mix
 

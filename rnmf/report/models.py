@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from markupsafe import Markup
 
-from rnmf.graph import Graph
-from rnmf.model import Model
+from rnmf.fitting.model import Model
+from rnmf.inputs import Graph
 from rnmf.report import calendars, curves, evidence, findings, mixes
 from rnmf.report.drawing import color_of, house_style
 from rnmf.report.maps import Atlas

@@ -10,8 +10,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-import rnmf
-from rnmf.answers.files import replacing
+from rnmf.core.version import VERSION
+from rnmf.core.writing import replacing
 from rnmf.report import wording
 
 STYLESHEET = (files(__package__) / "templates/report.css").read_text("utf-8")
@@ -27,7 +27,7 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.filters.update(wording.FILTERS)
-_templates.globals.update(version=rnmf.__version__)
+_templates.globals.update(version=VERSION)
 
 
 @dataclass(frozen=True)

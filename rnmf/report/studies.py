@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rnmf.graph import Graph
+from rnmf.inputs import Graph
 from rnmf.report import evidence, findings
 from rnmf.report.drawing import color_of, house_style
 from rnmf.report.findings import Finding

@@ -1,6 +1,5 @@
 """What a model is about, which decides a report's words and charts."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping
 from datetime import date
@@ -9,19 +8,18 @@ from functools import cached_property
 import numpy as np
 
 from rnmf.answers.components import Component, totals
-from rnmf.answers.surprise import UNDATED, weekdays
-from rnmf.arrays import Floats, Integers
-from rnmf.graph import Graph
-from rnmf.labels import numbered
-from rnmf.methods import METHODS
-from rnmf.model import Factor, Model
+from rnmf.core.arrays import Floats, Integers
+from rnmf.core.calendar import UNDATED, parse_clock, weekdays
+from rnmf.core.factorization import Factor
+from rnmf.core.kind import Kind
+from rnmf.fitting.model import Model
+from rnmf.inputs import Graph
+from rnmf.params import METHODS
 from rnmf.report import wording
 
 MOST_DRAWN = 20
 """The largest components get charts of their own. Any others are only listed."""
 TOP = 8
-LONGEST_UNLABELLED_CURVE = 500
-_CLOCK = re.compile(r"\d\d?:\d\d")
 
 
 class Subject:
@@ -36,24 +34,19 @@ class Subject:
         self.largest: list[int] = np.argsort(-self.shares, kind="stable").tolist()
         self.drawn = sorted(k for k in self.largest[:MOST_DRAWN] if self.shares[k] > 0)
         self.recipe = model.about.get("recipe") or {}
-        self.calendar = model.about.get("calendar") or {}
+        self.calendar = model.calendar
         self.weekdays = weekdays(self.columns.labels)
         self.dated = bool((self.weekdays != UNDATED).all())
-        self.by_clock = all(map(_CLOCK.fullmatch, model.rows))
+        self.by_clock = all(parse_clock(row) is not None for row in model.rows)
         self.timed = self.by_clock or bool(self.calendar)
-        self.segments = bool(METHODS[model.method].inputs) or self._is_members_by_items()
+        self.segments = bool(METHODS[model.method].inputs) or model.kind is Kind.MEMBERS_BY_ITEMS
         self.noun = "segment" if self.segments else "pattern"
         self.row_noun = "member" if self.segments else "time slot" if self.timed else "row"
         self.column_noun = "item" if self.segments else self._period() if self.dated else "column"
 
-    def _is_members_by_items(self) -> bool:
-        rows = self.rows.labels
-        unlabelled = len(rows) <= LONGEST_UNLABELLED_CURVE and rows == numbered(len(rows))
-        return not (self.has_regions or self.dated or self.timed or unlabelled)
-
     def _period(self) -> str:
         daily = len(set(self.weekdays.tolist())) > 1 or len(self.weekdays) == 1
-        return str(self.calendar.get("period") or ("day" if daily else "week"))
+        return self.calendar["period"] if self.calendar else "day" if daily else "week"
 
     @property
     def has_regions(self) -> bool:

@@ -5,13 +5,12 @@ from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
-from rnmf.arrays import Floats
-from rnmf.errors import InputError
+from rnmf.core.arrays import Floats
+from rnmf.core.errors import InputError
 from rnmf.evaluation.choice import simplest_near_best
-from rnmf.studies.plan import Plan
+from rnmf.studies.plan import Outcomes, Plan, Trial
 from rnmf.studies.request import Metric
 from rnmf.studies.results import Baseline, Recommendation, Row, Spread, Stability, StudyResult
-from rnmf.studies.trials import Outcomes, Trial
 
 HIGHER_IS_BETTER = ("log_likelihood", "recall")
 

@@ -1,19 +1,21 @@
-"""From a request to checked candidates. This reads labels and tallies, never a cell."""
+"""A study's checked candidates and its trials. This reads labels and tallies, never a cell."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
 from itertools import product
 from typing import Any, Literal, Self, TypeVar
 
-from rnmf.dataset import Dataset
-from rnmf.errors import InputError, LimitError
-from rnmf.graph import Graph
-from rnmf.methods import METHODS, method_named
-from rnmf.problem import Problem
-from rnmf.schema import Schema
+from pydantic import Field
+
+from rnmf.core.errors import InputError, LimitError
+from rnmf.core.schema import Schema
+from rnmf.inputs import Dataset, Graph
+from rnmf.params import METHODS, method_named
+from rnmf.problem.definition import Problem
 from rnmf.studies.request import MAX_CANDIDATES, Metric, StudyRequest
 
 Input = TypeVar("Input")
+Stage = Literal["compare", "refit", "resample"]
 
 
 class Candidate(Schema):
@@ -150,3 +152,28 @@ def _metric(request: StudyRequest, data: Dataset, validated: bool, recall_at: in
     if one_matrix and purchases and len(data.columns[0]) > recall_at:
         return "recall"
     return "poisson_deviance" if data.mostly_zero else "rmse"
+
+
+class Trial(Schema):
+    """One fit: of a candidate to a split, of the winner to all the data, or of it to a resample."""
+
+    stage: Stage
+    candidate: int
+    repeat: int = 0
+
+
+class Outcome(Schema):
+    """The few numbers that a trial leaves behind."""
+
+    error: str | None = None
+    params: dict[str, Any] = Field(default_factory=dict)
+    """The settings that the fit ran with, "auto" resolved."""
+    seconds: float = 0.0
+    scores: dict[str, Any] = Field(default_factory=dict)
+    baseline: tuple[str, dict[str, Any]] | None = None
+    """The naive guess's name and its scores on this split."""
+    components: list[float] = Field(default_factory=list)
+    """For the refit, each component's share. For a resample, its cosine with its match."""
+
+
+Outcomes = dict[Trial, Outcome]

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from rnmf.core.schema import Schema
 from rnmf.params import Holdout
-from rnmf.schema import Schema
 
 MAX_CANDIDATES = 200
 MAX_REPEATS = 50

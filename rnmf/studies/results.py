@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field, InstanceOf
 
-from rnmf.model import Model
-from rnmf.schema import Schema
+from rnmf.core.schema import Schema
+from rnmf.fitting.model import Model
 from rnmf.studies.request import Metric
 
 if TYPE_CHECKING:

@@ -4,8 +4,7 @@ from typing import Any
 
 from rnmf.params import Holdout
 from rnmf.studies.conclusion import compare
-from rnmf.studies.plan import Plan
-from rnmf.studies.trials import Outcomes, Trial
+from rnmf.studies.plan import Outcomes, Plan, Trial
 
 RESAMPLE_HIDES = 0.2
 SEEDS = 2**32

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from rnmf.errors import LimitError
-from rnmf.problem import Problem
+from rnmf.core.errors import LimitError
+from rnmf.problem.definition import Problem
 
 
 def fits(problem: Problem, memories: Sequence[int]) -> bool:

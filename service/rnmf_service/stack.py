@@ -13,8 +13,8 @@ import httpx
 from pydantic import SecretStr
 from sqlalchemy.exc import OperationalError
 
-from rnmf.errors import RnmfError
-from rnmf.resources import usable_cores, usable_memory
+from rnmf.core.errors import RnmfError
+from rnmf.core.machine import usable_cores, usable_memory
 from rnmf_service.processes import Child, kept_running
 from rnmf_service.reaper import reaping
 from rnmf_service.settings import Settings

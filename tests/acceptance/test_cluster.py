@@ -7,7 +7,7 @@ import pytest
 import redis
 
 import rnmf
-from rnmf.problem import Problem
+from rnmf.problem.definition import Problem
 from tests.commands import await_ready
 from tests.faults import kinds
 from tests.faults.campaign import Campaign

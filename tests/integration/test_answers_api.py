@@ -7,8 +7,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from rnmf import Dataset
-from rnmf.answers.packing import read_model
-from rnmf.methods import SIDE_INPUTS
+from rnmf.fitting.model_file import read_model
+from rnmf.params import SIDE_INPUTS
 from rnmf.simulation import simulate_till
 from rnmf_service.store import keys, models
 from rnmf_service.store.datasets import load_dataset

@@ -249,7 +249,7 @@ def test_a_failed_job_raises_its_reason(client, monkeypatch):
     def refuse(*_, **__):
         raise rnmf.InputError("no good")
 
-    monkeypatch.setattr("rnmf.fitting.search", refuse)
+    monkeypatch.setattr("rnmf.fitting.solve.search", refuse)
     with pytest.raises(errors.FailedError, match="no good"):
         client.fit(SAMPLE_COUNTS)
 

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import rnmf
-from rnmf.methods import METHODS
+from rnmf.params import METHODS
 from rnmf.reading.graph_recipe import GraphRecipe
 from rnmf.reading.recipe import Recipe
 from rnmf.simulation import simulate_till

@@ -5,7 +5,7 @@ import json
 import pytest
 from sqlalchemy import func, select, update
 
-from rnmf.errors import InputError
+from rnmf.core.errors import InputError
 from rnmf_service.store.pruning import USERS_FIRST
 from rnmf_service.store.tables import Chunk, Tag
 

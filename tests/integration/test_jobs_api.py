@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from rnmf.methods import METHODS
+from rnmf.params import METHODS
 from rnmf_service.store import presence, queue
 from tests.servers import wait_until
 

@@ -7,7 +7,7 @@ import stat
 import pytest
 from pydantic import SecretStr
 
-from rnmf.errors import InputError
+from rnmf.core.errors import InputError
 from rnmf_service.logs import JsonFormatter
 from rnmf_service.store import keys
 

@@ -15,7 +15,7 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import MetaData, create_engine, text
 
-from rnmf.errors import RnmfError
+from rnmf.core.errors import RnmfError
 from rnmf_service.settings import Settings
 from rnmf_service.store import keys
 from rnmf_service.store.database import Store

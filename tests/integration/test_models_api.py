@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import rnmf
-from rnmf.methods import METHODS
+from rnmf.params import METHODS
 
 COUNTS = {label: np.random.default_rng(1).poisson(9, (6, 8)) for label in ("10", "2", "007")}
 EDGES = [("007", "2"), ("2", "10")]

@@ -8,8 +8,8 @@ from hypothesis.extra.numpy import arrays
 from scipy import sparse
 from sqlalchemy import func, select, update
 
-from rnmf.dataset import Dataset
-from rnmf.errors import RnmfError
+from rnmf.core.errors import RnmfError
+from rnmf.inputs import Dataset
 from rnmf_service.store import cache, chunks
 from rnmf_service.store.chunks import Part
 from rnmf_service.store.datasets import load_dataset

@@ -21,7 +21,7 @@ log = logging.getLogger("rnmf_workers")
 
 def work(runner: Runner) -> None:
     # Imported here, on the working thread, so that the process can report and stop meanwhile.
-    from rnmf.fitting import warm_up
+    from rnmf.fitting.solve import warm_up
     from rnmf_workers.tasks import consume
 
     with log_context(worker_id=runner.id):

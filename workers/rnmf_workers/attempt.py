@@ -10,12 +10,12 @@ import redis
 from sqlalchemy.exc import OperationalError, SQLAlchemyError
 from sqlalchemy.orm import Session
 
+from rnmf.core.errors import RnmfError
+from rnmf.core.factorization import Factorization
 from rnmf.engine.control import Supervisor
 from rnmf.engine.exchange import Exchange
-from rnmf.errors import RnmfError
-from rnmf.fitting import solve
-from rnmf.model import Model
-from rnmf.problem import Problem
+from rnmf.fitting.solve import solve
+from rnmf.problem.definition import Problem
 from rnmf_service.logs import log_context
 from rnmf_service.store import checkpoints, queue
 from rnmf_service.store.problems import problem_of
@@ -39,7 +39,9 @@ class Attempt:
     def problem(self) -> Problem:
         return problem_of(self.runner.store, self.job, self.job.method, self.job.params)
 
-    def fit(self, problem: Problem, exchange: Exchange, supervisor: Supervisor) -> Model | None:
+    def fit(
+        self, problem: Problem, exchange: Exchange, supervisor: Supervisor
+    ) -> Factorization | None:
         return solve(
             problem,
             threads=self.runner.threads,

@@ -8,11 +8,11 @@ import redis
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from rnmf.core.errors import LimitError
+from rnmf.core.factorization import Factorization
 from rnmf.engine.control import Stopped
 from rnmf.engine.exchange import Alone
-from rnmf.errors import LimitError
-from rnmf.model import Model
-from rnmf.problem import Problem
+from rnmf.problem.definition import Problem
 from rnmf_service.pulse import pulse
 from rnmf_service.sizing import crew_size, fewest_workers, fits
 from rnmf_service.store import presence, queue
@@ -120,7 +120,7 @@ def _wait_for_memory(attempt: Attempt, problem: Problem) -> None:
     log.info("too few workers are free to hold the job")
 
 
-def _finish(attempt: Attempt, steward: Steward, problem: Problem, model: Model) -> None:
+def _finish(attempt: Attempt, steward: Steward, problem: Problem, model: Factorization) -> None:
     outcome, keeps_model = measure_trial(attempt.runner.store, attempt.job, problem, model)
     encoded = encode_model(attempt.job, model) if keeps_model else None
 

@@ -6,7 +6,7 @@ import socket
 import threading
 
 import rnmf
-from rnmf.resources import usable_cores, usable_memory
+from rnmf.core.machine import usable_cores, usable_memory
 from rnmf_service.broker import Wakeups
 from rnmf_service.store import presence
 from rnmf_service.store.database import Store

@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 from sqlalchemy.orm import Session
 
-from rnmf.arrays import Arrays
+from rnmf.core.arrays import Arrays
 from rnmf.engine.control import Order, Progress, Supervisor
 from rnmf_service.store import checkpoints, queue
 from rnmf_service.store.queue_tables import Job

@@ -87,7 +87,7 @@ def _load_projection() -> None:
     """Load or compile the one kernel that requests use, ahead of the first that does."""
     import numpy as np
 
-    from rnmf.methods.projection import project
+    from rnmf.kernels.projection import project
 
     project(np.ones((1, 1)), np.ones((1, 1)), "kl")
 

@@ -11,10 +11,10 @@ from rnmf.answers.cells import cell_frames
 from rnmf.answers.components import Component
 from rnmf.answers.documents import MAX_JSON_LINES
 from rnmf.answers.exports import MEDIA_TYPES
-from rnmf.answers.recommending import recommend_page
-from rnmf.answers.tables import TableFormat, write_table
-from rnmf.model import Model
-from rnmf.schema import Schema
+from rnmf.answers.offers import recommend_page
+from rnmf.core.schema import Schema
+from rnmf.core.writing import TableFormat, write_table
+from rnmf.fitting.model import Model
 from rnmf.views import (
     Output,
 )

@@ -11,8 +11,8 @@ from flask import Response, after_this_request, request, url_for
 from pydantic import BeforeValidator, Field, create_model
 from sqlalchemy.exc import IntegrityError
 
-from rnmf.errors import InputError
-from rnmf.schema import Schema
+from rnmf.core.errors import InputError
+from rnmf.core.schema import Schema
 from rnmf.views import (
     Output,
     View,

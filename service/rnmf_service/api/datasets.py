@@ -6,9 +6,9 @@ from apiflask import APIBlueprint
 from flask import Response, jsonify
 from pydantic import AliasChoices, Field, SkipValidation
 
-from rnmf.dataset import Dataset
+from rnmf.core.schema import Schema
+from rnmf.inputs import Dataset
 from rnmf.reading.recipe import LOOKUP_ROLES, Recipe
-from rnmf.schema import Schema
 from rnmf.views import (
     DatasetSummary,
     DatasetView,

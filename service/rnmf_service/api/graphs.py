@@ -6,7 +6,7 @@ from apiflask import APIBlueprint
 from flask import Response, jsonify
 from pydantic import model_validator
 
-from rnmf.graph import Graph
+from rnmf.inputs import Graph
 from rnmf.reading.graph_recipe import GRAPH_ROLES, GraphRecipe
 from rnmf.views import (
     GraphContent,

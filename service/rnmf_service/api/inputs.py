@@ -9,8 +9,8 @@ from typing import Any, cast
 from flask import current_app, request
 from werkzeug.exceptions import UnsupportedMediaType
 
-from rnmf.errors import InputError
-from rnmf.schema import Schema
+from rnmf.core.errors import InputError
+from rnmf.core.schema import Schema
 from rnmf_service.api.access import Route, is_guarded
 from rnmf_service.api.context import store
 from rnmf_service.api.parsing import parse_body, parse_fields

@@ -9,9 +9,9 @@ from apiflask import APIBlueprint
 from flask import Response, jsonify
 from pydantic import BeforeValidator, Field
 
-from rnmf.errors import InputError
-from rnmf.methods import METHODS
-from rnmf.schema import Schema
+from rnmf.core.errors import InputError
+from rnmf.core.schema import Schema
+from rnmf.params import METHODS
 from rnmf.views import (
     Fit,
     JobEstimate,

@@ -4,8 +4,8 @@ from apiflask import APIBlueprint
 from flask import Response
 from pydantic import Field
 
-from rnmf.answers.files import write_complete
-from rnmf.schema import Schema
+from rnmf.core.schema import Schema
+from rnmf.fitting.model_file import write_complete
 from rnmf.views import (
     JobView,
     ModelView,

@@ -4,7 +4,7 @@ from apiflask import APIBlueprint
 from flask import Response
 
 from rnmf.answers.exports import MEDIA_TYPES, FactorFormat, FactorsDocument, write_factors
-from rnmf.schema import Schema
+from rnmf.core.schema import Schema
 from rnmf.views import (
     Iteration,
     ModelView,

@@ -8,9 +8,9 @@ from apiflask.schema_adapters.pydantic import PydanticAdapter
 from flask import Request, request
 from werkzeug.exceptions import BadRequest, RequestEntityTooLarge
 
-from rnmf.errors import InputError, LimitError
+from rnmf.core.errors import InputError, LimitError
+from rnmf.core.schema import Schema
 from rnmf.reading.documents import parse_json
-from rnmf.schema import Schema
 
 
 class SchemaAdapter(PydanticAdapter):

@@ -8,7 +8,7 @@ from flask import Response, g, jsonify, request
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 from werkzeug.http import HTTP_STATUS_CODES
 
-from rnmf.errors import InputError, LimitError
+from rnmf.core.errors import InputError, LimitError
 from rnmf.views import (
     FieldProblem,
     Problem,

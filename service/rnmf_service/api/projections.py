@@ -9,9 +9,11 @@ from apiflask import APIBlueprint
 from pydantic import AliasChoices, Field, model_validator
 
 from rnmf.answers.documents import ProjectionDocument
-from rnmf.answers.intake import regions_in_order
-from rnmf.dataset import Absent, Dataset
-from rnmf.model import Axis, Model
+from rnmf.answers.new_data import regions_in_order
+from rnmf.core.factorization import Axis
+from rnmf.core.matrices import Absent
+from rnmf.fitting.model import Model
+from rnmf.inputs import Dataset
 from rnmf.reading.recipe import FileFields
 from rnmf_service.api.access import harmless
 from rnmf_service.api.answers import stored_model

@@ -5,7 +5,7 @@ from io import TextIOWrapper
 
 import typer
 
-from rnmf.errors import RnmfError
+from rnmf.core.errors import RnmfError
 from rnmf_service.cli import administering, demo, fitting, remote, running
 from rnmf_service.cli.terminal import note
 

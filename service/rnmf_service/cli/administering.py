@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rnmf.errors import InputError
+from rnmf.core.errors import InputError
 from rnmf_service.cli.running import read_settings
 from rnmf_service.cli.terminal import AsJson
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rnmf.errors import RnmfError
+from rnmf.core.errors import RnmfError
 from rnmf_service.cli.terminal import note, say
 
 if TYPE_CHECKING:

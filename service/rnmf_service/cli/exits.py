@@ -1,7 +1,7 @@
 """The exit status that tells a script what kind of error ended a command."""
 
 from rnmf.client import errors
-from rnmf.errors import InputError
+from rnmf.core.errors import InputError
 
 STATUSES: dict[type[Exception], int] = {
     InputError: 2,

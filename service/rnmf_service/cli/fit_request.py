@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, Self
 
 import typer
 
-from rnmf.errors import InputError
-from rnmf.methods import method_named
+from rnmf.core.errors import InputError
+from rnmf.core.schema import Schema
+from rnmf.params import method_named
 from rnmf.reading.graph_recipe import GraphRecipe
 from rnmf.reading.recipe import Recipe
-from rnmf.schema import Schema
 from rnmf_service.cli.flags import FURTHER_FILES, Group, given, spellings
 
 # These choose among the data's lines and labels, and would empty or distort another file.

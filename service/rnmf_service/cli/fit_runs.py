@@ -6,11 +6,10 @@ from typing import Any
 import rnmf
 from rnmf.client import Client
 from rnmf.client.inputs import uploads_for_run
-from rnmf.dataset import Dataset
-from rnmf.graph import Graph
-from rnmf.methods import METHODS
-from rnmf.model import Model
-from rnmf.progress import ProgressBar
+from rnmf.client.progress import ProgressBar
+from rnmf.fitting.model import Model
+from rnmf.inputs import Dataset, Graph
+from rnmf.params import METHODS
 from rnmf.views import JobView
 from rnmf_service.cli.fit_request import FitRequest, naming_flags
 from rnmf_service.cli.results import Results

@@ -73,7 +73,7 @@ def fit(
     detach: Annotated[bool, _on_server("--detach", help="Print the job's id, and go.")] = False,
 ) -> None:
     """Go from raw files and a map to factors and a report, here or on a server."""
-    from rnmf.errors import InputError
+    from rnmf.core.errors import InputError
     from rnmf_service.cli import fit_runs
     from rnmf_service.cli.fit_request import FitRequest
     from rnmf_service.cli.results import Results

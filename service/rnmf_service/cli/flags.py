@@ -9,10 +9,10 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 import typer
 from pydantic.fields import FieldInfo
 
-from rnmf.methods import METHODS
+from rnmf.core.schema import Schema
+from rnmf.params import METHODS
 from rnmf.reading.graph_recipe import GRAPH_ROLES, GraphRecipe
 from rnmf.reading.recipe import LOOKUP_ROLES, Recipe
-from rnmf.schema import Schema
 
 Group = Literal["dataset", "graph", "params"]
 PANELS = {"dataset": "Dataset fields", "graph": "Graph fields", "params": "Method parameters"}

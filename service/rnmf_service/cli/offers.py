@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
-from rnmf.answers.files import replacing
-from rnmf.answers.tables import TableFormat, write_table
 from rnmf.client import Client
 from rnmf.client.collection import format_of
+from rnmf.core.writing import TableFormat, replacing, write_table
 from rnmf_service.cli.results import read_results
 from rnmf_service.cli.terminal import note, print_table
 

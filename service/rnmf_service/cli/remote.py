@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rnmf.errors import InputError
+from rnmf.core.errors import InputError
 from rnmf_service.cli.terminal import AsJson, note, print_json, print_table, say
 
 if TYPE_CHECKING:

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from rnmf.client import Client
-from rnmf.dataset import Dataset
-from rnmf.model import Model
+from rnmf.core.kind import Kind
+from rnmf.fitting.model import Model
+from rnmf.inputs import Dataset
 from rnmf.views import JobView
 from rnmf_service.cli.terminal import print_json, say, warn
 
@@ -80,7 +81,7 @@ class Results:
 
 def _can_recommend(model: Model) -> bool:
     """Whether its rows can be members, as opposed to times."""
-    return "calendar" not in model.about
+    return model.kind is not Kind.CALENDAR
 
 
 def read_results(path: Path) -> Model:

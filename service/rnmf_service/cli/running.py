@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rnmf.errors import InputError, RnmfError
+from rnmf.core.errors import InputError, RnmfError
 
 if TYPE_CHECKING:
     from rnmf_service.settings import Settings

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from rnmf.arrays import Floats
-from rnmf.model import Model
+from rnmf.core.arrays import Floats
+from rnmf.fitting.model import Model
 from rnmf.report.findings import UNUSUAL_SCORE, describe, scope
 from rnmf.report.subject import Subject
 from rnmf.report.wording import SCORE_NAMES, counted, number, percent, precise

@@ -8,7 +8,7 @@ from sqlalchemy import delete
 from sqlalchemy.orm import Session
 
 import rnmf
-from rnmf.arrays import Arrays
+from rnmf.core.arrays import Arrays
 from rnmf_service.store import chunks
 from rnmf_service.store.database import Store
 from rnmf_service.store.queue_tables import Checkpoint

@@ -17,8 +17,8 @@ import zstandard
 from sqlalchemy import bindparam, delete, insert, select
 from sqlalchemy.orm import Session
 
-from rnmf.arrays import Arrays
-from rnmf.errors import RnmfError
+from rnmf.core.arrays import Arrays
+from rnmf.core.errors import RnmfError
 from rnmf_service.store.database import DatabaseNow, Store
 from rnmf_service.store.errors import NotFoundError
 from rnmf_service.store.tables import Chunk, Draft

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from rnmf.dataset import Dataset, Tallies
-from rnmf.methods import SIDE_INPUTS
+from rnmf.core.dataset import Tallies
+from rnmf.inputs import Dataset
+from rnmf.params import SIDE_INPUTS
 from rnmf_service.store import chunks, resources
 from rnmf_service.store.cache import remembered
 from rnmf_service.store.chunks import Part

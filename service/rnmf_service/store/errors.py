@@ -1,6 +1,6 @@
 """Why the store refuses a well-formed request."""
 
-from rnmf.errors import RnmfError
+from rnmf.core.errors import RnmfError
 
 
 class NotFoundError(RnmfError):

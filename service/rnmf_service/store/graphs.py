@@ -1,6 +1,9 @@
 """Saving and loading graphs."""
 
-from rnmf.graph import Graph
+from typing import cast
+
+from rnmf.core.about import GraphAbout
+from rnmf.inputs import Graph
 from rnmf_service.store import chunks, resources
 from rnmf_service.store.cache import remembered
 from rnmf_service.store.chunks import Part
@@ -36,7 +39,9 @@ def load_graph(store: Store, id: str, *, geometry: bool = False) -> Graph:
         with store.read() as session:
             part = chunks.get(session, id, "graph")
             about = chunks.get(session, id, "about") if geometry else Part({}, {})
-        graph = Graph(tuple(part.header["nodes"]), **part.arrays, about=about.header)
+        graph = Graph(
+            tuple(part.header["nodes"]), **part.arrays, about=cast(GraphAbout, about.header)
+        )
         return graph, part.memory_bytes() + about.memory_bytes()
 
     return remembered(id, "whole" if geometry else "graph", load)

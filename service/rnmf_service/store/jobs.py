@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from rnmf.errors import InputError
-from rnmf.methods import method_named
-from rnmf.problem import Problem
-from rnmf.resources import usable_memory
+from rnmf.core.errors import InputError
+from rnmf.core.machine import usable_memory
+from rnmf.params import method_named
+from rnmf.problem.definition import Problem
 from rnmf_service.settings import Settings
 from rnmf_service.sizing import fewest_workers
 from rnmf_service.store import presence, queue

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from sqlalchemy import bindparam, delete, select
 
-from rnmf.errors import InputError
+from rnmf.core.errors import InputError
 from rnmf_service.store.database import DatabaseNow, Store, take_turns
 from rnmf_service.store.errors import NotFoundError
 from rnmf_service.store.tables import ApiKey

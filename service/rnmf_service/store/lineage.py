@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from rnmf.answers.components import renamed
-from rnmf.answers.refitting import refit_params
-from rnmf.errors import InputError
-from rnmf.methods import METHODS
+from rnmf.core.errors import InputError
+from rnmf.fitting.refit import refit_params
+from rnmf.params import METHODS
 from rnmf_service.store.database import Store
 from rnmf_service.store.errors import NotFoundError
 from rnmf_service.store.resources import ALONE, Filing, find, newest

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from rnmf.arrays import Matrix
+from rnmf.core.arrays import Matrix
 from rnmf_service.store import chunks
 from rnmf_service.store.cache import remembered
 from rnmf_service.store.chunks import Part

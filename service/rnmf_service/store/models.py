@@ -6,8 +6,9 @@ from typing import NamedTuple
 from sqlalchemy.orm import Session
 
 import rnmf
-from rnmf.answers.packing import pack, unpack
-from rnmf.model import Model
+from rnmf.core.factorization import Factorization
+from rnmf.fitting.model import Model
+from rnmf.fitting.model_file import pack, unpack
 from rnmf_service.store import chunks, resources
 from rnmf_service.store.cache import remembered
 from rnmf_service.store.chunks import Part
@@ -22,7 +23,7 @@ class EncodedModel(NamedTuple):
     chunks: list[chunks.Row]
 
 
-def encode_model(job: FitRequest, model: Model) -> EncodedModel:
+def encode_model(job: FitRequest, model: Factorization) -> EncodedModel:
     """Compress a job's result, before the transaction that saves it."""
     row = Filing(job.project, job.name, job.tags).new(
         StoredModel,
@@ -65,6 +66,6 @@ def load_factors(store: Store, id: str) -> Model:
     def load() -> tuple[Model, int]:
         with store.read() as session:
             part = chunks.get(session, id, "model")
-        return unpack(*part), part.memory_bytes()
+        return Model.of(unpack(*part)), part.memory_bytes()
 
     return remembered(id, "model", load)

@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from rnmf.dataset import Dataset
-from rnmf.graph import Graph
-from rnmf.problem import Problem
+from rnmf.inputs import Dataset, Graph
+from rnmf.problem.definition import Problem
 from rnmf_service.store.database import Store
 from rnmf_service.store.datasets import load_dataset
 from rnmf_service.store.graphs import load_graph

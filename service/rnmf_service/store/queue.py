@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from sqlalchemy import ColumnElement, Select, func, select
 from sqlalchemy.orm import Session
 
-from rnmf.studies.trials import Outcome
+from rnmf.studies.plan import Outcome
 from rnmf_service.store import checkpoints, resources, trials
 from rnmf_service.store.database import DatabaseNow
 from rnmf_service.store.queue_tables import UNFINISHED, Job

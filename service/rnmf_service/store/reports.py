@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 
-from rnmf.graph import Graph
+from rnmf.inputs import Graph
 from rnmf.report import Report, model_report, study_report
 from rnmf.studies.results import Study, StudyResult
 from rnmf_service.store.cache import remembered

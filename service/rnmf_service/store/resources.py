@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from sqlalchemy import ColumnElement, CompoundSelect, delete, exists, func, select, true, union_all
 from sqlalchemy.orm import Session, aliased
 
-from rnmf.errors import InputError
+from rnmf.core.errors import InputError
 from rnmf_service.store import cache, chunks, statistics
 from rnmf_service.store.errors import ConflictError, NotFoundError
 from rnmf_service.store.queue_tables import Job

@@ -10,7 +10,7 @@ from alembic.config import Config
 from alembic.util import CommandError
 from sqlalchemy import Connection, MetaData
 
-from rnmf.errors import RnmfError
+from rnmf.core.errors import RnmfError
 from rnmf_service.store.database import Store, take_turns
 from rnmf_service.store.tables import Base
 

@@ -5,13 +5,12 @@ from typing import NamedTuple
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from rnmf.errors import LimitError
-from rnmf.model import Model
-from rnmf.problem import Problem
-from rnmf.studies.measuring import measure
-from rnmf.studies.plan import Plan
+from rnmf.core.errors import LimitError
+from rnmf.core.factorization import Factorization
+from rnmf.problem.definition import Problem
+from rnmf.studies.plan import Outcome, Plan, Trial
 from rnmf.studies.request import StudyRequest
-from rnmf.studies.trials import Outcome, Trial
+from rnmf.studies.trial_scores import measure
 from rnmf_service.store import queue, resources, trials
 from rnmf_service.store.database import Store
 from rnmf_service.store.jobs import check_inputs, check_memory, check_room
@@ -63,7 +62,7 @@ def cancel_study(session: Session, study_id: str) -> None:
             queue.cancel(session, job_id)
 
 
-def measure_trial(store: Store, job: Job, problem: Problem, model: Model) -> TrialResult:
+def measure_trial(store: Store, job: Job, problem: Problem, model: Factorization) -> TrialResult:
     """Measure a job's model for its study, if it has one. Call this outside any transaction."""
     if job.study is None:
         return TrialResult(None, keeps_model=True)

@@ -7,9 +7,8 @@ from sqlalchemy import exists, select, update
 from sqlalchemy.orm import Session
 
 from rnmf.studies.conclusion import conclude
-from rnmf.studies.plan import Plan, taken_by
+from rnmf.studies.plan import Outcome, Outcomes, Plan, Trial, taken_by
 from rnmf.studies.stages import next_trials
-from rnmf.studies.trials import Outcome, Outcomes, Trial
 from rnmf_service.store.database import DatabaseNow
 from rnmf_service.store.queue_tables import UNFINISHED, Job
 from rnmf_service.store.resources import Filing

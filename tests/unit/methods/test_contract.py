@@ -27,7 +27,7 @@ THOROUGH = {"max_iter": 1500, "tol": 0}
 @pytest.fixture
 def never_filled(monkeypatch):
     """Treat small data as too large to fill, so that only its observed cells are visited."""
-    monkeypatch.setattr("rnmf.costs.MOST_CELLS_FILLED", 0)
+    monkeypatch.setattr("rnmf.problem.costs.MOST_CELLS_FILLED", 0)
 
 
 def as_sparse(data, absent="zero"):

@@ -12,8 +12,8 @@ import pytest
 import rnmf
 from rnmf.engine.control import Order, Stopped, Supervisor
 from rnmf.engine.crew import assign_regions
-from rnmf.fitting import solve
-from rnmf.problem import Problem
+from rnmf.fitting.solve import solve
+from rnmf.problem.definition import Problem
 from tests.unit.methods import samples
 from tests.unit.methods.samples import VARIANTS, assert_same_factors, counts
 
@@ -115,7 +115,9 @@ def test_a_member_reads_only_its_own_regions():
 @pytest.mark.parametrize(("method", "loss"), VARIANTS)
 def test_a_resumed_fit_gives_the_same_bits(method, loss, monkeypatch):
     problems = []
-    monkeypatch.setattr("rnmf.fitting.solve", lambda problem, **_: problems.append(problem) or 1)
+    monkeypatch.setattr(
+        "rnmf.fitting.solve.solve", lambda problem, **_: problems.append(problem) or 1
+    )
     samples.fit(method, loss, counts(missing=0.05), max_iter=20, tol=0)
     sizes = [1, 3, 2] if problems[0].largest_crew > 1 else [1]
     resumed, stops = solve_in_pieces(problems[0], sizes, every=3)

@@ -64,7 +64,7 @@ def test_classic_on_weighted_edges_odd_ranks_and_uneven_regions(loss, rank):
 @pytest.mark.parametrize("layout", ["zeros", "zeros and holes", "observed only"])
 @pytest.mark.parametrize("loss", LOSSES)
 def test_classic_on_sparse_data(loss, layout, monkeypatch):
-    monkeypatch.setattr("rnmf.costs.MOST_CELLS_FILLED", 0)
+    monkeypatch.setattr("rnmf.problem.costs.MOST_CELLS_FILLED", 0)
     rng = np.random.default_rng(2)
     data = counts(regions=2, rows=350, columns=400) + 1
     data[rng.random(data.shape) > 0.06] = 0

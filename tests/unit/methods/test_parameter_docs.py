@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from rnmf.methods import METHODS
+from rnmf.params import METHODS
 
 PAGE = Path(__file__).parents[3] / "docs/methods.md"
 

@@ -9,9 +9,9 @@ import xlsxwriter
 from scipy import sparse
 
 from rnmf import Dataset, LimitError
+from rnmf.core.writing import member_name, write_csv, write_npz
 from rnmf.reading import limits, lines, tables
 from rnmf.reading.documents import parse_json
-from rnmf.writing import member_name, write_csv, write_npz
 
 
 def npz(save=np.savez, *unnamed, **arrays):

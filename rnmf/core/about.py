@@ -1,0 +1,52 @@
+"""The facts that reading leaves with a dataset or a graph. They are stored as JSON."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, TypedDict
+
+Period = Literal["day", "week", "year"]
+
+
+class Calendar(TypedDict):
+    """How time was folded: a row is a slot of the period, and a column a period's first date."""
+
+    slot: str | None
+    slot_seconds: int
+    period: Period
+    timezone: str | None
+    day_start: str
+    covered: list[list[str]]
+    """The first and last date of each stretch of days that the data covers."""
+    skipped: list[list[str]]
+    """The row and column of each slot that a clock change left out."""
+    doubled: list[list[str]]
+    """The same for each slot that a clock change repeated, which holds both counts."""
+
+
+class About(TypedDict, total=False):
+    """`Dataset.about`. Data that was given as arrays has none of these."""
+
+    version: int
+    recipe: dict[str, Any]
+    """The fields of `reading.recipe.Recipe` that were given, or settled in reading."""
+    report: dict[str, Any]
+    """What was read, kept, left out and inferred, with warnings."""
+    names: Mapping[str, Mapping[str, str]]
+    """Display names by axis ("region", "row" or "column") and label."""
+    rollups: Mapping[str, Mapping[str, str]]
+    """The larger label that each one in the file was added to, by axis."""
+    calendar: Calendar
+    """Only where a reader folded time. Ask a dataset's own `calendar`, which also reads labels."""
+
+
+class GraphAbout(TypedDict, total=False):
+    """`Graph.about`. A graph that was given as pairs has none of these."""
+
+    version: int
+    report: dict[str, Any]
+    """Components, isolated nodes, colours, and what was merged or left out."""
+    geometry: dict[str, Any]
+    """A GeoJSON FeatureCollection whose features' ids are node labels."""
+    geographic: bool
+    """Whether its coordinates are longitude and latitude."""
+    names: Mapping[str, str]
+    """The display names that came with the map, by label."""

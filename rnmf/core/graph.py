@@ -1,0 +1,125 @@
+"""Undirected, weighted graphs over labelled nodes."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import rustworkx
+from scipy import sparse
+
+from rnmf.core.about import GraphAbout
+from rnmf.core.arrays import Floats, Integers
+from rnmf.core.errors import InputError
+from rnmf.core.labels import Labels, as_label
+from rnmf.core.positions import locate
+from rnmf.core.records import promote
+
+
+@dataclass(frozen=True, eq=False)
+class GraphRecord:
+    """Which regions are neighbours. The public `Graph` adds reading."""
+
+    nodes: Labels
+    edges: Integers = field(repr=False)
+    """Shape (edges, 2): positions in `nodes`, the smaller first, sorted, each pair once."""
+    weights: Floats = field(repr=False)
+    about: GraphAbout = field(default_factory=GraphAbout, repr=False)
+    """JSON-ready facts from reading: the report and the geometry."""
+
+    @classmethod
+    def of(
+        cls, edges: "GraphRecord | Iterable[Sequence[Any]]", nodes: Iterable[object] = ()
+    ) -> Self:
+        """Build a graph from pairs or weighted triples. `nodes` may add some with no edge.
+
+        A repeated pair keeps its largest weight. Loops and edges of weight 0 are left out.
+        A square array, dense or sparse, is the matrix of weights between nodes 0, 1, ...
+        """
+        if isinstance(edges, GraphRecord):
+            return promote(edges, cls)
+        # Iterating over a dict would drop its weights, and over a frame give its column names.
+        unlisted = isinstance(edges, str | bytes | dict) or hasattr(edges, "columns")
+        if unlisted or not isinstance(edges, Iterable):
+            message = "give pairs or triples, or read a file or a frame with Graph.read"
+            raise InputError(message, "graph")
+        if _is_adjacency(edges):
+            cells = sparse.coo_array(edges)
+            nodes = (*range(cells.shape[0]), *nodes)
+            edges = zip(cells.row.tolist(), cells.col.tolist(), cells.data.tolist(), strict=True)
+        position = {label: at for at, label in enumerate(dict.fromkeys(map(as_label, nodes)))}
+        weights: dict[tuple[int, ...], float] = {}
+        for a, b, weight in map(as_edge, edges):
+            ends = tuple(sorted(position.setdefault(end, len(position)) for end in (a, b)))
+            if ends[0] != ends[1] and weight > weights.get(ends, 0):
+                weights[ends] = weight
+        pairs = sorted(weights)
+        return cls(
+            tuple(position),
+            np.array(pairs, dtype=np.int64).reshape(-1, 2),
+            np.array([weights[pair] for pair in pairs]),
+        )
+
+    @property
+    def report(self) -> Mapping[str, Any]:
+        """Components, isolated nodes, colours, and what was merged or left out in reading."""
+        return dict(self.about.get("report", {}))
+
+    def triples(self) -> list[tuple[str, str, float]]:
+        """Give each edge's two labels and its weight."""
+        weighted = zip(self.edges.tolist(), self.weights.tolist(), strict=True)
+        return [(self.nodes[a], self.nodes[b], weight) for (a, b), weight in weighted]
+
+    def over(self, labels: Labels) -> Self:
+        """Give the graph among `labels`, in their order. A label it lacks becomes isolated."""
+        moved = locate(self.nodes, labels)
+        edges = np.sort(moved[self.edges], axis=1)
+        order = np.lexsort(edges.T[::-1])
+        order = order[edges[order, 0] >= 0]
+        return replace(self, nodes=labels, edges=edges[order], weights=self.weights[order])
+
+    @cached_property
+    def adjacency(self) -> sparse.csr_array:
+        """The symmetric matrix of weights."""
+        ends = (self.edges.ravel(), self.edges[:, ::-1].ravel())
+        return sparse.csr_array((np.repeat(self.weights, 2), ends), shape=(len(self.nodes),) * 2)
+
+    @cached_property
+    def colors(self) -> Integers:
+        """Each node's Welsh-Powell colour: greedy by falling degree, ties in node order."""
+        graph = rustworkx.PyGraph()
+        graph.add_nodes_from(self.nodes)
+        graph.add_edges_from_no_data([(a, b) for a, b in self.edges.tolist()])
+        colors = dict(rustworkx.graph_greedy_color(graph))
+        return np.array([colors[node] for node in range(len(self.nodes))], dtype=np.int64)
+
+    @property
+    def color_count(self) -> int:
+        return int(self.colors.max(initial=-1)) + 1
+
+    @property
+    def isolated(self) -> Labels:
+        """The nodes with no edge."""
+        degrees = np.bincount(self.edges.ravel(), minlength=len(self.nodes))
+        return tuple(self.nodes[at] for at in np.flatnonzero(degrees == 0))
+
+
+def _is_adjacency(edges: Any) -> bool:
+    if not (isinstance(edges, np.ndarray) or sparse.issparse(edges)):
+        return False
+    if edges.ndim != 2 or edges.shape[0] != edges.shape[1] or edges.dtype.kind not in "biuf":
+        return False
+    # Two pairs or three triples are square too, but then not symmetric.
+    return sparse.issparse(edges) or len(edges) > 3 or np.array_equal(edges, edges.T)
+
+
+def as_edge(edge: Sequence[Any], field: str = "graph") -> tuple[str, str, float]:
+    """Check a pair or a weighted triple."""
+    try:
+        a, b, weight = (*edge, 1.0) if len(edge) == 2 else edge
+        if not isinstance(edge, str) and 0 <= float(weight) < np.inf:
+            return as_label(a), as_label(b), float(weight)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise InputError(f"{edge!r:.80} is not a pair, or a triple with a weight from 0 up", field)

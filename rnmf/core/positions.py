@@ -1,0 +1,14 @@
+"""Joining axes by label. It stands apart from `labels`, which must load without NumPy."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from rnmf.core.arrays import Integers
+from rnmf.core.labels import Labels
+
+
+def locate(wanted: Iterable[str], labels: Labels) -> Integers:
+    """Give each wanted label's position in `labels`, or -1."""
+    position = dict(zip(labels, range(len(labels)), strict=True))
+    return np.array([position.get(label, -1) for label in wanted], dtype=np.int64)

@@ -1,0 +1,3 @@
+"""The release, for whatever records which one wrote it."""
+
+VERSION = "0.1.0"

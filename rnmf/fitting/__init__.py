@@ -1,0 +1,1 @@
+"""From a problem to a `Model`: the search for "auto", the fit, refits and the model file."""

@@ -1,0 +1,131 @@
+"""The one stored form of a model, for the database, files and downloads alike."""
+
+import json
+import zipfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import IO, Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rnmf.answers.surprise import keep_baselines
+from rnmf.core.arrays import Arrays, Integers
+from rnmf.core.errors import InputError
+from rnmf.core.factorization import Factor, Factorization
+from rnmf.core.labels import ByLabel
+from rnmf.core.writing import replacing
+from rnmf.inputs import Graph
+
+FORMAT = "rnmf-model"
+VERSION = 1
+
+Shared = TypeVar("Shared")
+
+
+def pack(model: Factorization) -> tuple[dict[str, Any], Arrays]:
+    """Give a JSON-ready header and a few named arrays, however many regions there are."""
+    bases, basis_of = _distinct(model.basis.values())
+    column_sets, columns_of = _distinct(model.columns.values())
+    baselines = dict(model.baselines)
+    header = {
+        "format": FORMAT,
+        "version": VERSION,
+        "method": model.method,
+        "params": dict(model.params),
+        "names": list(model.names),
+        "regions": list(model.regions),
+        "rows": list(model.rows),
+        "column_sets": [list(labels) for labels in column_sets],
+        "factor_labels": {name: list(factor.labels) for name, factor in model.factors.items()},
+        "graph_nodes": list(model.graph.nodes) if model.graph else None,
+        "absent": model.absent,
+        "baselines": list(baselines),
+        "metrics": dict(model.metrics),
+        "trace": dict(model.trace),
+        "warnings": list(model.warnings),
+        "about": dict(model.about),
+    }
+    arrays: Arrays = {
+        "bases": np.stack(bases),
+        "basis_of": basis_of,
+        "weights": np.concatenate(list(model.weights.values()), axis=None),
+        "columns_of": columns_of,
+        **{f"factor.{name}": factor.values for name, factor in model.factors.items()},
+        **{f"baseline.{axis}": values for axis, values in baselines.items()},
+    }
+    if model.graph:
+        arrays |= {"edges": model.graph.edges, "edge_weights": model.graph.weights}
+    return header, arrays
+
+
+def unpack(header: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> Factorization:
+    """Undo `pack`. The model's factors are views of `arrays`."""
+    if header["version"] > VERSION:
+        raise InputError(
+            f"this model is stored in format {header['version']}, and this rnmf reads up to "
+            f"format {VERSION}; upgrade rnmf"
+        )
+    regions, nodes = header["regions"], header["graph_nodes"]
+    bases, column_sets = list(arrays["bases"]), [tuple(each) for each in header["column_sets"]]
+    columns = [column_sets[at] for at in arrays["columns_of"].tolist()]
+    rank = bases[0].shape[1]
+    blocks = np.split(arrays["weights"], rank * np.cumsum([len(each) for each in columns])[:-1])
+    return Factorization(
+        method=header["method"],
+        params=header["params"],
+        rows=tuple(header["rows"]),
+        columns=ByLabel(regions, columns),
+        basis=ByLabel(regions, (bases[at] for at in arrays["basis_of"].tolist())),
+        weights=ByLabel(regions, (block.reshape(rank, -1) for block in blocks)),
+        metrics=header["metrics"],
+        trace=header["trace"],
+        factors={
+            name: Factor(tuple(labels), arrays[f"factor.{name}"])
+            for name, labels in header["factor_labels"].items()
+        },
+        warnings=tuple(header["warnings"]),
+        about=header["about"],
+        graph=Graph(tuple(nodes), arrays["edges"], arrays["edge_weights"]) if nodes else None,
+        absent=header["absent"],
+        names=tuple(header["names"]),
+        baselines={axis: arrays[f"baseline.{axis}"] for axis in header["baselines"]},
+    )
+
+
+def write_model(model: Factorization, file: IO[bytes]) -> None:
+    """Write an NPZ archive whose `header` member holds the bytes of the JSON header."""
+    header, arrays = pack(model)
+    arrays["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
+    np.savez(file, allow_pickle=False, **arrays)
+
+
+def read_model(file: IO[bytes]) -> Factorization:
+    """Undo `write_model`."""
+    try:
+        with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            arrays = dict(archive)
+        return unpack(json.loads(arrays.pop("header").tobytes()), arrays)
+    except InputError:
+        raise
+    except (zipfile.BadZipFile, LookupError, ValueError) as error:
+        message = f"this is not a model file as `Model.save` writes it, or it is damaged: {error}"
+        raise InputError(message, "file") from None
+
+
+def _distinct(values: Iterable[Shared]) -> tuple[list[Shared], Integers]:
+    """Give each object once, and where to find each of `values` among them."""
+    seen: dict[int, tuple[int, Shared]] = {}
+    found = [seen.setdefault(id(value), (len(seen), value))[0] for value in values]
+    return [value for _, value in seen.values()], np.array(found, dtype=np.int32)
+
+
+def save(model: Factorization, path: Path) -> None:
+    with replacing(path) as file:
+        write_complete(model, file)
+
+
+def write_complete(model: Factorization, file: IO[bytes]) -> None:
+    """Write a model that can score days and members without its data."""
+    keep_baselines(model)
+    write_model(model, file)

@@ -1,0 +1,87 @@
+"""Fitting a model, in a notebook or as one member of a crew."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rnmf.core.arrays import Arrays, Integers
+from rnmf.core.factorization import Factorization
+from rnmf.core.machine import usable_cores
+from rnmf.engine.control import Order, Progress, Supervisor
+from rnmf.engine.crew import Crew, assign_regions
+from rnmf.engine.exchange import Alone, Exchange
+from rnmf.engine.threads import running_threads
+from rnmf.fitting.outcome import conclude
+from rnmf.fitting.runs import Runs
+from rnmf.fitting.search import search
+from rnmf.inputs import as_inputs
+from rnmf.kernels.projection import project
+from rnmf.params import SIDE_INPUTS
+from rnmf.problem.costs import region_work
+from rnmf.problem.definition import Problem
+
+
+def solve_alone(
+    data: Any,
+    graph: Any,
+    method: str,
+    *,
+    init: Any = None,
+    progress: Callable[[Progress], None] | None = None,
+    **params: Any,
+) -> Factorization:
+    """Check and solve, in this process, a request in the terms of `rnmf.fit`."""
+    further = {role: params.pop(role, None) for role in (*SIDE_INPUTS, "validation")}
+    data, graph, inputs = as_inputs(data, graph, further)
+    problem = Problem.define(data, graph, method, params, inputs, init)
+    supervisor = _Reporter(progress) if progress else None
+    model = solve(problem, threads=problem.params.threads, supervisor=supervisor)
+    assert model
+    return model
+
+
+def solve(
+    problem: Problem,
+    *,
+    threads: int | None = None,
+    exchange: Exchange | None = None,
+    supervisor: Supervisor | None = None,
+    checkpoint: Arrays | None = None,
+) -> Factorization | None:
+    """Take one member's part in a fit, and give the model on the leader.
+
+    Every member passes the same problem and checkpoint, and reads only its own regions. `threads`
+    is the most that this member may use. Raises `Stopped` when the supervisor ends the fit.
+    """
+    began = time.perf_counter()
+    exchange, most = exchange or Alone(), threads or usable_cores()
+    owners: Integers = np.zeros(len(problem.data.regions), dtype=np.int64)
+    if exchange.size > 1:
+        work = region_work(problem.data, problem.largest_rank)
+        owners = assign_regions(problem.region_graph, work, exchange.size)
+    with running_threads(min(problem.params.threads or most, most)) as pool:
+        runs = Runs(problem, Crew(exchange, owners), pool, supervisor or Supervisor(), checkpoint)
+        params, metrics = search(problem, runs)
+        model = conclude(*runs.fit(params), metrics)
+    if model:
+        model.metrics = {**model.metrics, "seconds": time.perf_counter() - began}
+    return model
+
+
+def warm_up() -> None:
+    """Load every kernel, compiling those not yet cached, so that no job waits for them."""
+    holed = np.array([[[1, 1], [1, np.nan]]] * 2)
+    for method in ("regional", "regional-classic", "nmf"):
+        solve_alone(holed, None, method, rank=1, loss="kl", max_iter=2)
+    project(np.ones((2, 1)), holed[0], "kl")
+
+
+class _Reporter(Supervisor):
+    def __init__(self, report: Callable[[Progress], None]) -> None:
+        self._report = report
+
+    def review(self, progress: Progress) -> Order:
+        self._report(progress)
+        return Order.CONTINUE

@@ -1,0 +1,214 @@
+"""A checked request to fit: data, graph, method and settings, joined by label."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from rnmf.core.errors import InputError
+from rnmf.core.labels import Labels, examples
+from rnmf.evaluation.validation import check_validation
+from rnmf.inputs import Dataset, Graph
+from rnmf.params import (
+    DEFAULT_BETA,
+    METHODS,
+    EitherLossParams,
+    Loss,
+    Params,
+    RegionalParams,
+    method_named,
+)
+from rnmf.problem import costs
+from rnmf.problem.sides import check_sides
+from rnmf.problem.warm_start import WarmStart
+
+MOST_UNMATCHED = 0.1
+LARGEST_SEARCHED_RANK = 30
+MEAN_RANGES = {"regional-classic": 1e12}
+MEAN_RANGE = 1e24
+"""How far from 1 the mean non-zero value may be, for float32 to hold the factors."""
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Defining one reads labels and tallies only, so a service can check a job at submission."""
+
+    method: str
+    params: Params
+    data: Dataset
+    graph: Graph | None
+    """Over the data's regions, or its columns for `gnmf`, in the data's order."""
+    inputs: Mapping[str, Dataset] = field(default_factory=dict)
+    """Further datasets by role: `totals`, `membership` and `validation`."""
+    init: WarmStart | None = None
+    warnings: tuple[str, ...] = ()
+    whole_graph: Graph | None = None
+    """The graph as it was given. The model keeps it, so that a refit can join new regions."""
+
+    @classmethod
+    def define(
+        cls,
+        data: Dataset,
+        graph: Graph | None = None,
+        method: str = "regional",
+        params: Mapping[str, Any] | None = None,
+        inputs: Mapping[str, Dataset] | None = None,
+        init: Any = None,
+    ) -> Self:
+        """Check a request and fill in the defaults that depend on the data.
+
+        `init` is an earlier model, or a pair of bases and weights, to start from.
+        """
+        inputs, start = dict(inputs or {}), None if init is None else WarmStart.of(init, data)
+        given = method_named(method).params.parse(params or {})
+        joined, warnings = _join_graph(graph, data, method, given)
+        warnings += _check_inputs(method, given, data, inputs) + _check_data(method, given, data)
+        settings = given.model_copy(update=_defaults(given, data, joined, start))
+        return cls(method, settings, data, joined, inputs, start, tuple(warnings), graph)
+
+    @cached_property
+    def region_graph(self) -> Graph:
+        """The graph over the regions, with no edge if none was given."""
+        return self.graph or Graph.of([], self.data.regions)
+
+    @property
+    def largest_rank(self) -> int:
+        """The rank, or the largest that "auto" may try."""
+        if self.params.rank != "auto":
+            return self.params.rank
+        widths = self.data.widths
+        columns = widths.max() if METHODS[self.method].graph_over == "regions" else widths.sum()
+        return int(min(LARGEST_SEARCHED_RANK, len(self.data.rows), columns))
+
+    @property
+    def largest_crew(self) -> int:
+        """The most workers that can share this problem."""
+        return len(self.data.regions) if METHODS[self.method].graph_over == "regions" else 1
+
+    def memory_bytes(self, crew_size: int = 1) -> int:
+        """Estimate the peak memory of the busiest worker in a crew."""
+        datasets = [self.data, *self.inputs.values()]
+        return costs.memory_bytes(datasets, self.params, self.largest_rank, crew_size)
+
+    def useful_crew(self, threads: int) -> int:
+        """Give the crew size past which barriers cost more than further workers save."""
+        if self.largest_crew == 1:
+            return 1
+        kl = getattr(self.params, "loss", None) == "kl"
+        rank = self.largest_rank if self.params.rank != "auto" else self.largest_rank // 3 + 1
+        return costs.useful_crew(self.data, self.region_graph, rank, kl, threads)
+
+
+def default_loss(nonzero: float, observed: float) -> Loss:
+    return "kl" if 2 * nonzero < observed else "frobenius"
+
+
+def _defaults(
+    params: Params, data: Dataset, graph: Graph | None, start: WarmStart | None
+) -> dict[str, Any]:
+    chosen: dict[str, Any] = {}
+    if start:
+        if params.rank not in ("auto", start.rank):
+            raise InputError(f"init has rank {start.rank}, not {params.rank}", "rank")
+        chosen["rank"] = start.rank
+    # The tallies count held-out cells too, so with a hold-out the loss is chosen after it.
+    if isinstance(params, EitherLossParams) and params.loss is None and not params.holdout:
+        observed = data.cell_count - data.tallies.missing.sum()
+        chosen["loss"] = default_loss(data.tallies.nonzero.sum(), observed)
+    if isinstance(params, RegionalParams):
+        if not data.shares_columns:
+            if params.beta not in (None, 0, "auto"):
+                raise InputError("regions have different columns, so beta must be 0", "beta")
+            chosen["beta"] = 0.0
+        elif params.beta is None:
+            chosen["beta"] = DEFAULT_BETA
+        if not (graph and len(graph.edges)):
+            automatic = [name for name in ("alpha", "beta") if getattr(params, name) == "auto"]
+            chosen |= dict.fromkeys(automatic, 0.0)
+    return chosen
+
+
+def _join_graph(
+    graph: Graph | None, data: Dataset, method: str, params: Params
+) -> tuple[Graph | None, list[str]]:
+    axis = METHODS[method].graph_over
+    if graph is None:
+        if axis == "columns":
+            raise InputError(f'{method} needs a graph over the columns; or use "nmf"', "graph")
+        chosen = params.model_dump(exclude_defaults=True)
+        coupling = len(data.regions) > 1 or chosen.get("alpha") or chosen.get("beta")
+        warning = "With no graph, each region is fitted on its own: alpha and beta do nothing."
+        return None, [warning] if axis and coupling else []
+    if axis is None:
+        raise InputError(f"{method} takes no graph; leave it out", "graph")
+    labels = data.regions if axis == "regions" else data.columns[0]
+    allow = getattr(params, "unmatched", None) == "allow"
+    return graph.over(labels), _compare_labels(graph, labels, axis, allow)
+
+
+def _compare_labels(graph: Graph, labels: Labels, axis: str, allow: bool) -> list[str]:
+    nodes, known = set(graph.nodes), set(labels)
+    spare = [node for node in graph.nodes if node not in known]
+    lacking = [label for label in labels if label not in nodes]
+    if not spare:
+        return []
+    if lacking == list(labels) == ["0"] and not allow:
+        message = "the data is one matrix, so no graph can join its regions"
+        raise InputError(f"{message}; give the column that names them as region", "graph")
+    if len(lacking) > MOST_UNMATCHED * len(labels) and not allow:
+        raise InputError(
+            f"the graph's ids and the data's seem to be of different schemes: the graph lacks "
+            f"the {axis} {examples(lacking)}, and the data lacks the nodes {examples(spare)}. "
+            'Use the same ids in both, or set unmatched to "allow"',
+            "graph",
+        )
+    return [f"Graph nodes that the data lacks were left out: {examples(spare, 20)}."]
+
+
+def _check_inputs(
+    method: str, params: Params, data: Dataset, inputs: Mapping[str, Dataset]
+) -> list[str]:
+    for role in inputs.keys() - {"validation", *METHODS[method].inputs}:
+        raise InputError(f'{method} takes no {role}; leave it out, or use method "mixed"', role)
+    if getattr(params, "totals_include_members", False) and not {"totals", "membership"} <= set(
+        inputs
+    ):
+        message = "subtracting the members' purchases takes both totals and membership"
+        raise InputError(message, "totals_include_members")
+    for weight, role in (("alpha", "totals"), ("beta", "membership")):
+        if method == "nmmf" and role not in inputs and getattr(params, weight) != 1:
+            raise InputError(f"{weight} is the weight of {role}, which was not given", weight)
+    warnings = check_sides(method, data, inputs) if METHODS[method].inputs else []
+    if "validation" in inputs:
+        warnings += check_validation(data, inputs["validation"])
+    return warnings
+
+
+def _check_data(method: str, params: Params, data: Dataset) -> list[str]:
+    if METHODS[method].same_columns and not data.shares_columns:
+        raise InputError(f"{method} needs every region to have the same columns", "dataset")
+    tallies, limit = data.tallies, MEAN_RANGES.get(method, MEAN_RANGE)
+    unseen = np.flatnonzero(tallies.missing == len(data.rows) * data.widths)
+    if len(unseen) == len(data.regions):
+        raise InputError("every cell is missing, so there is nothing to fit", "dataset")
+    mean = tallies.total.sum() / tallies.nonzero.sum() if tallies.nonzero.any() else 1
+    if not 1 / limit < mean < limit:
+        raise InputError(
+            f"the values average {mean:.3g}, and {method} works from {1 / limit:g} to {limit:g}: "
+            "give them in other units",
+            "dataset",
+        )
+    warnings = []
+    if len(unseen):
+        names = examples([data.regions[at] for at in unseen])
+        warnings.append(
+            f"These regions have no observed cell, so nothing is known of them: {names}."
+        )
+    side = min(len(data.rows), int(data.widths.sum()))
+    if params.rank != "auto" and params.rank > side and method != "ntf":
+        warnings.append(
+            f"Rank {params.rank} is above the data's smaller side, {side}: it can fit noise."
+        )
+    return warnings

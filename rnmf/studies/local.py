@@ -1,0 +1,51 @@
+"""A study in this process: its trials, one after another."""
+
+from collections.abc import Callable
+from typing import Any
+
+from rnmf.core.errors import InputError
+from rnmf.fitting.model import Model
+from rnmf.fitting.solve import solve
+from rnmf.inputs import as_inputs
+from rnmf.studies.conclusion import conclude
+from rnmf.studies.plan import Outcome, Outcomes, Plan, problem_for
+from rnmf.studies.request import StudyRequest
+from rnmf.studies.results import Study
+from rnmf.studies.stages import next_trials
+from rnmf.studies.trial_scores import measure
+
+
+def study(
+    data: Any,
+    graph: Any = None,
+    *,
+    totals: Any = None,
+    membership: Any = None,
+    validation: Any = None,
+    progress: Callable[[int, int], None] | None = None,
+    **request: Any,
+) -> Study:
+    """Compare methods and settings on shared splits, and fit the recommended one to all the data.
+
+    The inputs are those of `rnmf.fit`, and `request` holds the fields of `StudyRequest`.
+    `progress` is called after each trial, with the number done and the number in all.
+    """
+    given = {"totals": totals, "membership": membership, "validation": validation}
+    sources = as_inputs(data, graph, given)
+    plan = Plan.define(StudyRequest.parse(request), *sources)
+    outcomes: Outcomes = {}
+    refit = None
+    while trials := next_trials(plan, outcomes):
+        for trial, params in trials.items():
+            problem = problem_for(plan.candidates[trial.candidate].method, params, *sources)
+            try:
+                model = solve(problem)
+            except InputError as error:
+                outcomes[trial] = Outcome(error=str(error))
+            else:
+                assert model is not None
+                outcomes[trial] = measure(trial, problem, model, refit)
+                refit = model if trial.stage == "refit" else refit
+            if progress:
+                progress(len(outcomes), plan.trial_count)
+    return Study(**dict(conclude(plan, outcomes)), model=refit and Model.of(refit))
