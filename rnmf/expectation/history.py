@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from rnmf.arrays import Floats, Integers
+from rnmf.core.arrays import Floats, Integers
 
 HOLIDAY = 7
 """The kind of a holiday. The other kinds of day are the weekdays, from Monday as 0."""

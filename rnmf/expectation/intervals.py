@@ -8,8 +8,8 @@ from numbers import Real
 
 import numpy as np
 
-from rnmf.arrays import Arrays, Floats
-from rnmf.errors import InputError
+from rnmf.core.arrays import Arrays, Floats
+from rnmf.core.errors import InputError
 
 _TAIL = np.array([0, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.25, 0.4])
 _SHARES = np.concatenate([_TAIL, 1 - _TAIL[::-1]])

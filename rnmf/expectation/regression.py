@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from rnmf.arrays import Floats, Integers
+from rnmf.core.arrays import Floats, Integers
 
 MOST_REGIONS = 300
 """In one regression. More are split into blocks, so that the cost stays linear."""

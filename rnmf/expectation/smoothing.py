@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rnmf.arrays import Floats
+from rnmf.core.arrays import Floats
 
 _BLOCK = 96
 _REACH = 6

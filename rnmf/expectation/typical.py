@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rnmf.arrays import Floats
+from rnmf.core.arrays import Floats
 from rnmf.expectation.history import History
 from rnmf.expectation.smoothing import smooth_days
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from rnmf.core.errors import InputError
+from rnmf.core.factorization import Factorization
 from rnmf.core.labels import Labels, examples
 from rnmf.evaluation.validation import check_validation
 from rnmf.inputs import Dataset, Graph
@@ -63,6 +64,8 @@ class Problem:
         """
         inputs, start = dict(inputs or {}), None if init is None else WarmStart.of(init, data)
         given = method_named(method).params.parse(params or {})
+        if graph and start and start.model:
+            graph = _admit_new_labels(graph, start.model, _graph_labels(data, method))
         joined, warnings = _join_graph(graph, data, method, given)
         warnings += _check_inputs(method, given, data, inputs) + _check_data(method, given, data)
         settings = given.model_copy(update=_defaults(given, data, joined, start))
@@ -130,6 +133,17 @@ def _defaults(
     return chosen
 
 
+def _graph_labels(data: Dataset, method: str) -> Labels:
+    return data.columns[0] if METHODS[method].graph_over == "columns" else data.regions
+
+
+def _admit_new_labels(graph: Graph, earlier: Factorization, labels: Labels) -> Graph:
+    """The ids of an earlier model's graph are known to fit, so labels that it lacks are added."""
+    if not earlier.graph or not set(graph.nodes) <= set(earlier.graph.nodes):
+        return graph
+    return graph.over(tuple(dict.fromkeys((*graph.nodes, *labels))))
+
+
 def _join_graph(
     graph: Graph | None, data: Dataset, method: str, params: Params
 ) -> tuple[Graph | None, list[str]]:
@@ -143,7 +157,7 @@ def _join_graph(
         return None, [warning] if axis and coupling else []
     if axis is None:
         raise InputError(f"{method} takes no graph; leave it out", "graph")
-    labels = data.regions if axis == "regions" else data.columns[0]
+    labels = _graph_labels(data, method)
     allow = getattr(params, "unmatched", None) == "allow"
     return graph.over(labels), _compare_labels(graph, labels, axis, allow)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from rnmf.core.errors import InputError
+from rnmf.core.errors import RnmfError
 from rnmf.fitting.model import Model
 from rnmf.fitting.solve import solve
 from rnmf.inputs import as_inputs
@@ -37,15 +37,15 @@ def study(
     refit = None
     while trials := next_trials(plan, outcomes):
         for trial, params in trials.items():
-            problem = problem_for(plan.candidates[trial.candidate].method, params, *sources)
+            method = plan.candidates[trial.candidate].method
             try:
+                problem = problem_for(method, params, *sources)
                 model = solve(problem)
-            except InputError as error:
-                outcomes[trial] = Outcome(error=str(error))
-            else:
                 assert model is not None
                 outcomes[trial] = measure(trial, problem, model, refit)
                 refit = model if trial.stage == "refit" else refit
+            except RnmfError as error:  # A worker fails a trial's job for the same errors.
+                outcomes[trial] = Outcome(error=str(error))
             if progress:
                 progress(len(outcomes), plan.trial_count)
     return Study(**dict(conclude(plan, outcomes)), model=refit and Model.of(refit))

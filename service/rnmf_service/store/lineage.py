@@ -6,8 +6,8 @@ from typing import Any
 
 from rnmf.answers.components import renamed
 from rnmf.core.errors import InputError
-from rnmf.fitting.refit import refit_params
-from rnmf.params import METHODS
+from rnmf.fitting.refit import refit_inputs, refit_params
+from rnmf.params import SIDE_INPUTS
 from rnmf_service.store.database import Store
 from rnmf_service.store.errors import NotFoundError
 from rnmf_service.store.resources import ALONE, Filing, find, newest
@@ -42,10 +42,9 @@ def refit_job(
         params = refit_params(earlier.params, changes.get("params", {}))
     except InputError as error:
         raise InputError(str(error), "params.rank") from None
-    columns: Document = {"graph": earlier.graph}
-    if METHODS[earlier.method].inputs:
-        # Old totals would not match the new purchases, but members mostly stay in their groups.
-        columns |= {"totals": data.totals, "membership": data.membership or earlier.membership}
+    before = {"graph": earlier.graph, "membership": earlier.membership}
+    brought = {role: getattr(data, role) for role in SIDE_INPUTS}
+    columns: Document = refit_inputs(earlier.method, before, brought)
     columns |= {**changes, "method": earlier.method, "params": params, "init": earlier.id}
     kept = replace(filing, name=filing.name or earlier.name, tags=filing.tags or earlier.tags)
     return kept, columns

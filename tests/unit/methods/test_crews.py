@@ -115,9 +115,12 @@ def test_a_member_reads_only_its_own_regions():
 @pytest.mark.parametrize(("method", "loss"), VARIANTS)
 def test_a_resumed_fit_gives_the_same_bits(method, loss, monkeypatch):
     problems = []
-    monkeypatch.setattr(
-        "rnmf.fitting.solve.solve", lambda problem, **_: problems.append(problem) or 1
-    )
+
+    def note(problem, **options):
+        problems.append(problem)
+        return solve(problem, **options)
+
+    monkeypatch.setattr("rnmf.fitting.solve.solve", note)
     samples.fit(method, loss, counts(missing=0.05), max_iter=20, tol=0)
     sizes = [1, 3, 2] if problems[0].largest_crew > 1 else [1]
     resumed, stops = solve_in_pieces(problems[0], sizes, every=3)

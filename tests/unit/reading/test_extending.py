@@ -1,5 +1,6 @@
 import pytest
 
+from rnmf import Dataset
 from rnmf.reading.datasets import read_like
 
 FIELDS = {"region": "z", "time": "at", "slot": "6h"}
@@ -66,14 +67,14 @@ def test_an_extension_cannot_fold_time_differently(read, refusal):
 def test_new_lines_are_read_by_the_stored_recipe_and_placed_on_its_labels(read, cells):
     stored = read("z,at / a,13/01/2024 / b,13/01/2024", end="2024-01-31", **FIELDS)
     lines = [{"z": "a", "at": "03/04/2024"}, {"z": "c", "at": "03/04/2024"}]
-    placed, unknown = read_like(stored.about, lines).align(stored.regions, stored.rows)
+    placed, unknown = Dataset.of(read_like(stored.about, lines)).align(stored.regions, stored.rows)
     assert (placed.regions, cells(placed)) == (("a", "b"), {("a", "00:00", "2024-04-03"): 1})
     assert unknown == {"regions": ["c"], "rows": [], "columns": []}
 
 
 def test_a_sensor_that_sends_no_totals_is_missing_not_zero(read):
     stored = read("z,at,n / a,2024-01-01,1 / b,2024-01-01,2", value="n", **FIELDS | {"slot": "1d"})
-    placed, _ = read_like(stored.about, b"z,at,n\na,2024-01-02,0").align(stored.regions)
+    placed, _ = Dataset.of(read_like(stored.about, b"z,at,n\na,2024-01-02,0")).align(stored.regions)
     assert placed.tallies.missing.tolist() == [0, 1]
 
 
