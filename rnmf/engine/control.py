@@ -8,7 +8,7 @@ from rnmf.core.arrays import Arrays
 from rnmf.core.errors import RnmfError
 
 
-class Order(IntEnum):
+class Decision(IntEnum):
     """The one decision of an iteration, made by the leader and obeyed by the whole crew."""
 
     CONTINUE = 0
@@ -30,17 +30,17 @@ class Progress:
 class Supervisor:
     """Consulted on the leader only. This one lets a fit run to its end."""
 
-    def review(self, progress: Progress) -> Order:
+    def review(self, progress: Progress) -> Decision:
         """Called after every iteration, which may take under a millisecond: do no I/O here."""
-        return Order.CONTINUE
+        return Decision.CONTINUE
 
     def save(self, checkpoint: Arrays) -> None:
         """Keep all the solver's state. A crew of any size resumes from it, bit for bit."""
 
 
 class Stopped(RnmfError):
-    """Raised on every member of the crew after an order to suspend or cancel."""
+    """Raised on every member of the crew after a decision to suspend or cancel."""
 
-    def __init__(self, order: Order) -> None:
-        super().__init__(f"the fit was told to {order.name.lower()}")
-        self.order = order
+    def __init__(self, decision: Decision) -> None:
+        super().__init__(f"the fit was told to {decision.name.lower()}")
+        self.decision = decision

@@ -9,7 +9,7 @@ import numpy as np
 
 from rnmf.core.arrays import Arrays
 from rnmf.core.errors import RnmfError
-from rnmf.engine.control import Order, Progress, Stopped, Supervisor
+from rnmf.engine.control import Decision, Progress, Stopped, Supervisor
 from rnmf.engine.solver import Solver
 
 PATIENCE = 3
@@ -87,20 +87,20 @@ def iterate(
         updates = solver.updates_after(course.iteration)
         momentum = course.streak / (course.streak + 3) if solver.descends else 0.0
         loss, penalty = crew.gather_rows(solver.advance(momentum, updates)).sum(axis=0)
-        order = Order.CONTINUE
+        decision = Decision.CONTINUE
         if crew.leads:
             objective = float(max(loss, 0) + penalty)
             objective = min(course.objective, objective) if solver.descends else objective
-            order = supervisor.review(
+            decision = supervisor.review(
                 Progress(stage, course.iteration + updates, params.max_iter, objective)
             )
-        loss, penalty, order = crew.broadcast(np.array([loss, penalty, order])).tolist()
+        loss, penalty, decision = crew.broadcast(np.array([loss, penalty, decision])).tolist()
         if course.record(max(loss, 0), penalty, updates, params.tol, solver.descends):
             solver.accept()
-        if order in (Order.CHECKPOINT, Order.SUSPEND):
+        if decision in (Decision.CHECKPOINT, Decision.SUSPEND):
             state = solver.state()
             if crew.leads:
                 save(state | course.to_arrays())
-        if order in (Order.SUSPEND, Order.CANCEL):
-            raise Stopped(Order(int(order)))
+        if decision in (Decision.SUSPEND, Decision.CANCEL):
+            raise Stopped(Decision(int(decision)))
     return course

@@ -9,7 +9,7 @@ import numpy as np
 from rnmf.core.arrays import Arrays, Integers
 from rnmf.core.factorization import Factorization
 from rnmf.core.machine import usable_cores
-from rnmf.engine.control import Order, Progress, Supervisor
+from rnmf.engine.control import Decision, Progress, Supervisor
 from rnmf.engine.crew import Crew, assign_regions
 from rnmf.engine.exchange import Alone, Exchange
 from rnmf.engine.threads import running_threads
@@ -82,6 +82,6 @@ class _Reporter(Supervisor):
     def __init__(self, report: Callable[[Progress], None]) -> None:
         self._report = report
 
-    def review(self, progress: Progress) -> Order:
+    def review(self, progress: Progress) -> Decision:
         self._report(progress)
-        return Order.CONTINUE
+        return Decision.CONTINUE

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from sqlalchemy.orm import Session
 
 from rnmf.core.arrays import Arrays
-from rnmf.engine.control import Order, Progress, Supervisor
+from rnmf.engine.control import Decision, Progress, Supervisor
 from rnmf_service.store import checkpoints, queue
 from rnmf_service.store.queue_tables import Job
 from rnmf_workers.attempt import Attempt
@@ -31,16 +31,16 @@ class Steward(Supervisor):
         self._checkpoint_at = time.monotonic() + self._settings.checkpoint_seconds
         self._stepping_aside = False
 
-    def review(self, progress: Progress) -> Order:
+    def review(self, progress: Progress) -> Decision:
         self._progress = progress
         if self._setup_seconds is None:
             self._setup_seconds = self._attempt.claim.seconds
         if self._runner.superseded_at is not None:
-            return Order.CANCEL
+            return Decision.CANCEL
         helper_is_stopping = self.crew is not None and self.crew.member_is_stopping
         if self._stepping_aside or helper_is_stopping or self._runner.stopping.is_set():
-            return Order.SUSPEND
-        return Order.CHECKPOINT if time.monotonic() >= self._checkpoint_at else Order.CONTINUE
+            return Decision.SUSPEND
+        return Decision.CHECKPOINT if time.monotonic() >= self._checkpoint_at else Decision.CONTINUE
 
     def save(self, checkpoint: Arrays) -> None:
         def transaction() -> None:

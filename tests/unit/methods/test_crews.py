@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import rnmf
-from rnmf.engine.control import Order, Stopped, Supervisor
+from rnmf.engine.control import Decision, Stopped, Supervisor
 from rnmf.engine.crew import assign_regions
 from rnmf.fitting.solve import solve
 from rnmf.problem.definition import Problem
@@ -40,12 +40,12 @@ class Mail:
 
 
 class Interrupter(Supervisor):
-    def __init__(self, after, order=Order.SUSPEND):
-        self.left, self.order, self.checkpoint = after, order, None
+    def __init__(self, after, decision=Decision.SUSPEND):
+        self.left, self.decision, self.checkpoint = after, decision, None
 
     def review(self, progress):
         self.left -= 1
-        return Order.CONTINUE if self.left else self.order
+        return Decision.CONTINUE if self.left else self.decision
 
     def save(self, checkpoint):
         self.checkpoint = {name: array.copy() for name, array in checkpoint.items()}
@@ -137,10 +137,10 @@ def test_a_search_survives_suspension_and_a_change_of_crew():
 
 
 def test_cancelling_stops_every_member_and_saves_nothing():
-    supervisor = Interrupter(2, Order.CANCEL)
+    supervisor = Interrupter(2, Decision.CANCEL)
     with pytest.raises(Stopped) as stop:
         solve_in_crew(grid_problem("regional"), 3, supervisor=supervisor)
-    assert (stop.value.order, supervisor.checkpoint) == (Order.CANCEL, None)
+    assert (stop.value.decision, supervisor.checkpoint) == (Decision.CANCEL, None)
 
 
 def test_a_map_is_split_evenly_in_each_colour_with_few_cut_edges():
