@@ -26,26 +26,26 @@ class Dataset(DatasetRecord):
         `row_lookup` and `column_lookup`. With `extend`, the result holds that dataset's cells
         too, and fields that are left out come from its recipe.
         """
-        from rnmf.reading.datasets import read_dataset
+        from rnmf.reading.datasets.reader import read_dataset
 
         return Dataset.of(read_dataset(sources, extend, **fields))
 
     @staticmethod
     def read_till(sources: Any, **fields: Any) -> "Till":
         """Split a till export by `row` (member, blank if anonymous), `column` and `group`."""
-        from rnmf.reading.till import read_till
+        from rnmf.reading.datasets.till import read_till
 
         return Till(*map(Dataset.of, read_till(sources, **fields)))
 
     def write(self, target: str | Path | IO[bytes], format: str = "parquet") -> None:
         """Write a `csv`, `parquet` or `npz` file that `Dataset.read` reads back with no fields."""
-        from rnmf.reading.downloads import write
+        from rnmf.reading.datasets.downloads import write
 
         write(self, target, format)
 
     def to_frame(self) -> "pl.DataFrame":
         """List the cells by region, row and column. Sparse data lists few of its absent ones."""
-        from rnmf.reading.downloads import to_frame
+        from rnmf.reading.datasets.downloads import to_frame
 
         return to_frame(self)
 
@@ -56,7 +56,7 @@ class Dataset(DatasetRecord):
         columns: Labels | None = None,
     ) -> tuple["Dataset", dict[str, list[str]]]:
         """Place the cells on these labels, and name this data's labels that are not among them."""
-        from rnmf.reading.cells import aligned
+        from rnmf.reading.datasets.cells import aligned
 
         placed, unknown = aligned(self, (regions, rows, columns))
         return Dataset.of(placed), unknown
@@ -80,10 +80,10 @@ class Graph(GraphRecord):
     def read(source: Any, /, **fields: Any) -> "Graph":
         """Read an edge list, an adjacency matrix, GeoJSON or points, from a file, frame or JSON.
 
-        `fields` are those of `rnmf.reading.graph_recipe.GraphRecipe`, and two further sources:
+        `fields` are those of `rnmf.reading.graphs.recipe.GraphRecipe`, and two further sources:
         `extra_edges`, such as bridges, and `geometry`, a map to go with an edge list.
         """
-        from rnmf.reading.graphs import read_graph
+        from rnmf.reading.graphs.reader import read_graph
 
         return Graph.of(read_graph(source, **fields))
 

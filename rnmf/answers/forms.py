@@ -6,8 +6,8 @@ from typing import Any, TypeGuard
 from rnmf.core.dataset import DatasetRecord
 from rnmf.core.errors import InputError
 from rnmf.core.labels import Labels, as_label
+from rnmf.reading.files.sources import is_file
 from rnmf.reading.recipe import AXES
-from rnmf.reading.sources import is_file
 
 CELLS = "give a list of cells, each (region, row, column), or a frame with those columns"
 

@@ -14,7 +14,7 @@ from rnmf.core.factorization import Axis, Factorization
 from rnmf.core.labels import Labels, examples, numbered
 from rnmf.core.positions import locate
 from rnmf.inputs import Dataset
-from rnmf.reading.datasets import read_like
+from rnmf.reading.datasets.reader import read_like
 
 MAX_TOTAL = 1e100
 """Far enough below the largest float that weights and deviances cannot overflow."""

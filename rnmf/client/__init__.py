@@ -14,7 +14,7 @@ from rnmf.client.runs import FURTHER_DATASETS, Jobs, Run, Studies
 from rnmf.core.errors import InputError
 from rnmf.fitting.model import Model
 from rnmf.inputs import Dataset
-from rnmf.reading.sources import is_file
+from rnmf.reading.files.sources import is_file
 from rnmf.studies.results import Study
 from rnmf.views import WorkerView
 

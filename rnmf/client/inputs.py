@@ -13,7 +13,7 @@ from rnmf.client.errors import ApiError, NotFoundError, QueueFullError
 from rnmf.client.payloads import opened_files
 from rnmf.core.errors import InputError
 from rnmf.inputs import Dataset, Graph
-from rnmf.reading.graph_recipe import GRAPH_ROLES
+from rnmf.reading.graphs.recipe import GRAPH_ROLES
 from rnmf.reading.recipe import LOOKUP_ROLES
 from rnmf.views import DatasetSummary, DatasetView, GraphContent, GraphSummary, GraphView
 

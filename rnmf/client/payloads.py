@@ -15,8 +15,8 @@ from rnmf.answers.forms import is_table
 from rnmf.core.errors import InputError
 from rnmf.fitting.model import Model
 from rnmf.inputs import Dataset
+from rnmf.reading.files.sources import is_file
 from rnmf.reading.recipe import FileFields
-from rnmf.reading.sources import is_file
 from rnmf.views import View
 
 Files = Sequence[tuple[str, tuple[str, IO[bytes]]]]
@@ -75,7 +75,7 @@ def _open(source: Any, field: str, scope: ExitStack) -> tuple[str, IO[bytes]]:
 
 
 def _write_frame(frame: Any, file: IO[bytes]) -> None:
-    from rnmf.reading.tables import as_table, loaded, parsing  # Only frames need Polars.
+    from rnmf.reading.files.tables import as_table, loaded, parsing  # Only frames need Polars.
 
     with loaded(frame, (), FileFields()) as content, parsing("the data"):
         table = as_table(content, "file")

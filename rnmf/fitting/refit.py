@@ -9,7 +9,7 @@ from rnmf.core.errors import InputError
 from rnmf.core.factorization import Factorization
 from rnmf.inputs import Dataset
 from rnmf.params import METHODS, SIDE_INPUTS
-from rnmf.reading.till import read_till
+from rnmf.reading.datasets.till import read_till
 
 Input = TypeVar("Input")
 

@@ -1,6 +1,5 @@
 """Files and frames to datasets and graphs.
 
-A dataset's path is: `sources` (unpack), `tables` (find the header), `lines` (parse and filter),
-`cells` (combine), `merging` (several files), `assembly` (matrices) and `report`.
-`recipe`, `graph_recipe` and `limits` load neither Polars nor NumPy.
+`files` finds the table in a source, and `values` parses its columns. `datasets` combines the lines
+into cells, and `graphs` into edges. The recipes, `limits` and `files.sources` load no Polars.
 """

@@ -8,7 +8,7 @@ import pytest
 
 import rnmf
 from rnmf.params import METHODS
-from rnmf.reading.graph_recipe import GraphRecipe
+from rnmf.reading.graphs.recipe import GraphRecipe
 from rnmf.reading.recipe import Recipe
 from rnmf.simulation import simulate_till
 from rnmf_service import cli

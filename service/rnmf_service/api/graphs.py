@@ -7,7 +7,7 @@ from flask import Response, jsonify
 from pydantic import model_validator
 
 from rnmf.inputs import Graph
-from rnmf.reading.graph_recipe import GRAPH_ROLES, GraphRecipe
+from rnmf.reading.graphs.recipe import GRAPH_ROLES, GraphRecipe
 from rnmf.views import (
     GraphContent,
     GraphSummary,

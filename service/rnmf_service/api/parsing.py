@@ -10,7 +10,7 @@ from werkzeug.exceptions import BadRequest, RequestEntityTooLarge
 
 from rnmf.core.errors import InputError, LimitError
 from rnmf.core.schema import Schema
-from rnmf.reading.documents import parse_json
+from rnmf.reading.files.json_text import parse_json
 
 
 class SchemaAdapter(PydanticAdapter):

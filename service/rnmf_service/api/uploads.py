@@ -12,7 +12,7 @@ from flask import Request
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 from werkzeug.datastructures import FileStorage
 
-from rnmf.reading import sources
+from rnmf.reading.files import sources
 from rnmf_service.api.context import store
 
 ABANDONED_SECONDS = 6 * 3600

@@ -11,7 +11,7 @@ import typer
 from rnmf.core.errors import InputError
 from rnmf.core.schema import Schema
 from rnmf.params import method_named
-from rnmf.reading.graph_recipe import GraphRecipe
+from rnmf.reading.graphs.recipe import GraphRecipe
 from rnmf.reading.recipe import Recipe
 from rnmf_service.cli.flags import FURTHER_FILES, Group, given, spellings
 

@@ -11,7 +11,7 @@ from pydantic.fields import FieldInfo
 
 from rnmf.core.schema import Schema
 from rnmf.params import METHODS
-from rnmf.reading.graph_recipe import GRAPH_ROLES, GraphRecipe
+from rnmf.reading.graphs.recipe import GRAPH_ROLES, GraphRecipe
 from rnmf.reading.recipe import LOOKUP_ROLES, Recipe
 
 Group = Literal["dataset", "graph", "params"]

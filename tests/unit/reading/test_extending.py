@@ -1,7 +1,7 @@
 import pytest
 
 from rnmf import Dataset
-from rnmf.reading.datasets import read_like
+from rnmf.reading.datasets.reader import read_like
 
 FIELDS = {"region": "z", "time": "at", "slot": "6h"}
 MONDAY = "z,at / a,2024-01-01 01:00 / a,2024-01-01 07:00 / a,2024-01-01 13:00 / b,2024-01-01 07:00"

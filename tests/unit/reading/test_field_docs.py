@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from rnmf.reading.graph_recipe import GraphRecipe
+from rnmf.reading.graphs.recipe import GraphRecipe
 from rnmf.reading.recipe import Recipe
 
 DOCS = Path(__file__).parents[3] / "docs"

@@ -9,7 +9,7 @@ import pytest
 import xlsxwriter
 
 from rnmf import Dataset
-from rnmf.reading.sources import Upload
+from rnmf.reading.files.sources import Upload
 
 FIELDS = {"region": "zone", "time": "time", "value": "trips", "slot": "12h", "absent": "zero"}
 CLEAN = "zone,time,trips\n007,2024-03-13 00:00:00,1234.5\nCafé,2024-03-14 13:00:00,2\n"

@@ -10,8 +10,10 @@ from scipy import sparse
 
 from rnmf import Dataset, LimitError
 from rnmf.core.writing import member_name, write_csv, write_npz
-from rnmf.reading import limits, lines, tables
-from rnmf.reading.documents import parse_json
+from rnmf.reading import limits
+from rnmf.reading.files import tables
+from rnmf.reading.files.json_text import parse_json
+from rnmf.reading.values import lines
 
 
 def npz(save=np.savez, *unnamed, **arrays):

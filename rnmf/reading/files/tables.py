@@ -12,8 +12,11 @@ import polars as pl
 
 from rnmf.core.errors import InputError, RnmfError
 from rnmf.core.labels import as_label, examples
-from rnmf.reading.documents import check_depth, parse_json
-from rnmf.reading.headers import find_header, folded, split_head
+from rnmf.reading.files.headers import find_header, folded, split_head
+from rnmf.reading.files.json_text import check_depth, parse_json
+from rnmf.reading.files.quoting import has_loose_quotes, requoted
+from rnmf.reading.files.sources import CHUNK, File, is_file, opened
+from rnmf.reading.files.workbooks import read_sheet
 from rnmf.reading.limits import (
     MAX_CELLS,
     MAX_COLUMNS,
@@ -21,10 +24,7 @@ from rnmf.reading.limits import (
     MAX_LINES,
     check_limit,
 )
-from rnmf.reading.quoting import has_loose_quotes, requoted
 from rnmf.reading.recipe import FileFields
-from rnmf.reading.sources import CHUNK, File, is_file, opened
-from rnmf.reading.workbooks import read_sheet
 
 OVERFLOW = "overflow"
 """The column that catches a text line's fields past the end of the header."""

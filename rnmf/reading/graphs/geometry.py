@@ -14,13 +14,13 @@ from rnmf.core.about import GraphAbout
 from rnmf.core.arrays import Integers
 from rnmf.core.errors import InputError
 from rnmf.core.labels import Labels, as_label, examples
-from rnmf.reading.axes import encode
-from rnmf.reading.graph_recipe import GraphRecipe
+from rnmf.reading.files.tables import Table, parsing
+from rnmf.reading.graphs.recipe import GraphRecipe
 from rnmf.reading.limits import MAX_EDGES, check_limit
-from rnmf.reading.lines import Lines
 from rnmf.reading.notes import Notes
-from rnmf.reading.numbers import read_numbers
-from rnmf.reading.tables import Table, parsing
+from rnmf.reading.values.labels import encode
+from rnmf.reading.values.lines import Lines
+from rnmf.reading.values.numbers import read_numbers
 
 LONGITUDES = ("lon", "lng", "long", "longitude", "stop_lon")
 LATITUDES = ("lat", "latitude", "stop_lat")

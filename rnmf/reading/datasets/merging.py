@@ -8,11 +8,11 @@ import numpy as np
 
 from rnmf.core.errors import InputError
 from rnmf.core.labels import Labels
-from rnmf.reading.calendar import Folding, day_number
-from rnmf.reading.cells import Axes, Cells
+from rnmf.reading.datasets.cells import Axes, Cells
+from rnmf.reading.datasets.parts import Part
 from rnmf.reading.notes import EXAMPLES, Notes
-from rnmf.reading.parts import Part
 from rnmf.reading.recipe import AXES, Recipe
+from rnmf.reading.values.folding import Folding, day_number
 
 
 def merge(

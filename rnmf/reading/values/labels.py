@@ -1,21 +1,30 @@
-"""Columns of labels as small integers, so that text is handled once for each label."""
+"""Columns of labels as small integers, so that text is handled once for each label.
+
+One label may be written in several ways: Old Town and OLD  TOWN, or 4 and 4.0.
+"""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from rnmf.core.arrays import Integers
-from rnmf.core.labels import Labels, as_label
+from rnmf.core.labels import Labels, as_label, examples
 from rnmf.reading.limits import MAX_LABELS, check_limit
-from rnmf.reading.lines import Lines
+from rnmf.reading.notes import Notes
+from rnmf.reading.values.lines import Lines
 
 BLANK = -1
 JOINT = " | "
 
 _WHOLE = re.compile(r"-?[0-9]{1,18}")
+_WORD = re.compile(r"[^\W\d_]{3}")
+_ZERO_FRACTION = re.compile(r"^(-?[0-9]+)\.0+$")
+_ROUNDED = re.compile(r"[0-9][.,][0-9]+E\+[0-9]+")
 
 
 def distinct(keys: Integers, space: int) -> tuple[Integers, Integers]:
@@ -89,3 +98,49 @@ def _as_labels(found: pl.Series) -> Labels:
             if not short.has_nulls() and short.is_unique().all():
                 return tuple(short.to_list())
     return tuple(text.to_list())
+
+
+def plain(label: str) -> str:
+    """Give what a label's spellings share. Codes such as aB3x or 1a keep their letter case."""
+    if label.isdigit():
+        return label
+    label = " ".join(unicodedata.normalize("NFC", label).split())
+    if not _WORD.search(label):
+        return _ZERO_FRACTION.sub(r"\1", label)
+    is_name = " " in label or label.islower() or label.isupper() or label.istitle()
+    return label.casefold() if is_name else label
+
+
+def respelled(
+    axis: Axis, notes: Notes, known: Collection[str] = (), key: Callable[[str], str] = plain
+) -> Axis:
+    """Give each label the spelling that is already known, or else its most frequent one."""
+    exact = set(known)
+    keys = {label: key(label) for label in axis.labels if label not in exact}
+    chosen = {key(label): label for label in known} if keys else {}
+    if len(chosen.keys() | keys.values()) == len(chosen) + len(keys):
+        return axis
+    counts = np.bincount(axis.codes[axis.codes != BLANK], minlength=len(axis.labels))
+    for _, _, label in sorted(zip(-counts, map(len, axis.labels), axis.labels, strict=True)):
+        if label in keys:
+            chosen.setdefault(keys[label], label)
+    moved = {label: chosen[shared] for label, shared in keys.items() if chosen[shared] != label}
+    notes.warn(
+        f"{examples(list(moved))} were read as other spellings of {examples([*moved.values()])}."
+    )
+    return axis.mapped(lambda label: moved.get(label, label))
+
+
+def warn_of_spellings(labels: Labels, axis: str, notes: Notes) -> None:
+    """Point out labels that are probably slips, which are still kept as they are."""
+    words = [label for label in labels if not (label.isascii() and label.lstrip("-").isdigit())]
+    if words and len(labels) > 2 and 2 * len(words) <= len(labels):
+        notes.warn(f"Most {axis}s are whole numbers, but not {examples(words)}.")
+    if rounded := list(filter(_ROUNDED.fullmatch, words)):
+        notes.warn(f"A spreadsheet has rounded {axis}s, which may join them: {examples(rounded)}.")
+    bare = [unicodedata.normalize("NFKC", one).casefold().rstrip(".").lstrip("0") for one in labels]
+    counts = Counter(bare)
+    if alike := [label for label, key in zip(labels, bare, strict=True) if counts[key] > 1]:
+        notes.warn(
+            f"These {axis}s are spelled almost alike and were kept apart: {examples(alike)}."
+        )

@@ -11,10 +11,10 @@ from rnmf.core.dataset import DatasetRecord
 from rnmf.core.errors import InputError
 from rnmf.core.labels import as_labels, examples
 from rnmf.core.matrices import Absent
-from rnmf.reading.cells import Cells, cell_space, narrowed
+from rnmf.reading.datasets.cells import Cells, cell_space, narrowed
+from rnmf.reading.files.sources import File
+from rnmf.reading.files.tables import parsing
 from rnmf.reading.limits import MAX_CELLS, MAX_LABELS, check_limit
-from rnmf.reading.sources import File
-from rnmf.reading.tables import parsing
 
 _LABELS = ("regions", "rows", "columns")
 _VALUES = ("matrices", "matrix", "data", "values")

@@ -10,10 +10,10 @@ import polars as pl
 
 from rnmf.core.errors import InputError
 from rnmf.core.labels import examples
-from rnmf.reading.headers import SEARCHED_LINES, Record, find_header, folded
+from rnmf.reading.files.headers import SEARCHED_LINES, Record, find_header, folded
+from rnmf.reading.files.sources import CHUNK, File
 from rnmf.reading.limits import MAX_CELLS, check_limit
 from rnmf.reading.recipe import FileFields
-from rnmf.reading.sources import CHUNK, File
 
 # It warns of every empty column.
 logging.getLogger("fastexcel.types.dtype").setLevel(logging.ERROR)

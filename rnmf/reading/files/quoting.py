@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from rnmf.core.errors import InputError
-from rnmf.reading.sources import CHUNK, File
+from rnmf.reading.files.sources import CHUNK, File
 
 _NEITHER_QUOTE_NOR_LINE_END = bytes(set(range(256)) - set(b'"\n'))
 _BATCH = 50_000

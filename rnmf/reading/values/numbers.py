@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from rnmf.reading.lines import Column
+from rnmf.reading.values.lines import Column
 
 BLANKS = ("na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n")
 

@@ -10,15 +10,14 @@ import polars as pl
 
 from rnmf.core.errors import InputError
 from rnmf.core.labels import as_labels, examples, numbered
-from rnmf.reading.axes import encode
-from rnmf.reading.graph_recipe import GraphRecipe
-from rnmf.reading.headers import folded
+from rnmf.reading.files.headers import folded
+from rnmf.reading.files.tables import Table
+from rnmf.reading.graphs.recipe import GraphRecipe
 from rnmf.reading.limits import MAX_EDGES, check_limit
-from rnmf.reading.lines import Column, Lines
 from rnmf.reading.notes import Notes
-from rnmf.reading.numbers import read_numbers
-from rnmf.reading.respelling import respelled
-from rnmf.reading.tables import Table
+from rnmf.reading.values.labels import encode, respelled
+from rnmf.reading.values.lines import Column, Lines
+from rnmf.reading.values.numbers import read_numbers
 
 SOURCES = ("source", "from", "src", "origin")
 TARGETS = ("target", "to", "dst", "destination")

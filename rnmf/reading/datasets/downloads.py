@@ -8,7 +8,7 @@ import polars as pl
 from rnmf.core.dataset import DatasetRecord
 from rnmf.core.errors import InputError
 from rnmf.core.writing import Target, write_csv, write_npz
-from rnmf.reading.cells import Cells
+from rnmf.reading.datasets.cells import Cells
 from rnmf.reading.recipe import AXES
 
 HEADER = (*AXES, "value")

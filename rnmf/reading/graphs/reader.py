@@ -12,15 +12,15 @@ from rnmf.core.about import GraphAbout
 from rnmf.core.errors import InputError
 from rnmf.core.graph import GraphRecord, as_edge
 from rnmf.core.labels import as_label, examples
-from rnmf.reading.edges import SOURCES, TARGETS, read_edges
-from rnmf.reading.geometry import LATITUDES, LONGITUDES, Places, from_geojson, from_points
-from rnmf.reading.graph_recipe import GraphRecipe
+from rnmf.reading.datasets.matrices import from_npz
+from rnmf.reading.files.sources import File
+from rnmf.reading.files.tables import Table, loaded
+from rnmf.reading.graphs.edges import SOURCES, TARGETS, read_edges
+from rnmf.reading.graphs.geometry import LATITUDES, LONGITUDES, Places, from_geojson, from_points
+from rnmf.reading.graphs.recipe import GraphRecipe
 from rnmf.reading.limits import MAX_EDGES, MAX_LABELS, check_limit
-from rnmf.reading.matrices import from_npz
 from rnmf.reading.notes import Notes
-from rnmf.reading.report import warn_of_spellings
-from rnmf.reading.sources import File
-from rnmf.reading.tables import Table, loaded
+from rnmf.reading.values.labels import warn_of_spellings
 
 VERSION = 1
 

@@ -17,10 +17,10 @@ from rnmf.core.errors import InputError
 from rnmf.core.labels import Labels
 from rnmf.core.matrices import Absent
 from rnmf.core.positions import locate
-from rnmf.reading.axes import distinct
-from rnmf.reading.calendar import Folding
 from rnmf.reading.limits import MAX_CELLS, check_limit
 from rnmf.reading.recipe import AXES, Recipe
+from rnmf.reading.values.folding import Folding
+from rnmf.reading.values.labels import distinct
 
 Axes = tuple[Labels, Labels, Labels]
 

@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 
 from rnmf.core.errors import InputError
-from rnmf.reading.calendar import day_number, day_start_seconds, iso_date
 from rnmf.reading.limits import MAX_DAYS, check_limit
-from rnmf.reading.lines import Column, Lines
-from rnmf.reading.numbers import read_numbers
 from rnmf.reading.recipe import DAY, Recipe, slot_seconds
-from rnmf.reading.spellings import SECOND, SPREADSHEET_EPOCH, Spelled, read_spellings
+from rnmf.reading.values.dates import SECOND, SPREADSHEET_EPOCH, Spelled, read_spellings
+from rnmf.reading.values.folding import day_number, day_start_seconds, iso_date
+from rnmf.reading.values.lines import Column, Lines
+from rnmf.reading.values.numbers import read_numbers
 
 MOMENT = "moment"
 """The column of microseconds from the start of 1 January 1970, as `day_start` has it."""

@@ -9,13 +9,13 @@ from rnmf.core.about import About
 from rnmf.core.dataset import DatasetRecord
 from rnmf.core.errors import InputError
 from rnmf.core.labels import Labels
-from rnmf.reading.cells import Cells
-from rnmf.reading.datasets import ONE_UPLOAD_ONLY, Reading
-from rnmf.reading.merging import trim, without
+from rnmf.reading.datasets.cells import Cells
+from rnmf.reading.datasets.merging import trim, without
+from rnmf.reading.datasets.parts import ANONYMOUS, Part
+from rnmf.reading.datasets.reader import ONE_UPLOAD_ONLY, Reading
+from rnmf.reading.datasets.report import warn_of_cells
 from rnmf.reading.notes import Notes
-from rnmf.reading.parts import ANONYMOUS, Part
 from rnmf.reading.recipe import Recipe
-from rnmf.reading.report import warn_of_cells
 
 _GROUP, _MEMBER, _ITEM = range(3)
 

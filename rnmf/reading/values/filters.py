@@ -9,12 +9,11 @@ import polars as pl
 
 from rnmf.core.errors import InputError
 from rnmf.core.labels import examples
-from rnmf.reading.axes import encode
-from rnmf.reading.lines import Lines
-from rnmf.reading.numbers import read_numbers
+from rnmf.reading.files.tables import Table
 from rnmf.reading.recipe import Recipe
-from rnmf.reading.respelling import plain
-from rnmf.reading.tables import Table
+from rnmf.reading.values.labels import encode, plain
+from rnmf.reading.values.lines import Lines
+from rnmf.reading.values.numbers import read_numbers
 
 _TEST = re.compile(r"\s(not in|in|between)\s|(>=|<=|!=|==|=|>|<)", re.IGNORECASE)
 _ITEM = re.compile(r"""\s*+(?:"([^"]*)"\s*|'([^']*)'\s*|([^,]*)),""")

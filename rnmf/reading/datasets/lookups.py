@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from rnmf.core.errors import InputError
-from rnmf.reading.axes import read_axis
-from rnmf.reading.lines import Lines
+from rnmf.reading.files.tables import as_table, loaded
 from rnmf.reading.notes import Notes
 from rnmf.reading.recipe import FileFields, Recipe
-from rnmf.reading.respelling import respelled
-from rnmf.reading.tables import as_table, loaded
+from rnmf.reading.values.labels import read_axis, respelled
+from rnmf.reading.values.lines import Lines
 
 
 class Lookup(NamedTuple):

@@ -12,20 +12,20 @@ from rnmf.core.errors import InputError
 from rnmf.core.labels import Labels
 from rnmf.core.matrices import Absent
 from rnmf.core.writing import unquoted
-from rnmf.reading.axes import natural_order
-from rnmf.reading.calendar import Folding, day_number
-from rnmf.reading.cells import Axes, Cells, union
-from rnmf.reading.downloads import HEADER, OBSERVED_ONLY
-from rnmf.reading.headers import folded
-from rnmf.reading.lookups import read_lookup
-from rnmf.reading.matrices import from_json, from_npz
-from rnmf.reading.merging import merge, trim
+from rnmf.reading.datasets.cells import Axes, Cells, union
+from rnmf.reading.datasets.downloads import HEADER, OBSERVED_ONLY
+from rnmf.reading.datasets.lookups import read_lookup
+from rnmf.reading.datasets.matrices import from_json, from_npz
+from rnmf.reading.datasets.merging import merge, trim
+from rnmf.reading.datasets.parts import Part, read_part
+from rnmf.reading.datasets.report import report, warn_of_cells
+from rnmf.reading.files.headers import folded
+from rnmf.reading.files.sources import File, is_file
+from rnmf.reading.files.tables import Table, loaded
 from rnmf.reading.notes import Notes
-from rnmf.reading.parts import Part, read_part
 from rnmf.reading.recipe import AXES, FileFields, Recipe
-from rnmf.reading.report import report, warn_of_cells
-from rnmf.reading.sources import File, is_file
-from rnmf.reading.tables import Table, loaded
+from rnmf.reading.values.folding import Folding, day_number
+from rnmf.reading.values.labels import natural_order
 
 VERSION = 1
 

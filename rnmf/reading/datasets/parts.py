@@ -11,19 +11,18 @@ import polars as pl
 from rnmf.core.arrays import Floats, Integers
 from rnmf.core.errors import InputError
 from rnmf.core.labels import Labels, as_labels, examples
-from rnmf.reading.axes import BLANK, Axis, distinct, encode, read_axis
-from rnmf.reading.calendar import Folding, Span
-from rnmf.reading.cells import Cells, cell_space
-from rnmf.reading.filters import Filter
-from rnmf.reading.headers import folded
-from rnmf.reading.lines import Column, Lines
+from rnmf.reading.datasets.cells import Cells, cell_space
+from rnmf.reading.files.headers import folded
+from rnmf.reading.files.tables import Table
 from rnmf.reading.notes import Notes
-from rnmf.reading.numbers import marked_missing, read_numbers
 from rnmf.reading.recipe import AXES, Recipe
-from rnmf.reading.respelling import plain, respelled
-from rnmf.reading.spellings import SECOND
-from rnmf.reading.stamps import MOMENT, read_moments
-from rnmf.reading.tables import Table
+from rnmf.reading.values.dates import SECOND
+from rnmf.reading.values.filters import Filter
+from rnmf.reading.values.folding import Folding, Span
+from rnmf.reading.values.labels import BLANK, Axis, distinct, encode, plain, read_axis, respelled
+from rnmf.reading.values.lines import Column, Lines
+from rnmf.reading.values.numbers import marked_missing, read_numbers
+from rnmf.reading.values.stamps import MOMENT, read_moments
 
 ANONYMOUS = ""
 """The row label of a till line that names no member."""

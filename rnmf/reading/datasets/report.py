@@ -1,8 +1,5 @@
 """The report that comes with a dataset, and its warnings of what would mislead."""
 
-import re
-import unicodedata
-from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -10,14 +7,14 @@ import numpy as np
 from rnmf.core.arrays import Floats
 from rnmf.core.dataset import DatasetRecord
 from rnmf.core.labels import Labels, examples
-from rnmf.reading.calendar import Folding
-from rnmf.reading.cells import Cells
+from rnmf.reading.datasets.cells import Cells
 from rnmf.reading.notes import Notes
 from rnmf.reading.recipe import AXES, Recipe
+from rnmf.reading.values.folding import Folding
+from rnmf.reading.values.labels import warn_of_spellings
 
 _NEARLY_ALL = 0.9
 _THIN = 0.02
-_ROUNDED = re.compile(r"[0-9][.,][0-9]+E\+[0-9]+")
 _DATE_PARTS = {"year", "month", "week", "day", "weekday", "hour", "minute", "id"}
 
 
@@ -83,21 +80,6 @@ def _warn_of_totals(labels: Labels, totals: Floats, axis: str, notes: Notes) -> 
         notes.warn(
             f"{count} of {len(labels):,} {axis}s hold {shares[count - 1]:.0%} of the total and "
             f"will dominate a fit: {examples([labels[at] for at in top[:count]])}."
-        )
-
-
-def warn_of_spellings(labels: Labels, axis: str, notes: Notes) -> None:
-    """Point out labels that are probably slips, which are still kept as they are."""
-    words = [label for label in labels if not (label.isascii() and label.lstrip("-").isdigit())]
-    if words and len(labels) > 2 and 2 * len(words) <= len(labels):
-        notes.warn(f"Most {axis}s are whole numbers, but not {examples(words)}.")
-    if rounded := list(filter(_ROUNDED.fullmatch, words)):
-        notes.warn(f"A spreadsheet has rounded {axis}s, which may join them: {examples(rounded)}.")
-    bare = [unicodedata.normalize("NFKC", one).casefold().rstrip(".").lstrip("0") for one in labels]
-    counts = Counter(bare)
-    if alike := [label for label, key in zip(labels, bare, strict=True) if counts[key] > 1]:
-        notes.warn(
-            f"These {axis}s are spelled almost alike and were kept apart: {examples(alike)}."
         )
 
 

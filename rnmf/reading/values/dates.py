@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import polars as pl
 
-from rnmf.reading.lines import Column
-from rnmf.reading.numbers import marked_missing
+from rnmf.reading.files.tables import parsing
 from rnmf.reading.recipe import DAY, Recipe
-from rnmf.reading.tables import parsing
+from rnmf.reading.values.lines import Column
+from rnmf.reading.values.numbers import marked_missing
 
 SECOND = 1_000_000
 SPREADSHEET_EPOCH = 25_569

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import polars as pl
 
 from rnmf.core.errors import InputError
+from rnmf.reading.files.tables import OVERFLOW, Table, parsing
 from rnmf.reading.limits import MAX_CELLS, MAX_LINES, MAX_TEXT_BYTES, check_limit
 from rnmf.reading.notes import EXAMPLES, Notes
-from rnmf.reading.tables import OVERFLOW, Table, parsing
 
 LINE = "line"
 

@@ -1,0 +1,1 @@
+"""From parsed lines to a dataset. `reader` leads through `parts`, `merging` and `report`."""

@@ -1,0 +1,1 @@
+"""From edge lists, adjacency matrices, polygons and points to a graph."""
