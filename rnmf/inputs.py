@@ -7,12 +7,21 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
-from rnmf.core.dataset import DatasetRecord
+from rnmf.core.dataset import AxisName, DatasetRecord
 from rnmf.core.graph import GraphRecord
-from rnmf.core.labels import Labels
+from rnmf.core.labels import Labels, is_numbered
 
 if TYPE_CHECKING:
     import polars as pl
+
+_SHARED_AXES: tuple[tuple[str, AxisName, str, AxisName], ...] = (
+    ("totals", "columns", "data", "columns"),
+    ("membership", "rows", "data", "rows"),
+    ("membership", "columns", "totals", "rows"),
+    ("validation", "regions", "data", "regions"),
+    ("validation", "rows", "data", "rows"),
+    ("validation", "columns", "data", "columns"),
+)
 
 
 class Dataset(DatasetRecord):
@@ -91,6 +100,26 @@ class Graph(GraphRecord):
 def as_inputs(
     data: Any, graph: Any, further: Mapping[str, Any]
 ) -> tuple[Dataset, Graph | None, dict[str, Dataset]]:
-    """Wrap what a caller gave to a fit or a study. `further` is by role, and None is left out."""
-    inputs = {role: Dataset.of(given) for role, given in further.items() if given is not None}
-    return Dataset.of(data), None if graph is None else Graph.of(graph), inputs
+    """Wrap what a caller gave to a fit or a study. `further` is by role, and None is left out.
+
+    Inputs are joined by label, except that an array beside a frame is joined by position.
+    """
+    given = {"data": data} | {role: one for role, one in further.items() if one is not None}
+    inputs = {role: Dataset.of(one) for role, one in given.items()}
+    loose = {role: one for role, one in given.items() if not isinstance(one, DatasetRecord)}
+    for role, axis, other, other_axis in _SHARED_AXES:
+        if role in loose and other in loose:
+            labels, known = inputs[role].axis(axis), inputs[other].axis(other_axis)
+            indexed = all(hasattr(loose[each], "reindex") for each in (role, other))
+            by_label = indexed and set(labels) == set(known)
+            if (
+                len(labels) == len(known)
+                and any(map(is_numbered, (labels, known)))
+                and not by_label
+            ):
+                # Of the groups' two sources, the one that has names gives them.
+                if other == "totals" and is_numbered(known):
+                    inputs[other] = inputs[other].with_axis(other_axis, labels)
+                else:
+                    inputs[role] = inputs[role].with_axis(axis, known)
+    return inputs.pop("data"), None if graph is None else Graph.of(graph), inputs

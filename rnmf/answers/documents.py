@@ -99,5 +99,7 @@ class ProjectionDocument(Document):
     """Components x new labels for each region, in the data's units."""
     scores: list[DayScore] | list[MemberScore]
     unknown: Unknown
+    warnings: list[str] = []
+    """What to check in the new data, such as labels that were joined across spellings."""
     recommendations: list[MemberOffer] | None
     """Null unless asked for."""

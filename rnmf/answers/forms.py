@@ -3,18 +3,13 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeGuard
 
-from rnmf.core.dataset import DatasetRecord
 from rnmf.core.errors import InputError
+from rnmf.core.frames import is_frame
 from rnmf.core.labels import Labels, as_label
 from rnmf.reading.files.sources import is_file
 from rnmf.reading.recipe import AXES
 
 CELLS = "give a list of cells, each (region, row, column), or a frame with those columns"
-
-
-def is_frame(source: Any) -> bool:
-    # Asking a lazy frame itself for its columns would resolve its schema.
-    return not isinstance(source, DatasetRecord) and "columns" in dir(type(source))
 
 
 def is_table(source: Any) -> bool:

@@ -9,11 +9,12 @@ from rnmf.core.errors import InputError
 from rnmf.core.factorization import Factor
 from rnmf.core.labels import Labels, as_label, examples
 from rnmf.core.positions import locate
+from rnmf.core.spelling import spell_like
 
 
 def require(wanted: Iterable[object], labels: Labels, noun: str, field: str) -> Integers:
     """Give each wanted label's position in `labels`, refusing any that is not there."""
-    asked = list(map(as_label, wanted))
+    asked = spell_like(tuple(map(as_label, wanted)), labels)
     positions = locate(asked, labels)
     if unknown := list(dict.fromkeys(asked[at] for at in np.flatnonzero(positions < 0))):
         raise InputError(f"no {noun} {examples(unknown)}; the model has {examples(labels)}", field)

@@ -11,8 +11,8 @@ from rnmf.answers.forms import holds_lines
 from rnmf.core.dataset import Tallies
 from rnmf.core.errors import InputError, LimitError
 from rnmf.core.factorization import Axis, Factorization
-from rnmf.core.labels import Labels, examples, numbered
-from rnmf.core.positions import locate
+from rnmf.core.labels import Labels, examples, is_numbered, numbered
+from rnmf.core.positions import join_labels, locate
 from rnmf.inputs import Dataset
 from rnmf.reading.datasets.reader import read_like
 
@@ -90,8 +90,12 @@ def regions_in_order(model: Factorization, data: Dataset) -> Labels:
 def on_model_labels(
     model: Factorization, data: Dataset, axis: Axis, region: object
 ) -> tuple[Dataset, dict[str, Labels]]:
-    """Put new data on the model's regions and fixed axis, and name the labels that it lacks."""
+    """Put new data on the model's regions and fixed axis, and name the labels that it lacks.
+
+    The warnings in the result's `report` say which labels were joined across spellings.
+    """
     _require_same_folding(model, data)
+    data = _spelled_like_model(model, data, axis)
     if data.tallies.total.max() > MAX_TOTAL:
         raise LimitError(f"a region's new values may add up to {MAX_TOTAL:g} at most", "data")
     wanted = model.chosen_regions(region)
@@ -123,6 +127,17 @@ def on_model_labels(
     return data, unknown | {fixed: tuple(left_out[fixed])}
 
 
+def _spelled_like_model(model: Factorization, data: Dataset, axis: Axis) -> Dataset:
+    rows, columns = (model.rows, ()) if axis == "columns" else ((), model.columns[model.regions[0]])
+    data, warnings = data.spelled_like(
+        "New labels", regions=model.regions, rows=rows, columns=columns
+    )
+    if not warnings:
+        return data
+    report = {**data.report, "warnings": [*data.report.get("warnings", ()), *warnings]}
+    return replace(data, about={**data.about, "report": report})
+
+
 def _require_same_folding(model: Factorization, data: Dataset) -> None:
     """An hourly "07:00" would otherwise pass for the half hour of that name."""
     fitted, new = model.calendar, data.about.get("calendar")
@@ -142,7 +157,7 @@ def _require_overlap(axis: str, given: Labels, known: Labels) -> None:
 
 def with_data(model: Factorization, data: Any, inputs: Mapping[str, Any]) -> Factorization:
     """Give a copy of the model that has its fitted data at hand again."""
-    dataset = labelled_like(model, data, columns=True)
+    dataset = _spelled_like_model(model, labelled_like(model, data, columns=True), "columns")
     same = dataset.regions == model.regions and dataset.rows == model.rows
     if not (same and dataset.columns == tuple(model.columns.values())):
         raise InputError(
@@ -208,8 +223,9 @@ def _axis_by_labels(model: Factorization, data: Dataset) -> Axis:
         return "columns"
     if "groups" in model.factors:
         return "rows"
-    known_rows = len(set(data.rows).intersection(model.rows))
-    known_columns = len(set(data.columns[0]).intersection(model.columns[model.regions[0]]))
+    known_rows = np.count_nonzero(join_labels(data.rows, model.rows) >= 0)
+    items = model.columns[model.regions[0]]
+    known_columns = np.count_nonzero(join_labels(data.columns[0], items) >= 0)
     few_rows = 2 * known_rows <= len(data.rows)
     some_members = known_rows < len(model.rows) and 2 * known_columns > len(data.columns[0])
     return "rows" if few_rows or some_members else "columns"
@@ -217,4 +233,4 @@ def _axis_by_labels(model: Factorization, data: Dataset) -> Axis:
 
 def _or_known(labels: Labels, known: Labels) -> Labels:
     """Take an axis that came with no labels to be the model's, if it is as long."""
-    return known if len(labels) == len(known) and labels == numbered(len(labels)) else labels
+    return known if len(labels) == len(known) and is_numbered(labels) else labels

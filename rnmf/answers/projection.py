@@ -40,6 +40,11 @@ class Projection:
     data: Dataset = field(repr=False)
     """The new data, on the model's labels."""
 
+    @property
+    def warnings(self) -> list[str]:
+        """What to check in the new data, such as labels that were joined across spellings."""
+        return list(self.data.report.get("warnings", ()))
+
     def reconstruct(self, region: object = None) -> Floats:
         """Give the expected value of each new cell, rows x columns."""
         label = self.data.regions[0] if region is None and len(self.labels) == 1 else region
@@ -82,6 +87,7 @@ class Projection:
                 "weights": {region: each.tolist() for region, each in self.weights.items()},
                 "scores": self.scores.to_dicts(),
                 "unknown": self.unknown,
+                "warnings": self.warnings,
                 "recommendations": self.recommend(recommend).to_dicts() if recommend else None,
             }
         )

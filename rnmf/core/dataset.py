@@ -1,9 +1,9 @@
 """Labelled, non-negative matrices: one for each region, all with the same rows."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, get_args
 
 import numpy as np
 from scipy import sparse
@@ -11,10 +11,14 @@ from scipy import sparse
 from rnmf.core.about import About
 from rnmf.core.arrays import Floats, Integers, Matrix
 from rnmf.core.errors import InputError
+from rnmf.core.frames import is_frame, split_frames
 from rnmf.core.kind import Labelled
 from rnmf.core.labels import Labels, as_labels, numbered
 from rnmf.core.matrices import Absent
 from rnmf.core.records import promote
+from rnmf.core.spelling import describe_matches, match_spellings, respell
+
+AxisName = Literal["regions", "rows", "columns"]
 
 _LARGEST_TOTAL = 1e305
 
@@ -55,18 +59,19 @@ class DatasetRecord(Labelled):
     ) -> Self:
         """Wrap a 3-D array, a list of matrices, a mapping of label to matrix, or one matrix.
 
-        Any may be sparse. A frame counts as a bare matrix: give its labels as `rows` and `columns`.
+        Any may be sparse. A frame brings its own labels, unless `rows` or `columns` gives others.
         """
         if isinstance(data, DatasetRecord):
             return promote(data, cls)
         if isinstance(data, Mapping):
-            regions, matrices = data.keys(), [_as_matrix(matrix) for matrix in data.values()]
-        elif _holds_matrices(data):
-            matrices = [_as_matrix(matrix) for matrix in data]
-        elif sparse.issparse(data) or (data := _as_floats(data)).ndim != 3:
-            matrices = [_as_matrix(data)]
-        else:
-            matrices = list(data)
+            regions, data = data.keys(), list(data.values())
+        elif is_frame(data):
+            data = [data]
+        elif not _holds_matrices(data):
+            data = data if sparse.issparse(data) else _as_floats(data)
+            data = data if data.ndim == 3 else [data]
+        parts, own_rows, own_columns = split_frames(list(data), rows is None, columns is None)
+        matrices = [_as_matrix(part) for part in parts]
         if not matrices or any(0 in matrix.shape for matrix in matrices):
             raise InputError("the data has no cells", "data")
         region_labels = _axis(regions, len(matrices), "regions")
@@ -76,12 +81,42 @@ class DatasetRecord(Labelled):
         by_width = {m: _axis(columns, m, "columns") for m in {x.shape[1] for x in matrices}}
         return cls(
             regions=region_labels,
-            rows=_axis(rows, heights.pop(), "rows"),
-            columns=tuple(by_width[matrix.shape[1]] for matrix in matrices),
+            rows=own_rows or _axis(rows, heights.pop(), "rows"),
+            columns=own_columns or tuple(by_width[matrix.shape[1]] for matrix in matrices),
             matrices=matrices,
             tallies=tally(region_labels, matrices, absent),
             absent=absent,
         )
+
+    def axis(self, name: AxisName) -> Labels:
+        """Give one axis's labels. The columns are those of all regions together."""
+        if name != "columns":
+            return self.regions if name == "regions" else self.rows
+        if self.shares_columns:
+            return self.columns[0]
+        return tuple(dict.fromkeys(label for labels in self.columns for label in labels))
+
+    def with_axis(self, name: AxisName, labels: Labels) -> Self:
+        """Give the same cells with other labels, which take the places of those of `axis`."""
+        if name != "columns":
+            return (
+                replace(self, regions=labels) if name == "regions" else replace(self, rows=labels)
+            )
+        if self.shares_columns:
+            return replace(self, columns=(labels,) * len(self.regions))
+        renamed = dict(zip(self.axis(name), labels, strict=True))
+        return replace(self, columns=tuple(respell(own, renamed) for own in self.columns))
+
+    def spelled_like(
+        self, what: str, *, regions: Labels = (), rows: Labels = (), columns: Labels = ()
+    ) -> tuple[Self, list[str]]:
+        """Take on another source's spellings, and give the warning that says so of `what`."""
+        data, joined = self, dict[str, str]()
+        for name, known in zip(get_args(AxisName), (regions, rows, columns), strict=True):
+            if known and (matches := match_spellings(data.axis(name), known)):
+                data = data.with_axis(name, respell(data.axis(name), matches))
+                joined |= matches
+        return data, describe_matches(joined, what)
 
     def column_sets(self) -> Iterable[Labels]:
         return self.columns
@@ -163,7 +198,7 @@ def _describe_bad_cell(region: str, matrix: Matrix) -> str:
 def _holds_matrices(data: Any) -> bool:
     """Whether to take these one by one, as stacking them would lose masks or sparsity."""
     if isinstance(data, list | tuple):
-        return all(getattr(each, "ndim", None) == 2 for each in data)
+        return all(getattr(each, "ndim", None) == 2 or is_frame(each) for each in data)
     return bool(sparse.issparse(data) and data.ndim == 3)
 
 

@@ -1,9 +1,10 @@
 """Fitted factors with their labels, how they were found and how good they are."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from itertools import chain
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from rnmf.core.graph import GraphRecord
 from rnmf.core.kind import Labelled
 from rnmf.core.labels import ByLabel, Labels, as_label, examples, numbered
 from rnmf.core.matrices import Absent
+from rnmf.core.spelling import describe_matches, match_spellings, respell, spell_like
 
 Axis = Literal["rows", "columns"]
 
@@ -97,10 +99,37 @@ class Factorization(Labelled):
         """Check a region's label. A model of one matrix needs none."""
         if region is None and len(self.basis) == 1:
             return self.regions[0]
+        if region is not None and region not in self.basis:
+            (region,) = spell_like((as_label(region),), self.regions)
         if region is None or region not in self.basis:
             found = "name a region" if region is None else f"no region {as_label(region)!r}"
             raise InputError(f"{found}; the model has {examples(self.regions)}", "region")
         return as_label(region)
+
+    def spelled_like(self, data: DatasetRecord) -> tuple[Self, list[str]]:
+        """Take on newer data's spellings, and give the warning that says so."""
+        by_region = match_spellings(self.regions, data.regions)
+        by_row = match_spellings(self.rows, data.rows)
+        by_column = match_spellings(chain(*self.regions_by_columns), data.axis("columns"))
+        if not (matches := by_region | by_row | by_column):
+            return self, []
+        regions = respell(self.regions, by_region)
+        columns = {labels: respell(labels, by_column) for labels in self.regions_by_columns}
+        model = replace(
+            self,
+            rows=respell(self.rows, by_row),
+            columns=ByLabel(regions, map(columns.__getitem__, self.columns.values())),
+            basis=ByLabel(regions, self.basis.values()),
+            weights=ByLabel(regions, self.weights.values()),
+            factors={
+                name: Factor(respell(factor.labels, by_region), factor.values)
+                if factor.labels == self.regions
+                else factor
+                for name, factor in self.factors.items()
+            },
+            data=None,
+        )
+        return model, describe_matches(matches, "The earlier model's labels")
 
     def chosen_regions(self, region: object = None) -> Labels:
         """Give the one region named, or else all."""

@@ -15,6 +15,7 @@ from rnmf.core.errors import InputError
 from rnmf.core.labels import Labels, as_label
 from rnmf.core.positions import locate
 from rnmf.core.records import promote
+from rnmf.core.spelling import describe_matches, match_spellings, respell
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +79,24 @@ class GraphRecord:
         order = np.lexsort(edges.T[::-1])
         order = order[edges[order, 0] >= 0]
         return replace(self, nodes=labels, edges=edges[order], weights=self.weights[order])
+
+    def spelled_like(self, labels: Labels) -> tuple[Self, list[str]]:
+        """Take on the data's spellings, in the map too, and give the warning that says so."""
+        about = self.about.copy()
+        places = about.get("geometry", {}).get("features", [])
+        matches = match_spellings(self.nodes, labels)
+        on_map = match_spellings(
+            [*(place["id"] for place in places), *about.get("names", ())], labels
+        )
+        if not (matches or on_map):
+            return self, []
+        if places:
+            moved = [place | {"id": on_map.get(place["id"], place["id"])} for place in places]
+            about["geometry"] = about["geometry"] | {"features": moved}
+        if "names" in about:
+            about["names"] = {on_map.get(id, id): name for id, name in about["names"].items()}
+        graph = replace(self, nodes=respell(self.nodes, matches), about=about)
+        return graph, describe_matches(matches, "Graph nodes")
 
     @cached_property
     def adjacency(self) -> sparse.csr_array:

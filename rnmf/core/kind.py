@@ -6,7 +6,7 @@ from functools import cached_property
 
 from rnmf.core.about import About, Calendar
 from rnmf.core.calendar import are_dates, are_slots, infer_calendar
-from rnmf.core.labels import Labels, numbered
+from rnmf.core.labels import Labels, is_numbered
 
 LONGEST_UNLABELLED_CURVE = 500
 """With more numbered rows than this, they are taken for members rather than for times of day."""
@@ -42,7 +42,7 @@ class Labelled:
         if self.calendar:
             return Kind.CALENDAR
         (columns, *other_regions), rows = self.column_sets(), self.rows
-        unlabelled = len(rows) <= LONGEST_UNLABELLED_CURVE and rows == numbered(len(rows))
+        unlabelled = len(rows) <= LONGEST_UNLABELLED_CURVE and is_numbered(rows)
         if other_regions or unlabelled or are_slots(rows) or are_dates(columns):
             return Kind.MATRIX
         return Kind.MEMBERS_BY_ITEMS

@@ -10,6 +10,9 @@ from rnmf.core.errors import InputError
 Labels = tuple[str, ...]
 Value = TypeVar("Value")
 
+JOINT = " | "
+"""Stands between the parts of a label that several columns make up."""
+
 
 def as_label(value: object) -> str:
     """Give the text of a label: 4, 4.0 and "4" are the same, and "007" stays "007"."""
@@ -32,6 +35,10 @@ def as_labels(values: Iterable[object], field: str) -> Labels:
 def numbered(count: int) -> Labels:
     """Give the labels of an axis that has none: "0", "1", ..."""
     return tuple(map(str, range(count)))
+
+
+def is_numbered(labels: Labels) -> bool:
+    return labels == numbered(len(labels))
 
 
 def examples(labels: Sequence[str], most: int = 5) -> str:

@@ -22,7 +22,7 @@ def check_validation(data: DatasetRecord, validation: DatasetRecord) -> list[str
     for axis, known, given in [
         ("regions", data.regions, validation.regions),
         ("rows", data.rows, validation.rows),
-        ("columns", _all_columns(data), _all_columns(validation)),
+        ("columns", data.axis("columns"), validation.axis("columns")),
     ]:
         fitted = set(known)
         unknown = [label for label in given if label not in fitted]
@@ -69,12 +69,6 @@ def _places_to_score(matrix: Matrix, has_zeros: bool) -> tuple[Integers, float]:
     entries.eliminate_zeros()
     zeros, weight = sample_zeros(entries, size - entries.nnz, np.random.default_rng(0))
     return np.union1d(stored_places(entries), zeros), weight
-
-
-def _all_columns(data: DatasetRecord) -> Labels:
-    if data.shares_columns:
-        return data.columns[0]
-    return tuple(dict.fromkeys(label for labels in data.columns for label in labels))
 
 
 @lru_cache(maxsize=4)

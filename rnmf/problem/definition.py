@@ -9,7 +9,9 @@ import numpy as np
 
 from rnmf.core.errors import InputError
 from rnmf.core.factorization import Factorization
+from rnmf.core.graph import GraphRecord
 from rnmf.core.labels import Labels, examples
+from rnmf.core.spelling import spell_like
 from rnmf.evaluation.validation import check_validation
 from rnmf.inputs import Dataset, Graph
 from rnmf.params import (
@@ -62,12 +64,21 @@ class Problem:
 
         `init` is an earlier model, or a pair of bases and weights, to start from.
         """
-        inputs, start = dict(inputs or {}), None if init is None else WarmStart.of(init, data)
         given = method_named(method).params.parse(params or {})
-        if graph and start and start.model:
-            graph = _admit_new_labels(graph, start.model, _graph_labels(data, method))
-        joined, warnings = _join_graph(graph, data, method, given)
-        warnings += _check_inputs(method, given, data, inputs) + _check_data(method, given, data)
+        inputs, warnings = _spelled_like(data, inputs or {})
+        if isinstance(init, Factorization):
+            earlier_graph, (init, respelled) = init.graph, init.spelled_like(data)
+            warnings += respelled
+        else:
+            earlier_graph = None
+        start = None if init is None else WarmStart.of(init, data)
+        if graph:
+            graph, respelled = _spell_graph(graph, earlier_graph, _graph_labels(data, method))
+            warnings += respelled
+        joined, unjoined = _join_graph(graph, data, method, given)
+        warnings += (
+            unjoined + _check_inputs(method, given, data, inputs) + _check_data(method, given, data)
+        )
         settings = given.model_copy(update=_defaults(given, data, joined, start))
         return cls(method, settings, data, joined, inputs, start, tuple(warnings), graph)
 
@@ -137,11 +148,36 @@ def _graph_labels(data: Dataset, method: str) -> Labels:
     return data.columns[0] if METHODS[method].graph_over == "columns" else data.regions
 
 
-def _admit_new_labels(graph: Graph, earlier: Factorization, labels: Labels) -> Graph:
-    """The ids of an earlier model's graph are known to fit, so labels that it lacks are added."""
-    if not earlier.graph or not set(graph.nodes) <= set(earlier.graph.nodes):
-        return graph
-    return graph.over(tuple(dict.fromkeys((*graph.nodes, *labels))))
+def _spelled_like(
+    data: Dataset, inputs: Mapping[str, Dataset]
+) -> tuple[dict[str, Dataset], list[str]]:
+    """Give the further datasets the data's spellings, and the membership the totals' too."""
+    rows, columns = data.rows, data.axis("columns")
+    known = {
+        "totals": {"columns": columns},
+        "membership": {
+            "rows": rows,
+            "columns": inputs["totals"].rows if "totals" in inputs else (),
+        },
+        "validation": {"regions": data.regions, "rows": rows, "columns": columns},
+    }
+    spelled, warnings = {}, []
+    for role, given in inputs.items():
+        spelled[role], respelled = given.spelled_like(f"Labels in {role}", **known.get(role, {}))
+        warnings += respelled
+    return spelled, warnings
+
+
+def _spell_graph(
+    graph: Graph, earlier: GraphRecord | None, labels: Labels
+) -> tuple[Graph, list[str]]:
+    """Give the graph the data's spellings.
+
+    The ids of an `earlier` model's graph are known to fit, so labels that it lacks are added to it.
+    """
+    proven = earlier and set(spell_like(graph.nodes, earlier.nodes)) <= set(earlier.nodes)
+    graph, warnings = graph.spelled_like(labels)
+    return graph.over(tuple(dict.fromkeys((*graph.nodes, *labels)))) if proven else graph, warnings
 
 
 def _join_graph(

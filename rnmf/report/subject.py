@@ -27,7 +27,8 @@ class Subject:
 
     def __init__(self, model: Model, graph: Graph | None) -> None:
         self.model = model
-        self.graph = None if METHODS[model.method].graph_over == "columns" else graph or model.graph
+        graph = None if METHODS[model.method].graph_over == "columns" else graph or model.graph
+        self.graph = graph and graph.spelled_like(model.regions)[0]
         self.regions, self.rows, self.columns = summed = totals(model)
         self.shares = summed.shares
         self.total = float(self.regions.values.sum())
