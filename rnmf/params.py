@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 
 from rnmf.core.errors import InputError
+from rnmf.core.loss import LossName
 from rnmf.core.schema import Schema
 
 MAX_RANK = 500
@@ -28,7 +29,6 @@ def _expecting(wanted: str) -> WrapValidator:
 
 
 Auto = Literal["auto"]
-Loss = Literal["frobenius", "kl"]
 Rank = Annotated[
     Annotated[int, Field(ge=1, le=MAX_RANK)] | Auto,
     _expecting(f'a whole number from 1 to {MAX_RANK} or "auto"'),
@@ -72,7 +72,7 @@ class Params(Schema):
 
 
 class EitherLossParams(Params):
-    loss: Loss | None = None
+    loss: LossName | None = None
     """Default: "kl" when most observed cells are zero, otherwise "frobenius"."""
 
 
@@ -89,9 +89,9 @@ class RegionalParams(GraphParams, EitherLossParams):
 
 
 class ClassicParams(GraphParams):
-    loss: Loss = "frobenius"
+    loss: LossName = "frobenius"
     """The distance between the data and the fit."""
-    graph_loss: Loss = "frobenius"
+    graph_loss: LossName = "frobenius"
     """The distance between neighbours' bases."""
     alpha: Weight = 500.0
     """How strongly neighbours share their bases, in the data's units."""

@@ -18,6 +18,7 @@ from rnmf.core.arrays import Floats
 from rnmf.core.errors import InputError, LimitError
 from rnmf.core.factorization import Axis, Factor, Factorization
 from rnmf.core.labels import ByLabel, Labels
+from rnmf.core.loss import Loss
 from rnmf.core.writing import text
 from rnmf.inputs import Dataset
 from rnmf.kernels.projection import project as solve_weights
@@ -114,7 +115,7 @@ def project(
 
 def _new_columns(model: Factorization, data: Dataset) -> tuple[list[Floats], pl.DataFrame]:
     weights = [
-        solve_weights(model.basis[region], matrix, model.params["loss"], data.absent)
+        solve_weights(model.basis[region], matrix, Loss.named(model.params["loss"]), data.absent)
         for region, matrix in zip(data.regions, data.matrices, strict=True)
     ]
     return weights, day_scores(model, data.regions, data.columns, column_figures(model, data))
@@ -123,7 +124,9 @@ def _new_columns(model: Factorization, data: Dataset) -> tuple[list[Floats], pl.
 def _new_rows(model: Factorization, data: Dataset) -> tuple[list[Floats], pl.DataFrame]:
     (matrix,), (items,) = data.matrices, model.weights.values()
     by_item = matrix.T if isinstance(matrix, np.ndarray) else matrix.T.tocsr()
-    weights = solve_weights(_item_patterns(model).T, by_item, model.params["loss"], data.absent)
+    weights = solve_weights(
+        _item_patterns(model).T, by_item, Loss.named(model.params["loss"]), data.absent
+    )
     surprise = perplexities(matrix, _tastes(model, weights), items)
     fitted: Floats = np.zeros(0)
     if model.data is not None or "rows" in model.baselines:

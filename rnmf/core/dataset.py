@@ -14,6 +14,7 @@ from rnmf.core.errors import InputError
 from rnmf.core.frames import is_frame, split_frames
 from rnmf.core.kind import Labelled
 from rnmf.core.labels import Labels, as_labels, numbered
+from rnmf.core.loss import is_mostly_zero
 from rnmf.core.matrices import Absent
 from rnmf.core.records import promote
 from rnmf.core.spelling import describe_matches, match_spellings, respell
@@ -154,7 +155,9 @@ class DatasetRecord(Labelled):
     @cached_property
     def mostly_zero(self) -> bool:
         """Whether most of the observed cells are zero."""
-        return bool(2 * self.tallies.nonzero.sum() < self.cell_count - self.tallies.missing.sum())
+        return is_mostly_zero(
+            self.tallies.nonzero.sum(), self.cell_count - self.tallies.missing.sum()
+        )
 
     @property
     def cell_count(self) -> int:

@@ -6,29 +6,33 @@ from typing import Self
 import numpy as np
 
 from rnmf.core.arrays import Floats, Matrix
+from rnmf.core.loss import Loss, is_mostly_zero
 from rnmf.core.matrices import Absent, with_absent_marked
-from rnmf.engine.guessing import (
-    evidence_of,
+from rnmf.engine.imputation import (
+    column_evidence,
     expected_levels,
     fit_rank_one,
-    guess_weights,
+    imputation_weights,
+    impute_holes,
     rank_one_loss,
-    set_guesses,
 )
 from rnmf.engine.packing import Arena, PackedRegion, block_table, block_work, pack, scale_near
 from rnmf.engine.threads import Threads
-from rnmf.kernels.blocks import COLUMNS, ROWS
-from rnmf.kernels.joined import Pass, run_pass, sweep_factor
+from rnmf.kernels.layout import COLUMNS, ROWS
+from rnmf.kernels.passes import Pass, run_pass, sweep_factor
 from rnmf.kernels.scratch import aligned_zeros
-from rnmf.kernels.views import padded
+from rnmf.kernels.simd.panels import padded
 from rnmf.problem.costs import is_listed_only
 
 MOST_GROUPS = 32
 """Tiles are summed in fixed groups, so that the number of threads changes no rounding."""
 
 
-class Joined:
-    """The matrix that `left.T @ right` fits. Each region's columns start on a padded boundary."""
+class JoinedMatrix:
+    """The N x M matrix that `left.T @ right` fits, for `left` K x N and `right` K x M.
+
+    Each region's columns start on a padded boundary. Values are divided by `scale`.
+    """
 
     def __init__(
         self,
@@ -40,12 +44,12 @@ class Joined:
         purchases: bool = False,
     ) -> None:
         self.regions, self.threads = regions, threads
-        surveys = [region.survey for region in regions]
-        total, observed = sum(s.total for s in surveys), sum(s.observed for s in surveys)
-        self.scale = scale or scale_near(total / max(sum(s.nonzero for s in surveys), 1))
+        stats = [region.stats for region in regions]
+        total, observed = sum(s.total for s in stats), sum(s.observed for s in stats)
+        self.scale = scale or scale_near(total / max(sum(s.nonzero for s in stats), 1))
         self.mean = total / max(observed, 1) / self.scale
-        self.rows = surveys[0].shape[0]
-        widths = np.array([s.shape[1] for s in surveys])
+        self.rows = stats[0].shape[0]
+        widths = np.array([s.shape[1] for s in stats])
         ends = np.cumsum(padded(widths))
         starts = ends - padded(widths)
         self.spans = [slice(a, b) for a, b in zip(starts, starts + widths, strict=True)]
@@ -55,9 +59,11 @@ class Joined:
         self.blocks = block_table(regions)
         self.listed_only = bool((self.blocks["absent_weight"] < 1).any())
         self.has_holes = bool(self.blocks["hole_count"].any())
-        self.baskets = purchases and len(regions) == 1 and 2 * surveys[0].nonzero < observed
+        self.holds_baskets = (
+            purchases and len(regions) == 1 and is_mostly_zero(stats[0].nonzero, observed)
+        )
         """Whether this is one matrix of mostly zeros, where the usual cell is no purchase."""
-        self._rank_one_loss = self._guess_holes(shares_columns) if self.has_holes else 0.0
+        self._rank_one_loss = self._impute_holes(shares_columns) if self.has_holes else 0.0
         self._work = float(block_work(self.blocks).sum())
         self._longest = max(self.rows, int(self.blocks["columns"].max()))
         count = min(len(self.blocks), MOST_GROUPS)
@@ -83,40 +89,48 @@ class Joined:
             factor[:, np.r_[tuple(self.spans)]] = values
         return factor
 
-    def fill_with_guesses(self, weight: float) -> None:
-        """Reset the holes to their guesses, which from now on count with `weight`."""
-        self.blocks["guess_weight"] = 1.0
+    def reset_holes(self, weight: float) -> None:
+        """Reset the holes to their imputed values, which from now on count with `weight`."""
+        self.blocks["imputation_weight"] = 1.0
         self.fill(self.factor(1, ROWS), self.factor(1, COLUMNS))
-        self.blocks["guess_weight"] = weight
+        self.blocks["imputation_weight"] = weight
 
-    def weigh_guesses(self, left: Floats, right: Floats) -> None:
-        """Fix the guesses' weight by how well a start fits the observed cells."""
+    def weigh_imputation(self, left: Floats, right: Floats) -> None:
+        """Fix the imputed values' weight by how well a start fits the observed cells."""
         if self.has_holes:
-            self.blocks["guess_weight"] = 0.0
-            losses = np.array([self.loss(left, right, False)]), np.array([self._rank_one_loss])
-            self.blocks["guess_weight"] = guess_weights(*losses)
+            self.blocks["imputation_weight"] = 0.0
+            losses = (
+                np.array([self.loss(left, right, Loss.FROBENIUS)]),
+                np.array([self._rank_one_loss]),
+            )
+            self.blocks["imputation_weight"] = imputation_weights(*losses)
 
     def fill(self, left: Floats, right: Floats) -> None:
+        """Set the holes to the fit, moved towards their imputed values."""
         if self.has_holes:
             self._run(Pass.FILL, left, right, right)
 
-    def loss(self, left: Floats, right: Floats, kl: bool) -> float:
-        self._run(Pass.LOSS, left, right, right, kl=kl)
+    def loss(self, left: Floats, right: Floats, loss: Loss) -> float:
+        self._run(Pass.LOSS, left, right, right, loss=loss)
         return float(self._losses.sum())
 
-    def numerator(self, left: Floats, right: Floats, side: int, kl: bool = False) -> Floats:
+    def numerator(
+        self, left: Floats, right: Floats, side: int, loss: Loss = Loss.FROBENIUS
+    ) -> Floats:
         """The data, or its ratio to the fit, times the other factor. Valid until the next call."""
-        return self._product(Pass.NUMERATOR, left, right, side, kl, self.height)
+        return self._product(Pass.NUMERATOR, left, right, side, loss, self.height)
 
-    def split(self, left: Floats, right: Floats, side: int, kl: bool) -> tuple[Floats, Floats]:
+    def gradient_parts(
+        self, left: Floats, right: Floats, side: int, loss: Loss
+    ) -> tuple[Floats, Floats]:
         """The numerator and denominator of a multiplicative update."""
-        below = self._product(Pass.DENOMINATOR, left, right, side, kl, self.height)
-        return self.numerator(left, right, side, kl), below
+        denominator = self._product(Pass.DENOMINATOR, left, right, side, loss, self.height)
+        return self.numerator(left, right, side, loss), denominator
 
     def solve_left(self, left: Floats, right: Floats) -> None:
         """One HALS sweep over the left factor."""
-        gram = self._product(Pass.GRAM, left, right, ROWS, False, padded(len(left)))
-        sweep(self.threads, left, self.numerator(left, right, ROWS), gram)
+        gram = self._product(Pass.GRAM, left, right, ROWS, Loss.FROBENIUS, padded(len(left)))
+        hals_sweep(self.threads, left, self.numerator(left, right, ROWS), gram)
 
     def solve_right(self, left: Floats, right: Floats) -> float:
         """One HALS sweep over the right factor. Gives the loss after it."""
@@ -124,7 +138,7 @@ class Joined:
         return float(self._losses.sum())
 
     def _product(
-        self, kind: Pass, left: Floats, right: Floats, side: int, kl: bool, length: int
+        self, kind: Pass, left: Floats, right: Floats, side: int, loss: Loss, length: int
     ) -> Floats:
         rank, groups = len(left), len(self._groups) - 1
         key = (kind, side, rank)
@@ -133,7 +147,7 @@ class Joined:
             shape = (groups * rank, length) if side == ROWS else (rank, self.width)
             self._outputs[key] = aligned_zeros(*shape)
         out = self._outputs[key]
-        self._run(kind, left, right, out, side, kl)
+        self._run(kind, left, right, out, side, loss)
         return out.reshape(groups, rank, length).sum(axis=0) if side == ROWS else out
 
     def _run(
@@ -143,28 +157,40 @@ class Joined:
         right: Floats,
         out: Floats,
         side: int = COLUMNS,
-        kl: bool = False,
+        loss: Loss = Loss.FROBENIUS,
     ) -> None:
         rank = len(left)
         self.threads.reserve(rank, self._longest)
         light = kind in (Pass.GRAM, Pass.DENOMINATOR) and not self.listed_only
-        work = rank * (rank * self.width if light else self._work * (4 if kl else 1))
-        task = self.blocks, self._groups, int(kind), int(side), kl, left, right, out, self._losses
+        work = rank * (rank * self.width if light else self._work * loss.relative_cost)
+        task = (
+            self.blocks,
+            self._groups,
+            int(kind),
+            int(side),
+            loss.value,
+            left,
+            right,
+            out,
+            self._losses,
+        )
         self.threads.run(run_pass, work, *task)
 
-    def _guess_holes(self, shares_columns: bool) -> float:
+    def _impute_holes(self, shares_columns: bool) -> float:
         fits = [fit_rank_one(region) for region in self.regions]
         expected: Floats | float = 1.0
         if shares_columns:
-            expected = expected_levels(np.sum(list(map(evidence_of, self.regions, fits)), axis=0))
+            expected = expected_levels(
+                np.sum(list(map(column_evidence, self.regions, fits)), axis=0)
+            )
         loss = 0.0
         for region, fit in zip(self.regions, fits, strict=True):
-            set_guesses(region, fit, expected, zeros=self.baskets)
+            impute_holes(region, fit, expected, zeros=self.holds_baskets)
             loss += rank_one_loss(region, fit)
         return loss
 
 
-def sweep(threads: Threads, factor: Floats, products: Floats, gram: Floats) -> float:
+def hals_sweep(threads: Threads, factor: Floats, products: Floats, gram: Floats) -> float:
     """One HALS sweep over any factor, given its products with the data and the others' Gram."""
     scratch = threads.reserve(*factor.shape)
     return sweep_factor(scratch, factor, products, _padded_gram(gram))

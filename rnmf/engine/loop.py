@@ -17,14 +17,14 @@ PATIENCE = 3
 
 
 @dataclass
-class Course:
+class History:
     """How a fit has gone so far. Every member of a crew keeps the same one."""
 
     steps: list[tuple[float, float, float, float]] = field(default_factory=list)
     """The iteration, data loss, penalty and whether the step was accepted."""
     streak: int = 0
     """Steps accepted since the last restart."""
-    calm: int = 0
+    small_steps: int = 0
 
     @property
     def iteration(self) -> int:
@@ -36,7 +36,7 @@ class Course:
 
     @property
     def converged(self) -> bool:
-        return self.calm >= PATIENCE
+        return self.small_steps >= PATIENCE
 
     def record(self, loss: float, penalty: float, updates: int, tol: float, descends: bool) -> bool:
         """Note a step, and say whether to keep it."""
@@ -45,11 +45,11 @@ class Course:
             raise RnmfError("the fit overflowed: rescale the data or the start, or lower a weight")
         if descends and not loss + penalty <= before:
             # A step with no momentum can only rise by rounding, so there is nothing left to gain.
-            self.calm, self.streak = self.calm if self.streak else PATIENCE, 0
+            self.small_steps, self.streak = self.small_steps if self.streak else PATIENCE, 0
             self.steps.append((iteration, *self.steps[-1][1:3], False))
             return False
         small = abs(before - loss - penalty) <= tol * updates * (loss + penalty)
-        self.calm, self.streak = self.calm + 1 if small else 0, self.streak + 1
+        self.small_steps, self.streak = self.small_steps + 1 if small else 0, self.streak + 1
         self.steps.append((iteration, loss, penalty, True))
         return True
 
@@ -64,7 +64,10 @@ class Course:
         }
 
     def to_arrays(self) -> Arrays:
-        return {"steps": np.array(self.steps), "counters": np.array([self.streak, self.calm])}
+        return {
+            "steps": np.array(self.steps),
+            "counters": np.array([self.streak, self.small_steps]),
+        }
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
@@ -77,30 +80,34 @@ def iterate(
     stage: Literal["search", "fit"],
     save: Callable[[Arrays], None],
     checkpoint: Arrays | None = None,
-) -> Course:
-    """Run a started solver to its end, from a checkpoint if there is one."""
-    params, crew, course = solver.params, solver.training.crew, Course()
+) -> History:
+    """Run a started solver to its end, from a checkpoint if there is one.
+
+    After m accepted steps in a row the momentum is m / (m + 3). A step that raises the objective is
+    undone, and m returns to 0.
+    """
+    params, crew, history = solver.params, solver.training.crew, History()
     if checkpoint:
         solver.restore(checkpoint)
-        course = Course.from_arrays(checkpoint)
-    while course.iteration < params.max_iter and not (params.tol and course.converged):
-        updates = solver.updates_after(course.iteration)
-        momentum = course.streak / (course.streak + 3) if solver.descends else 0.0
+        history = History.from_arrays(checkpoint)
+    while history.iteration < params.max_iter and not (params.tol and history.converged):
+        updates = solver.updates_after(history.iteration)
+        momentum = history.streak / (history.streak + 3) if solver.descends else 0.0
         loss, penalty = crew.gather_rows(solver.advance(momentum, updates)).sum(axis=0)
         decision = Decision.CONTINUE
         if crew.leads:
             objective = float(max(loss, 0) + penalty)
-            objective = min(course.objective, objective) if solver.descends else objective
+            objective = min(history.objective, objective) if solver.descends else objective
             decision = supervisor.review(
-                Progress(stage, course.iteration + updates, params.max_iter, objective)
+                Progress(stage, history.iteration + updates, params.max_iter, objective)
             )
         loss, penalty, decision = crew.broadcast(np.array([loss, penalty, decision])).tolist()
-        if course.record(max(loss, 0), penalty, updates, params.tol, solver.descends):
+        if history.record(max(loss, 0), penalty, updates, params.tol, solver.descends):
             solver.accept()
         if decision in (Decision.CHECKPOINT, Decision.SUSPEND):
             state = solver.state()
             if crew.leads:
-                save(state | course.to_arrays())
+                save(state | history.to_arrays())
         if decision in (Decision.SUSPEND, Decision.CANCEL):
             raise Stopped(Decision(int(decision)))
-    return course
+    return history

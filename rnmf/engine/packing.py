@@ -1,4 +1,4 @@
-"""One region's matrix, scaled to about 1 and laid out as the blocks that kernels read."""
+"""One region's matrix: measured, scaled to about 1 and laid out as blocks for the kernels."""
 
 import math
 import threading
@@ -12,10 +12,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from rnmf.core.arrays import Floats, Integers, Matrix
-from rnmf.engine.survey import Survey, survey
-from rnmf.kernels.blocks import BLOCK
+from rnmf.kernels.layout import BLOCK
 from rnmf.kernels.scratch import aligned_zeros
-from rnmf.kernels.views import PADDING, padded
+from rnmf.kernels.simd.panels import PADDING, padded
 from rnmf.problem.costs import SPARSE_BELOW
 
 FEWEST_SPARSE_CELLS = 4096
@@ -24,10 +23,25 @@ TILE_CELLS = 2**16
 ABSENT_WEIGHT = 0.03
 """Where absent cells are missing, together they count as zeros at this share of the observed."""
 STREAMS = 8
+_NOWHERE = np.empty(0, dtype=np.int64)
+
+
+class RegionStats(NamedTuple):
+    """Counts and sums over a region's training cells, in the data's units."""
+
+    shape: tuple[int, int]
+    observed: int
+    nonzero: int
+    total: float
+    column_sums: Floats
+
+    @property
+    def mean(self) -> float:
+        return self.total / max(self.observed, 1)
 
 
 class Listing(NamedTuple):
-    """Some cells: a line of `lines` each for their rows, columns, values and perhaps guesses."""
+    """Some cells. `lines` holds their rows, columns, values and, for holes, imputed values."""
 
     lines: Floats
     length: int
@@ -53,7 +67,7 @@ class Tile:
 
 @dataclass
 class PackedRegion:
-    survey: Survey
+    stats: RegionStats
     scale: float
     """What the values were divided by: a power of two, so that nothing is rounded."""
     tiles: list[Tile]
@@ -95,6 +109,38 @@ def scale_near(mean: float) -> float:
     return 2.0 ** max(round(math.log2(mean)), -100) if mean > 0 else 1.0
 
 
+def measure_region(
+    matrix: Matrix, listed_only: bool
+) -> tuple[RegionStats, Matrix, tuple[Integers, Integers]]:
+    """Give the statistics, the matrix with zeros for its holes, and the holes' rows and columns."""
+    holes = _NOWHERE, _NOWHERE
+    if isinstance(matrix, np.ndarray):
+        values = known = matrix
+        column_sums = matrix.sum(axis=0, dtype=np.float64)
+        if np.isnan(column_sums.sum()):
+            holes = np.divmod(np.flatnonzero(np.isnan(matrix)), matrix.shape[1])
+            values = known = np.fmax(matrix, 0)
+            column_sums = known.sum(axis=0, dtype=np.float64)
+    else:
+        values, known = matrix.data, matrix
+        kept = values >= 0 if listed_only else values > 0
+        if not kept.all():
+            cells, values = matrix.tocoo(), values[kept]
+            known = sparse.csr_array((values, (cells.row[kept], cells.col[kept])), matrix.shape)
+            if not listed_only:
+                holes = cells.row[np.isnan(cells.data)], cells.col[np.isnan(cells.data)]
+        column_sums = np.bincount(known.indices, values, matrix.shape[1]).astype(np.float64)
+    height, width = map(int, matrix.shape)
+    stats = RegionStats(
+        shape=(height, width),
+        observed=values.size if listed_only else height * width - len(holes[0]),
+        nonzero=int(np.count_nonzero(values > 0)),
+        total=float(column_sums.sum()),
+        column_sums=column_sums,
+    )
+    return stats, known, holes
+
+
 def pack(
     matrix: Matrix, arena: Arena, *, listed_only: bool, tiled: bool, masked: bool = False
 ) -> PackedRegion:
@@ -103,9 +149,9 @@ def pack(
     With `listed_only`, the cells that a sparse matrix lacks are missing and are never visited.
     `masked` holes are only exact in a dense block, so they keep all but huge matrices dense.
     """
-    found, known, holes = survey(matrix, listed_only)
+    stats, known, holes = measure_region(matrix, listed_only)
     height, width = matrix.shape
-    listed = found.nonzero + len(holes[0])
+    listed = stats.nonzero + len(holes[0])
     fewest = FEWEST_MASKED_SPARSE_CELLS if masked and len(holes[0]) else FEWEST_SPARSE_CELLS
     if listed_only or (fewest < height * width > listed / SPARSE_BELOW):
         known = sparse.csr_array(known)
@@ -115,17 +161,17 @@ def pack(
         tile_width = TILE_CELLS // height
     tile_count = max(width // max(tile_width, 8 * PADDING), 1) if tiled else 1
     edges = [min(padded(width * at // tile_count), width) for at in range(tile_count + 1)]
-    scale = scale_near(found.total / max(found.nonzero, 1))
-    tiles = [_tile(*piece, scale, arena) for piece in _cut(known, holes, edges)]
-    ridge = ABSENT_WEIGHT * found.observed / (height * width)
-    return PackedRegion(found, scale, tiles, ridge if listed_only else 1.0)
+    scale = scale_near(stats.total / max(stats.nonzero, 1))
+    tiles = [_pack_tile(*piece, scale, arena) for piece in _cut_columns(known, holes, edges)]
+    ridge = ABSENT_WEIGHT * stats.observed / (height * width)
+    return PackedRegion(stats, scale, tiles, ridge if listed_only else 1.0)
 
 
 def block_table(regions: Sequence[PackedRegion]) -> NDArray[Any]:
     """Describe the regions' tiles to the kernels, as if side by side in one matrix."""
     records, start = [], 0
     for region in regions:
-        height, width = region.survey.shape
+        height, width = region.stats.shape
         records += [
             (
                 height,
@@ -159,7 +205,7 @@ def _locate(listing: Listing) -> tuple[int, int]:
     return (listing.lines.ctypes.data, listing.length) if listing.length else (0, 0)
 
 
-def _cut(
+def _cut_columns(
     known: Matrix, holes: tuple[Integers, Integers], edges: list[int]
 ) -> Iterator[tuple[Matrix, tuple[Integers, Integers], slice]]:
     """Give the cells, holes and columns between each pair of edges."""
@@ -174,7 +220,7 @@ def _cut(
         yield by_column[:, start:end], own_holes, slice(start, end)
 
 
-def _tile(
+def _pack_tile(
     known: Matrix, holes: tuple[Integers, Integers], columns: slice, scale: float, arena: Arena
 ) -> Tile:
     width = columns.stop - columns.start
@@ -184,13 +230,13 @@ def _tile(
         np.multiply(known, 1 / scale, out=dense[:, :width], casting="same_kind")
     else:
         cells = known.tocoo()
-        stored = _listing(arena, 3, cells.row, cells.col, cells.data / scale)
+        stored = _list_cells(arena, 3, cells.row, cells.col, cells.data / scale)
         values = stored.values
     wide = values.astype(np.float64).ravel()
-    return Tile(columns, dense, stored, _listing(arena, 4, *holes), float(wide @ wide))
+    return Tile(columns, dense, stored, _list_cells(arena, 4, *holes), float(wide @ wide))
 
 
-def _listing(
+def _list_cells(
     arena: Arena, lines: int, rows: Integers, columns: Integers, values: Floats | None = None
 ) -> Listing:
     if not len(rows):

@@ -4,15 +4,15 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from rnmf.core.arrays import Floats, Integers
 from rnmf.engine.packing import PackedRegion, block_table, block_work
-from rnmf.engine.schedule import sweep_order
 from rnmf.engine.training import Training
 from rnmf.inputs import Graph
-from rnmf.kernels.places import LINK, PLACE
+from rnmf.kernels.layout import LINK, PLACE
 from rnmf.kernels.scratch import aligned_zeros
-from rnmf.kernels.views import padded
+from rnmf.kernels.simd.panels import padded
 
 Kernel = Callable[..., None]
 REUSED_BYTES = 2**24
@@ -77,7 +77,7 @@ class Rounds:
         return basis[:, :rows], weights[:, :columns], run[end : end + rank]
 
     def run(
-        self, kernel: Kernel, rule: Any, state: Floats, *, prepare: bool, bases_only: bool
+        self, kernel: Kernel, settings: Any, state: Floats, *, prepare: bool, bases_only: bool
     ) -> Floats:
         """Give every region its turn, and give each own region's loss and penalty.
 
@@ -86,7 +86,7 @@ class Rounds:
         stages, sums = np.zeros(len(self.places), dtype=np.int64), np.zeros((len(self.blocks), 2))
 
         def take(tasks: Integers) -> None:
-            self._launch(kernel, rule, tasks if prepare else tasks[tasks >= 0], stages, sums)
+            self._launch(kernel, settings, tasks if prepare else tasks[tasks >= 0], stages, sums)
 
         if not self._rounds:
             take(self._sweep)
@@ -100,10 +100,10 @@ class Rounds:
                 stages[places] += 1
         return sums
 
-    def run_apart(self, kernel: Kernel, rule: Any, places: Integers) -> Floats:
+    def run_apart(self, kernel: Kernel, settings: Any, places: Integers) -> Floats:
         """Give some places a turn that reads no neighbour."""
         finished, sums = np.full(len(self.places), 2**32), np.zeros((len(self.blocks), 2))
-        self._launch(kernel, rule, places, finished, sums)
+        self._launch(kernel, settings, places, finished, sums)
         return sums
 
     def share(self, state: Floats) -> None:
@@ -125,12 +125,12 @@ class Rounds:
             run[:] = collected[starts[region] : starts[region + 1]]
 
     def _launch(
-        self, kernel: Kernel, rule: Any, tasks: Integers, stages: Integers, sums: Floats
+        self, kernel: Kernel, settings: Any, tasks: Integers, stages: Integers, sums: Floats
     ) -> None:
         if len(tasks):
             work = 3 * self._rank * self._mean_work * len(tasks)
             tables = self.blocks, self.places, self._links
-            self._threads.run(kernel, work, tasks, stages, *tables, rule, sums)
+            self._threads.run(kernel, work, tasks, stages, *tables, settings, sums)
 
     def _sizes(self, regions: Integers) -> Integers:
         lengths = padded(len(self._data.rows)) + padded(self._data.widths[regions])
@@ -149,8 +149,8 @@ class Rounds:
         return Round(
             np.concatenate([everywhere, boundary]),
             np.setdiff1d(np.flatnonzero(colors[:count] == color), boundary),
-            _group(near[sending], members[far[sending]]),
-            _group(far[receiving], members[far[receiving]]),
+            _group_by_member(near[sending], members[far[sending]]),
+            _group_by_member(far[receiving], members[far[receiving]]),
         )
 
     def _runs(self, state: Floats, places: Integers, bases_only: bool) -> list[Floats]:
@@ -176,5 +176,25 @@ class Rounds:
                 run[:], values = values[: len(run)], values[len(run) :]
 
 
-def _group(places: Integers, members: Integers) -> dict[int, Integers]:
+def _group_by_member(places: Integers, members: Integers) -> dict[int, Integers]:
     return {member: np.unique(places[members == member]) for member in np.unique(members).tolist()}
+
+
+def sweep_order(graph: Graph, threads: int) -> Integers:
+    """Order one worker's tasks: `~region` to prepare it, and `region` for its turn.
+
+    Any order that puts a region after its neighbours of earlier colours gives the same result. This
+    one sweeps across the map, so that neighbours' factors are still in cache when they are needed.
+    Dependent tasks are kept some places apart, so that threads seldom wait for each other.
+    """
+    gap, times = 2 * threads, np.argsort(reverse_cuthill_mckee(graph.adjacency, True))
+    near, far = graph.adjacency.tocoo().coords
+    waiting = np.flatnonzero(graph.colors[far] < graph.colors[near])
+    colors = graph.colors[near[waiting]]
+    for waits in np.split(waiting[np.argsort(colors)], np.cumsum(np.bincount(colors))):
+        np.maximum.at(times, near[waits], times[far[waits]] + gap)
+    needed = times.copy()
+    np.minimum.at(needed, near, times[far])
+    regions = np.arange(len(times))
+    order = np.argsort(np.concatenate([needed - gap, times]), stable=True)
+    return np.concatenate([~regions, regions])[order]

@@ -1,10 +1,11 @@
 """What a method gives the loop."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from rnmf.core.arrays import Arrays, Floats, Integers
 from rnmf.core.factorization import Factor
+from rnmf.core.loss import Loss
 from rnmf.engine.packing import PackedRegion
 from rnmf.engine.training import Training
 from rnmf.params import Params
@@ -32,8 +33,8 @@ class Solver(ABC, Generic[Settings]):
         return int(self.params.rank)
 
     @property
-    def kl(self) -> bool:
-        return getattr(self.params, "loss", None) == "kl"
+    def loss(self) -> Loss:
+        return Loss.named(cast(Any, self.params).loss)
 
     @abstractmethod
     def start(self, params: Settings, warm: bool) -> None:
@@ -62,13 +63,13 @@ class Solver(ABC, Generic[Settings]):
     def factors(self) -> list[Pair]:
         """Give each own region's current factors. Regions with one basis share the array."""
 
-    def further_factors(self, order: Integers, basis_sums: Floats) -> dict[str, Factor]:
+    def extra_factors(self, order: Integers, basis_sums: Floats) -> dict[str, Factor]:
         """Give other results for a model whose bases were divided by their sums, then reordered.
 
         `basis_sums` has a row for each region, or one row where all share a basis.
         """
         return {}
 
-    def further_metrics(self, pairs: list[Pair]) -> dict[str, Any]:
+    def extra_metrics(self, pairs: list[Pair]) -> dict[str, Any]:
         """Measure all regions' factors, as the method left them."""
         return {}

@@ -13,7 +13,7 @@ from rnmf.engine.packing import Arena, PackedRegion, pack
 from rnmf.engine.threads import Threads
 from rnmf.evaluation.holdout import HeldOut, split
 from rnmf.inputs import Dataset
-from rnmf.kernels.views import padded
+from rnmf.kernels.simd.panels import padded
 from rnmf.params import Holdout
 from rnmf.problem.costs import is_listed_only
 

@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln, kl_div, xlogy
+from scipy.special import gammaln, xlogy
 
 from rnmf.core.arrays import Floats
+from rnmf.core.loss import Loss, floor_rates
 from rnmf.evaluation.holdout import HeldOut
-from rnmf.params import Loss
 
 BLOCKS = 64
 """Held-out cells fall into this many blocks, whose spread gives a paired standard error."""
@@ -31,12 +31,12 @@ def predict(held: HeldOut, basis: Floats, weights: Floats) -> Floats:
 def error_sums(held: HeldOut, basis: Floats, weights: Floats) -> Floats:
     """Give one region's `SUMS` for a basis (N x K) and weights (K x M)."""
     predicted = predict(held, basis, weights)
-    rates, errors = _floored(held, predicted), held.values - predicted
+    rates, errors = floor_rates(held.values, predicted, held.floor), held.values - predicted
     terms = (
         np.ones_like(errors),
         errors**2,
         np.abs(errors),
-        2 * kl_div(held.values, rates),
+        Loss.KL.deviance(held.values, rates),
         xlogy(held.values, rates) - rates - gammaln(held.values + 1),
     )
     return np.array([len(errors), *(_weighted(held, term).sum() for term in terms)])
@@ -57,18 +57,9 @@ def scores(sums: Floats) -> dict[str, Any]:
 
 def block_losses(held: HeldOut, basis: Floats, weights: Floats, loss: Loss) -> Floats:
     """Give one region's squared error or Poisson deviance, summed within each of `BLOCKS`."""
-    predicted = predict(held, basis, weights)
-    if loss == "kl":
-        losses = 2 * kl_div(held.values, _floored(held, predicted))
-    else:
-        losses = (held.values - predicted) ** 2
+    losses = loss.deviance(held.values, predict(held, basis, weights), held.floor)
     blocks = (13 * held.rows + held.columns) % BLOCKS
     return np.bincount(blocks, _weighted(held, losses), BLOCKS).astype(np.float64)
-
-
-def _floored(held: HeldOut, predicted: Floats) -> Floats:
-    # Never past the value itself, so that an exact prediction keeps a deviance of zero.
-    return np.maximum(predicted, np.minimum(held.floor, held.values))
 
 
 def _weighted(held: HeldOut, terms: Floats) -> Floats:

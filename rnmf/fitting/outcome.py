@@ -7,9 +7,9 @@ import numpy as np
 from rnmf.core.arrays import Floats, Integers
 from rnmf.core.factorization import Factorization
 from rnmf.core.labels import ByLabel, examples
-from rnmf.engine.loop import Course
+from rnmf.engine.loop import History
+from rnmf.engine.reported_errors import training_scores, training_sums
 from rnmf.engine.solver import Pair, Solver
-from rnmf.engine.training_error import training_scores, training_sums
 from rnmf.evaluation.holdout import HeldOut
 from rnmf.evaluation.ranking import recall_scores
 from rnmf.evaluation.scores import SUMS, error_sums, scores
@@ -22,11 +22,13 @@ DEAD_SHARE = 1e-6
 EDGES_AT_ONCE = 1024
 
 
-def conclude(solver: Solver[Any], course: Course, metrics: dict[str, Any]) -> Factorization | None:
+def build_model(
+    solver: Solver[Any], history: History, metrics: dict[str, Any]
+) -> Factorization | None:
     """Measure the fit on every member, and give the leader the model."""
     problem, crew, data = solver.problem, solver.training.crew, solver.problem.data
     own = solver.factors()
-    errors = _measure(solver, own)
+    errors = _measure_errors(solver, own)
     pairs = _gather(solver, own)
     if not crew.leads:
         return None
@@ -37,7 +39,7 @@ def conclude(solver: Solver[Any], course: Course, metrics: dict[str, Any]) -> Fa
     shares = totals / (totals.sum() or 1)
     earlier = problem.init.model if problem.init else None
     order = np.arange(solver.rank) if earlier else np.argsort(-shares, kind="stable")
-    bases = _summing_to_one(bases, sums)[:, :, order].copy()
+    bases = _normalize_columns(bases, sums)[:, :, order].copy()
     units = np.broadcast_to(sums.astype(np.float32)[:, order, None], (len(pairs), solver.rank, 1))
     dead = np.flatnonzero(shares[order] < DEAD_SHARE).tolist()
     model = Factorization(
@@ -50,18 +52,18 @@ def conclude(solver: Solver[Any], course: Course, metrics: dict[str, Any]) -> Fa
             data.regions, [pair[1][order] * unit for pair, unit in zip(pairs, units, strict=True)]
         ),
         metrics={
-            "objective": course.objective,
-            "iterations": course.iteration,
-            "converged": course.converged,
+            "objective": history.objective,
+            "iterations": history.iteration,
+            "converged": history.converged,
             **errors,
             **_graph_metrics(problem, bases),
             "component_shares": shares[order].tolist(),
             "dead_components": dead,
-            **solver.further_metrics(pairs),
+            **solver.extra_metrics(pairs),
             **metrics,
         },
-        trace=course.trace(),
-        factors=solver.further_factors(order, np.where(sums > 0, sums, 1)),
+        trace=history.trace(),
+        factors=solver.extra_factors(order, np.where(sums > 0, sums, 1)),
         warnings=(*problem.warnings, *solver.warnings, *_warn_of(dead)),
         about=data.about,
         data=data,
@@ -71,7 +73,7 @@ def conclude(solver: Solver[Any], course: Course, metrics: dict[str, Any]) -> Fa
     return succeed(earlier, model) if earlier else model
 
 
-def _measure(solver: Solver[Any], own: list[Pair]) -> dict[str, Any]:
+def _measure_errors(solver: Solver[Any], own: list[Pair]) -> dict[str, Any]:
     training, validation = solver.training, solver.problem.inputs.get("validation")
     crew = training.crew
     tasks = list(zip(solver.regions, own, strict=True))
@@ -105,7 +107,7 @@ def _gather(solver: Solver[Any], own: list[Pair]) -> list[Pair]:
     return [(h.reshape(-1, rank), u.reshape(rank, -1)) for h, u in zip(bases, weights, strict=True)]
 
 
-def _summing_to_one(bases: Floats, sums: Floats) -> Floats:
+def _normalize_columns(bases: Floats, sums: Floats) -> Floats:
     """Scale each basis column. One that is all zero, and so has no weight, becomes flat."""
     flat = np.full_like(bases, 1 / bases.shape[1])
     return np.divide(bases, sums[:, None], out=flat, where=sums[:, None] > 0, casting="same_kind")

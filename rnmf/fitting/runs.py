@@ -6,9 +6,10 @@ from typing import Any, Literal
 import numpy as np
 
 from rnmf.core.arrays import Arrays, Floats
+from rnmf.core.loss import Loss
 from rnmf.engine.control import Supervisor
 from rnmf.engine.crew import Crew
-from rnmf.engine.loop import Course, iterate
+from rnmf.engine.loop import History, iterate
 from rnmf.engine.solver import Solver
 from rnmf.engine.threads import Threads
 from rnmf.engine.training import Training
@@ -17,10 +18,10 @@ from rnmf.evaluation.scores import BLOCKS, block_losses
 from rnmf.methods import SOLVERS
 from rnmf.params import Holdout, Params
 from rnmf.problem.costs import TRIAL_SHARE
-from rnmf.problem.definition import Problem, default_loss
+from rnmf.problem.definition import Problem
 
 CHECKPOINT_VERSION = 1
-FORGIVENESS = 100
+FLOOR_FACTOR = 100
 """Raises the floor under predictions, or a few rare cells predicted as 0 would decide a search."""
 
 
@@ -50,24 +51,24 @@ class Runs:
         """Fit all but some cells, and give each block of those its loss for an average cell."""
         self._asked += 1
         if self._asked > len(self._losses):
-            self._losses.append(self._try(params))
+            self._losses.append(self._run_trial(params))
         return self._losses[self._asked - 1]
 
-    def fit(self, params: Params) -> tuple[Solver[Any], Course]:
+    def fit(self, params: Params) -> tuple[Solver[Any], History]:
         self._trial_solver = None
         solver = self._solver([])
         return solver, self._run(solver, params, "fit")
 
-    def _try(self, params: Params) -> Floats:
+    def _run_trial(self, params: Params) -> Floats:
         if self._trial_solver is None:
             # A seed past those that callers can give, or this split could repeat theirs.
             hidden = Holdout.model_construct(share=TRIAL_SHARE, seed=2**32 + params.seed)
             self._trial_solver = self._solver([hidden])
         solver = self._trial_solver
         self._run(solver, params, "search")
-        held = [_forgiving(solver.training.held[index]) for index in self._crew.own.tolist()]
+        held = [_raise_floor(solver.training.held[index]) for index in self._crew.own.tolist()]
         rows = [
-            [*block_losses(cells, *pair, solver.params.loss), _cell_count(cells)]
+            [*block_losses(cells, *pair, solver.loss), _cell_count(cells)]
             for cells, pair in zip(held, solver.factors(), strict=True)
         ]
         sums = self._crew.add_up(np.reshape(rows, (len(held), BLOCKS + 1)))
@@ -81,11 +82,11 @@ class Runs:
         solver = SOLVERS["nmf" if lone else problem.method]
         return solver(problem, Training(problem.data, self._crew, self._threads, holdouts))
 
-    def _run(self, solver: Solver[Any], params: Params, stage: Literal["search", "fit"]) -> Course:
+    def _run(self, solver: Solver[Any], params: Params, stage: Literal["search", "fit"]) -> History:
         if getattr(params, "loss", None) is None:
-            counts = [(r.survey.nonzero, r.survey.observed) for r in solver.regions]
+            counts = [(r.stats.nonzero, r.stats.observed) for r in solver.regions]
             nonzero, observed = self._crew.add_up(np.reshape(counts, (-1, 2)).astype(np.float64))
-            params = params.model_copy(update={"loss": default_loss(nonzero, observed)})
+            params = params.model_copy(update={"loss": Loss.default_for(nonzero, observed).label})
         # An earlier model may have seen the cells that a trial is scored on.
         solver.start(params, warm=stage == "fit" and self._problem.init is not None)
         checkpoint, self._checkpoint = self._checkpoint, None
@@ -96,8 +97,8 @@ class Runs:
         self._supervisor.save(state | {"trials": trials, "version": np.array([CHECKPOINT_VERSION])})
 
 
-def _forgiving(held: HeldOut) -> HeldOut:
-    return replace(held, floor=FORGIVENESS * held.floor)
+def _raise_floor(held: HeldOut) -> HeldOut:
+    return replace(held, floor=FLOOR_FACTOR * held.floor)
 
 
 def _cell_count(held: HeldOut) -> float:

@@ -13,11 +13,11 @@ from rnmf.engine.control import Decision, Progress, Supervisor
 from rnmf.engine.crew import Crew, assign_regions
 from rnmf.engine.exchange import Alone, Exchange
 from rnmf.engine.threads import running_threads
-from rnmf.fitting.outcome import conclude
+from rnmf.fitting.outcome import build_model
 from rnmf.fitting.runs import Runs
 from rnmf.fitting.search import search
 from rnmf.inputs import as_inputs
-from rnmf.kernels.projection import project
+from rnmf.kernels import projection
 from rnmf.params import SIDE_INPUTS
 from rnmf.problem.costs import region_work
 from rnmf.problem.definition import Problem
@@ -64,7 +64,7 @@ def solve(
     with running_threads(min(problem.params.threads or most, most)) as pool:
         runs = Runs(problem, Crew(exchange, owners), pool, supervisor or Supervisor(), checkpoint)
         params, metrics = search(problem, runs)
-        model = conclude(*runs.fit(params), metrics)
+        model = build_model(*runs.fit(params), metrics)
     if model:
         model.metrics = {**model.metrics, "seconds": time.perf_counter() - began}
     return model
@@ -75,7 +75,7 @@ def warm_up() -> None:
     holed = np.array([[[1, 1], [1, np.nan]]] * 2)
     for method in ("regional", "regional-classic", "nmf"):
         solve_alone(holed, None, method, rank=1, loss="kl", max_iter=2)
-    project(np.ones((2, 1)), holed[0], "kl")
+    projection.warm_up()
 
 
 class _Reporter(Supervisor):

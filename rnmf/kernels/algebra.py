@@ -3,15 +3,21 @@
 import numpy as np
 
 from rnmf.kernels.compiling import inner
-from rnmf.kernels.tiles import TILE_ROWS, TILE_VECTORS, combine_tile, correlate_tile, transpose_tile
-from rnmf.kernels.vectors import LANES, load, splat, store, total
-from rnmf.kernels.views import Panel, window
+from rnmf.kernels.simd.panels import Panel, window
+from rnmf.kernels.simd.tiles import (
+    TILE_ROWS,
+    TILE_VECTORS,
+    matmul_tile,
+    matmul_transposed_tile,
+    transpose_tile,
+)
+from rnmf.kernels.simd.vectors import LANES, load, splat, store, total
 
 TILE_WIDTH = TILE_VECTORS * LANES
 
 
 @inner
-def combine(out: Panel, coefficients: Panel, source: Panel, adding: bool) -> None:
+def matmul(out: Panel, coefficients: Panel, source: Panel, adding: bool) -> None:
     """`out (+)= coefficients @ source`."""
     height, width = out.shape
     depth = source.shape[0]
@@ -19,7 +25,7 @@ def combine(out: Panel, coefficients: Panel, source: Panel, adding: bool) -> Non
         span = min(TILE_WIDTH, width - j)
         for i in range(0, height, TILE_ROWS):
             rows = min(TILE_ROWS, height - i)
-            combine_tile(
+            matmul_tile(
                 window(out, i, rows, j, span),
                 window(coefficients, i, rows, 0, depth),
                 window(source, 0, depth, j, span),
@@ -28,14 +34,14 @@ def combine(out: Panel, coefficients: Panel, source: Panel, adding: bool) -> Non
 
 
 @inner
-def correlate(out: Panel, left: Panel, right: Panel) -> None:
+def matmul_transposed(out: Panel, left: Panel, right: Panel) -> None:
     """`out = left @ right.T`. Up to three further columns of `out` are zeroed."""
     height, depth = left.shape
     for j in range(0, right.shape[0], TILE_VECTORS):
         span = min(TILE_VECTORS, right.shape[0] - j)
         for i in range(0, height, TILE_ROWS):
             rows = min(TILE_ROWS, height - i)
-            correlate_tile(
+            matmul_transposed_tile(
                 window(out, i, rows, j, span),
                 window(left, i, rows, 0, depth),
                 window(right, j, span, 0, depth),
@@ -48,7 +54,7 @@ def gram_matrix(out: Panel, factor: Panel) -> None:
     rank, length = factor.shape
     for i in range(0, rank, TILE_ROWS):
         rows = min(TILE_ROWS, rank - i)
-        correlate(
+        matmul_transposed(
             window(out, i, rows, 0, i + rows),
             window(factor, i, rows, 0, length),
             window(factor, 0, i + rows, 0, length),
@@ -94,7 +100,7 @@ def scale_rows(out: Panel, source: Panel, scales: Panel) -> None:
 
 
 @inner
-def normalise_row(factor: Panel, i: int, square: float) -> None:
+def normalize_row(factor: Panel, i: int, square: float) -> None:
     """Give a row length 1, knowing the `square` of its length."""
     scale = splat(1 / np.sqrt(square))
     for j in range(0, factor.shape[1], LANES):

@@ -1,32 +1,31 @@
-"""A region's turn under the published rules: equations 9, 11 and 12 of Koshizuka et al."""
+"""A region's update under the published rules, which `rnmf.methods.classic` states."""
 
 from typing import Any, NamedTuple
 
 from rnmf.kernels.algebra import row_dot
-from rnmf.kernels.blocks import COLUMNS, ROWS, Block
-from rnmf.kernels.compiling import NO, inner, kernel
+from rnmf.kernels.compiling import inner, kernel
+from rnmf.kernels.gradients import compute_denominator, compute_numerator
+from rnmf.kernels.layout import COLUMNS, FROBENIUS, KL, ROWS, Block, Records, factor_of
 from rnmf.kernels.losses import block_loss, distance, fit_square_sum, squared_loss
-from rnmf.kernels.places import Records, factor_of
-from rnmf.kernels.products import denominator, numerator
 from rnmf.kernels.scratch import DENOMINATOR, NUMERATOR
+from rnmf.kernels.simd.atomics import await_count, increment
+from rnmf.kernels.simd.panels import Panel, scratch_panel
+from rnmf.kernels.simd.vectors import LANES, load, log, splat, store, total
 from rnmf.kernels.steps import multiplicative_step
-from rnmf.kernels.tickets import await_count, increment
-from rnmf.kernels.vectors import LANES, load, log, splat, store, total
-from rnmf.kernels.views import Panel, spare
 
 
-class Rule(NamedTuple):
+class StepSettings(NamedTuple):
     state: int
     """The address of the factors, which are updated in place."""
     alpha: float
-    kl: bool
-    graph_kl: bool
+    loss: int
+    graph_loss: int
     updates: int
-    least: float
+    floor: float
 
 
 @kernel
-def take_turns(
+def update_regions(
     scratch: Panel,
     tickets: Any,
     tasks: Any,
@@ -34,7 +33,7 @@ def take_turns(
     blocks: Records,
     places: Records,
     links: Records,
-    rule: Rule,
+    settings: StepSettings,
     sums: Any,
 ) -> None:
     """Give each place in `tasks` its turn, after its neighbours of earlier colours."""
@@ -47,70 +46,87 @@ def take_turns(
         for link in range(place.first_link, place.end_link):
             if places[links[link].place].color < place.color:
                 await_count(stages, links[link].place, 1)
-        sums[at, 0] = _turn(blocks[at], place, places, links, rule, scratch)
-        sums[at, 1] = _penalty(place, places, links, rule)
+        sums[at, 0] = _update_region(blocks[at], place, places, links, settings, scratch)
+        sums[at, 1] = _penalty(place, places, links, settings)
         increment(stages, at)
 
 
 @inner
-def _turn(
-    block: Block, place: Any, places: Records, links: Records, rule: Rule, scratch: Panel
+def _update_region(
+    block: Block,
+    place: Any,
+    places: Records,
+    links: Records,
+    settings: StepSettings,
+    scratch: Panel,
 ) -> float:
-    left, right = factor_of(rule.state, place, ROWS), factor_of(rule.state, place, COLUMNS)
-    above = right
-    for half in range(2 * rule.updates):
+    """Multiply the basis, then the weights, by numerator / denominator. Give the loss."""
+    left, right = factor_of(settings.state, place, ROWS), factor_of(settings.state, place, COLUMNS)
+    numerator = right
+    for half in range(2 * settings.updates):
         side = half % 2
         mine = left if side == ROWS else right
-        above = spare(scratch, NUMERATOR, place.rank, mine.shape[1])
-        below = spare(scratch, DENOMINATOR, place.rank, mine.shape[1])
-        numerator(above, block, left, right, side, rule.kl, scratch)
-        denominator(below, block, left, right, side, rule.kl, scratch)
-        if side == ROWS and rule.alpha:
-            _add_graph_terms(above, below, place, places, links, rule)
-        multiplicative_step(mine, above, below, rule.least)
-    if rule.kl or block.hole_count or block.absent_weight < 1:
-        return block_loss(block, left, right, rule.kl, scratch)
+        numerator = scratch_panel(scratch, NUMERATOR, place.rank, mine.shape[1])
+        denominator = scratch_panel(scratch, DENOMINATOR, place.rank, mine.shape[1])
+        compute_numerator(numerator, block, left, right, side, settings.loss, scratch)
+        compute_denominator(denominator, block, left, right, side, settings.loss, scratch)
+        if side == ROWS and settings.alpha:
+            _add_graph_terms(numerator, denominator, place, places, links, settings)
+        multiplicative_step(mine, numerator, denominator, settings.floor)
+    if settings.loss == KL or block.hole_count or block.absent_weight < 1:
+        return block_loss(block, left, right, settings.loss, scratch)
     explained = -fit_square_sum(left, right, scratch)
     for k in range(place.rank):
-        explained += 2 * row_dot(above, right, k)
+        explained += 2 * row_dot(numerator, right, k)
     return squared_loss(block, left, right, explained, scratch)
 
 
 @inner
 def _add_graph_terms(
-    above: Panel, below: Panel, place: Any, places: Records, links: Records, rule: Rule
+    numerator: Panel,
+    denominator: Panel,
+    place: Any,
+    places: Records,
+    links: Records,
+    settings: StepSettings,
 ) -> None:
-    mine = factor_of(rule.state, place, ROWS)
+    """Add each neighbour's terms, times alpha w_j / degree, to the two parts of H's gradient.
+
+    Frobenius (equation 9)    H_j                                   H
+    KL (equation 11)          log(H_j + 1) + (H_j + 1) / (H + 1)    log(H + 1) + 1
+    """
+    mine = factor_of(settings.state, place, ROWS)
     for link in range(place.first_link, place.end_link):
-        theirs = factor_of(rule.state, places[links[link].place], ROWS)
-        share = splat(rule.alpha * links[link].weight / place.degree)
+        theirs = factor_of(settings.state, places[links[link].place], ROWS)
+        share = splat(settings.alpha * links[link].weight / place.degree)
         for k in range(place.rank):
             for j in range(0, place.height, LANES):
                 up, down = load(theirs, k, j), load(mine, k, j)
-                if rule.graph_kl:
+                if settings.graph_loss == KL:
                     up, down = log(up + 1) + (up + 1) / (down + 1), log(down + 1) + 1
-                store(above, k, j, load(above, k, j) + share * up)
-                store(below, k, j, load(below, k, j) + share * down)
+                store(numerator, k, j, load(numerator, k, j) + share * up)
+                store(denominator, k, j, load(denominator, k, j) + share * down)
 
 
 @inner
-def _penalty(place: Any, places: Records, links: Records, rule: Rule) -> float:
+def _penalty(place: Any, places: Records, links: Records, settings: StepSettings) -> float:
     """Both ends' terms of equation 8, or 10, on the edges to earlier colours."""
-    mine, penalty = factor_of(rule.state, place, ROWS), 0.0
+    mine, penalty = factor_of(settings.state, place, ROWS), 0.0
     for link in range(place.first_link, place.end_link):
         other = places[links[link].place]
         if other.color < place.color:
-            theirs = factor_of(rule.state, other, ROWS)
-            if rule.graph_kl:
+            theirs = factor_of(settings.state, other, ROWS)
+            if settings.graph_loss == KL:
                 there, back = _shifted_kl(mine, theirs), _shifted_kl(theirs, mine)
             else:
-                there = back = distance(mine, theirs, NO) / 2
+                there = back = distance(mine, theirs, FROBENIUS) / 2
             penalty += links[link].weight * (there / place.degree + back / other.degree)
-    return rule.alpha * penalty
+    return settings.alpha * penalty
 
 
 @inner
 def _shifted_kl(first: Panel, second: Panel) -> float:
+    """KL(first + 1 | second + 1)."""
     lanes = splat(0)
     for k in range(first.shape[0]):
         for j in range(0, first.shape[1], LANES):

@@ -13,7 +13,14 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Constant = TypeVar("Constant", int, bool)
 
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
-_SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+
+
+def hash_sources(folder: Path) -> int:
+    """Give a checksum of every Python file in a folder and its subfolders."""
+    return zlib.crc32(b"".join(map(Path.read_bytes, sorted(folder.rglob("*.py")))))
+
+
+_SOURCES = hash_sources(Path(__file__).parent)
 
 
 def kernel(function: Function, **options: Any) -> Function:

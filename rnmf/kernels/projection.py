@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from rnmf.core.arrays import Floats, Integers, Matrix
+from rnmf.core.loss import Loss
 from rnmf.core.matrices import Absent, with_absent_marked
 from rnmf.kernels.compiling import inner, kernel
-from rnmf.params import Loss
+from rnmf.kernels.layout import FROBENIUS, KL
 
-GUESS_WEIGHT = 1e-3
-"""Missing cells count this much towards a plain guess, which bounds components that lie in them."""
+IMPUTATION_WEIGHT = 1e-3
+"""A missing cell's imputed value counts this much, which bounds components that lie in holes."""
 NEWTON_STEPS = 40
 SWEEPS = 30
 TOLERANCE = 1e-7
@@ -23,7 +24,7 @@ CELLS_AT_ONCE = 2**22
 
 @kernel
 def project_columns(
-    out: Any, basis: Any, gram: Any, starts: Any, rows: Any, values: Any, kl: bool, space: Any
+    out: Any, basis: Any, gram: Any, starts: Any, rows: Any, values: Any, loss: int, space: Any
 ) -> None:
     """Fill `out` (columns x rank) for a matrix in compressed columns, whose NaN are missing.
 
@@ -42,15 +43,15 @@ def project_columns(
             problem = basis, rows, values, cells, total / max(coverage, 1e-6)
             for k in range(rank):
                 out[column, k] = problem[4] / rank
-            _solve(out[column], problem, gram, kl, space)
+            _solve(out[column], problem, gram, loss, space)
 
 
 @inner
-def _solve(weights: Any, problem: Any, gram: Any, kl: bool, space: Any) -> None:
+def _solve(weights: Any, problem: Any, gram: Any, loss: int, space: Any) -> None:
     rank, size = len(weights), problem[4]
     hessian, slope, target, trial = space[:rank], space[rank], space[rank + 1], space[rank + 2]
     for _ in range(NEWTON_STEPS):
-        before = _expand(weights, problem, gram, kl, hessian, slope)
+        before = _expand(weights, problem, gram, loss, hessian, slope)
         for k in range(rank):
             target[k] = weights[k]
         _descend(target, hessian, slope, size)
@@ -58,7 +59,10 @@ def _solve(weights: Any, problem: Any, gram: Any, kl: bool, space: Any) -> None:
         while step > TOLERANCE:
             for k in range(rank):
                 trial[k] = weights[k] + step * (target[k] - weights[k])
-            if not kl or _expand(trial, problem, gram, kl, hessian[:0], slope) <= before:
+            if (
+                loss == FROBENIUS
+                or _expand(trial, problem, gram, loss, hessian[:0], slope) <= before
+            ):
                 for k in range(rank):
                     moved += abs(trial[k] - weights[k])
                     weights[k] = trial[k]
@@ -69,33 +73,33 @@ def _solve(weights: Any, problem: Any, gram: Any, kl: bool, space: Any) -> None:
 
 
 @inner
-def _expand(weights: Any, problem: Any, gram: Any, kl: bool, hessian: Any, slope: Any) -> float:
+def _expand(weights: Any, problem: Any, gram: Any, loss: int, hessian: Any, slope: Any) -> float:
     """Set the gradient and, if it has rows, the Hessian. Give the loss, for KL only."""
     basis, rows, values, cells, size = problem
-    loss = 0.0
+    result = 0.0
     for k in range(len(hessian)):
         for other in range(len(weights)):
-            hessian[k, other] = 0 if kl else gram[k, other]
+            hessian[k, other] = 0 if loss == KL else gram[k, other]
     # Begin as if every cell were an observed zero, then correct for the listed ones.
     for k in range(len(weights)):
-        slope[k] = 1 if kl else _dot(gram[k], weights)
-        loss += weights[k]
+        slope[k] = 1 if loss == KL else _dot(gram[k], weights)
+        result += weights[k]
     for e in range(*cells):
         line = basis[rows[e]]
         fit, value, lost = _dot(line, weights), values[e], 0.0
         if np.isnan(value):
-            value, lost = GUESS_WEIGHT * size * _mean(line), 1 - GUESS_WEIGHT
-        if kl:
+            value, lost = IMPUTATION_WEIGHT * size * _mean(line), 1 - IMPUTATION_WEIGHT
+        if loss == KL:
             fit += 1e-12 * size * _mean(line) + TINY
-            loss -= lost * fit + value * np.log(fit)
-            pull, curve = lost + value / fit, value / fit**2
+            result -= lost * fit + value * np.log(fit)
+            gain, curve = lost + value / fit, value / fit**2
         else:
-            pull, curve = value + lost * fit, -lost
+            gain, curve = value + lost * fit, -lost
         for k in range(len(hessian)):
-            slope[k] -= pull * line[k]
+            slope[k] -= gain * line[k]
             for other in range(len(weights) if curve else 0):
                 hessian[k, other] += curve * line[k] * line[other]
-    return loss
+    return result
 
 
 @inner
@@ -143,8 +147,13 @@ def project(basis: Floats, matrix: Matrix, loss: Loss, absent: Absent = "zero") 
     for first in range(0, width, step):
         part = matrix if step >= width else matrix[:, first : first + step]
         cells = _by_column(with_absent_marked(part, absent, listed_only=False))
-        project_columns(out[first : first + step], unit, gram, *cells, loss == "kl", space)
+        project_columns(out[first : first + step], unit, gram, *cells, loss.value, space)
     return np.asarray((out / sums).T)
+
+
+def warm_up() -> None:
+    """Load the projection kernel, compiling it if it is not yet cached."""
+    project(np.ones((1, 1)), np.ones((1, 1)), Loss.KL)
 
 
 def _by_column(matrix: Matrix) -> tuple[Integers, Integers, Floats]:

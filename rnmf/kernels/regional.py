@@ -1,39 +1,49 @@
-"""A region's turn under the default method: Y ~ H diag(s) V', with H and V drawn to neighbours'.
+"""A region's update under the default method, whose objective `rnmf.methods.regional` states.
 
-For KL the state holds the square roots of H and V. Rows then have length 1 under either loss, and
-pulls, penalties and extrapolation are the same code for both.
+The fit is H' diag(s) V, with H (K x N) and V (K x M) drawn to the neighbours'. For KL the state
+holds the square roots of H and V. Rows then have length 1 under either loss, and neighbours' sums,
+penalties and extrapolation are the same code for both.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rnmf.kernels.algebra import gram_matrix, normalise_row, row_dot, scale_rows
-from rnmf.kernels.blocks import COLUMNS, ROWS, Block, padded_length
-from rnmf.kernels.compiling import NO, YES, inner, kernel
+from rnmf.kernels.algebra import gram_matrix, normalize_row, row_dot, scale_rows
+from rnmf.kernels.compiling import YES, inner, kernel
+from rnmf.kernels.gradients import compute_denominator, compute_numerator
+from rnmf.kernels.layout import (
+    COLUMNS,
+    FROBENIUS,
+    KL,
+    ROWS,
+    Block,
+    Records,
+    factor_of,
+    padded_length,
+    scales_of,
+)
 from rnmf.kernels.losses import block_loss, distance, fill_holes, squared_loss
-from rnmf.kernels.places import Records, factor_of, scales_of
-from rnmf.kernels.products import denominator, numerator
-from rnmf.kernels.scratch import DENOMINATOR, GRAM, LEFT, NUMERATOR, PULL, RIGHT
-from rnmf.kernels.steps import extrapolate, hellinger_step, least_squares_step, observed_step
-from rnmf.kernels.tickets import await_count, increment
-from rnmf.kernels.vectors import LANES, load, store
-from rnmf.kernels.views import Panel, spare
+from rnmf.kernels.scratch import DENOMINATOR, GRAM, LEFT, NEIGHBOR_SUM, NUMERATOR, RIGHT
+from rnmf.kernels.simd.atomics import await_count, increment
+from rnmf.kernels.simd.panels import Panel, scratch_panel
+from rnmf.kernels.simd.vectors import LANES, load, store
+from rnmf.kernels.steps import extrapolate, hals_step, hellinger_step, observed_step
 
 Pair = tuple[Panel, Panel]
 
 EXTRAPOLATED, UPDATED = 1, 2
 
 
-class Rule(NamedTuple):
+class StepSettings(NamedTuple):
     current: int
     """The address of the accepted state."""
     trial: int
     """The address of the state before it, which becomes the next."""
     momentum: float
-    kl: bool
+    loss: int
     strengths: tuple[float, float]
-    """Of the pulls on the basis and on the weights."""
+    """Of the graph penalties on the basis and on the weights."""
     first_side: int
     """`COLUMNS` keeps the bases fixed."""
     sweeps: tuple[int, int]
@@ -41,7 +51,7 @@ class Rule(NamedTuple):
 
 
 @kernel
-def take_turns(
+def update_regions(
     scratch: Panel,
     tickets: Any,
     tasks: Any,
@@ -49,7 +59,7 @@ def take_turns(
     blocks: Records,
     places: Records,
     links: Records,
-    rule: Rule,
+    settings: StepSettings,
     sums: Any,
 ) -> None:
     """Work through `tasks`: `~p` extrapolates place p, and `p` is its turn.
@@ -64,75 +74,90 @@ def take_turns(
         at = max(tasks[ticket], ~tasks[ticket])
         place = places[at]
         if tasks[ticket] < 0:
-            _extrapolate(place, rule)
+            _extrapolate(place, settings)
         else:
             await_count(stages, at, EXTRAPOLATED)
             for link in range(place.first_link, place.end_link):
                 other = links[link].place
                 earlier = places[other].color < place.color
                 await_count(stages, other, UPDATED if earlier else EXTRAPOLATED)
-            sums[at, 0] = place.weight * _turn(blocks[at], place, places, links, rule, scratch)
-            sums[at, 1] = _penalty(place, places, links, rule)
+            sums[at, 0] = place.weight * _update_region(
+                blocks[at], place, places, links, settings, scratch
+            )
+            sums[at, 1] = _penalty(place, places, links, settings)
         increment(stages, at)
 
 
 @inner
-def _extrapolate(place: Any, rule: Rule) -> None:
-    scales = scales_of(rule.trial, place)
-    extrapolate(scales, scales_of(rule.current, place), rule.momentum, rule.kl)
+def _extrapolate(place: Any, settings: StepSettings) -> None:
+    scales, by_ratio = scales_of(settings.trial, place), settings.loss == KL
+    extrapolate(scales, scales_of(settings.current, place), settings.momentum, by_ratio)
     for side in range(2):
-        factor = factor_of(rule.trial, place, side)
-        extrapolate(factor, factor_of(rule.current, place, side), rule.momentum, rule.kl)
-        for k in range(place.rank if rule.momentum else 0):
+        factor = factor_of(settings.trial, place, side)
+        extrapolate(factor, factor_of(settings.current, place, side), settings.momentum, by_ratio)
+        for k in range(place.rank if settings.momentum else 0):
             square = row_dot(factor, factor, k)
             if square > 0:
-                normalise_row(factor, k, square)
+                normalize_row(factor, k, square)
 
 
 @inner
-def _turn(
-    block: Block, place: Any, places: Records, links: Records, rule: Rule, scratch: Panel
+def _update_region(
+    block: Block,
+    place: Any,
+    places: Records,
+    links: Records,
+    settings: StepSettings,
+    scratch: Panel,
 ) -> float:
     """Update the basis, then the weights, while the block is in cache. Give its loss."""
-    scales, kl = scales_of(rule.trial, place), rule.kl
-    factors = factor_of(rule.trial, place, ROWS), factor_of(rule.trial, place, COLUMNS)
+    scales, loss = scales_of(settings.trial, place), settings.loss
+    factors = factor_of(settings.trial, place, ROWS), factor_of(settings.trial, place, COLUMNS)
     listed_only = block.absent_weight < 1
-    left = spare(scratch, LEFT, place.rank, place.height)
-    right = spare(scratch, RIGHT, place.rank, place.width) if kl else factors[1]
-    _refresh((left, right), factors, scales, kl, YES)
+    left = scratch_panel(scratch, LEFT, place.rank, place.height)
+    right = scratch_panel(scratch, RIGHT, place.rank, place.width) if loss == KL else factors[1]
+    _form_factors((left, right), factors, scales, loss, YES)
     fill_holes(block, left, right, scratch)
     explained = 0.0
-    for side in range(rule.first_side, 2):
+    for side in range(settings.first_side, 2):
         mine, other = factors[side], factors[1 - side]
-        strength = rule.strengths[side] if place.degree else 0.0
-        above = spare(scratch, NUMERATOR, place.rank, mine.shape[1])
-        pull = spare(scratch, PULL, place.rank, mine.shape[1])
+        strength = settings.strengths[side] if place.degree else 0.0
+        numerator = scratch_panel(scratch, NUMERATOR, place.rank, mine.shape[1])
+        neighbor_sum = scratch_panel(scratch, NEIGHBOR_SUM, place.rank, mine.shape[1])
         if strength:
-            _pull(pull, place, places, links, rule.trial, side)
-        if kl or listed_only:
-            numerator(above, block, left, right, side, kl, scratch)
+            _sum_neighbors(neighbor_sum, place, places, links, settings.trial, side)
+        if loss == KL or listed_only:
+            compute_numerator(numerator, block, left, right, side, loss, scratch)
             if listed_only:
-                below = spare(scratch, DENOMINATOR, place.rank, mine.shape[1])
-                denominator(below, block, left, right, side, kl, scratch)
+                denominator = scratch_panel(scratch, DENOMINATOR, place.rank, mine.shape[1])
+                compute_denominator(denominator, block, left, right, side, loss, scratch)
                 if side == COLUMNS:
-                    _unscale(below, scales)
+                    _unscale(denominator, scales)
             if side == COLUMNS:
-                _unscale(above, scales)
+                _unscale(numerator, scales)
             if listed_only:
-                observed_step(mine, scales, (above, below), pull, strength, place.weight, kl)
-            else:
-                hellinger_step(mine, scales, above, pull, strength, place.weight)
-            _refresh((left, right), factors, scales, kl, side == COLUMNS)
-        else:
-            gram = spare(scratch, GRAM, place.rank, padded_length(place.rank))
-            numerator(above, block, factors[0], factors[1], side, kl, scratch)
-            gram_matrix(gram, other)
-            for _ in range(rule.sweeps[side]):
-                explained = least_squares_step(
-                    mine, scales, above, gram, pull, strength, place.weight, scratch
+                observed_step(
+                    mine,
+                    scales,
+                    (numerator, denominator),
+                    neighbor_sum,
+                    strength,
+                    place.weight,
+                    loss,
                 )
-    if kl or listed_only:
-        return block_loss(block, left, right, kl, scratch)
+            else:
+                hellinger_step(mine, scales, numerator, neighbor_sum, strength, place.weight)
+            _form_factors((left, right), factors, scales, loss, side == COLUMNS)
+        else:
+            gram = scratch_panel(scratch, GRAM, place.rank, padded_length(place.rank))
+            compute_numerator(numerator, block, factors[0], factors[1], side, loss, scratch)
+            gram_matrix(gram, other)
+            for _ in range(settings.sweeps[side]):
+                explained = hals_step(
+                    mine, scales, numerator, gram, neighbor_sum, strength, place.weight, scratch
+                )
+    if loss == KL or listed_only:
+        return block_loss(block, left, right, loss, scratch)
     scale_rows(left, factors[0], scales)
     return squared_loss(block, left, right, explained, scratch)
 
@@ -145,13 +170,13 @@ def _square(out: Panel, roots: Panel) -> None:
 
 
 @inner
-def _refresh(fit: Pair, factors: Pair, scales: Panel, kl: bool, weights_moved: bool) -> None:
+def _form_factors(fit: Pair, factors: Pair, scales: Panel, loss: int, weights_moved: bool) -> None:
     """Set `fit` to H diag(s) and V as plain factors."""
-    if kl:
+    if loss == KL:
         _square(fit[0], factors[0])
         if weights_moved:
             _square(fit[1], factors[1])
-    scale_rows(fit[0], fit[0] if kl else factors[0], scales)
+    scale_rows(fit[0], fit[0] if loss == KL else factors[0], scales)
 
 
 @inner
@@ -164,7 +189,10 @@ def _unscale(products: Panel, scales: Panel) -> None:
 
 
 @inner
-def _pull(out: Panel, place: Any, places: Records, links: Records, state: int, side: int) -> None:
+def _sum_neighbors(
+    out: Panel, place: Any, places: Records, links: Records, state: int, side: int
+) -> None:
+    """`out = sum_j w_j h_j` over the neighbours j, for the factor h on one side."""
     for link in range(place.first_link, place.end_link):
         theirs, weight = factor_of(state, places[links[link].place], side), links[link].weight
         for k in range(place.rank):
@@ -174,16 +202,20 @@ def _pull(out: Panel, place: Any, places: Records, links: Records, state: int, s
 
 
 @inner
-def _penalty(place: Any, places: Records, links: Records, rule: Rule) -> float:
+def _penalty(place: Any, places: Records, links: Records, settings: StepSettings) -> float:
     """The penalty on the edges to earlier colours, which this turn has made final."""
     penalty = 0.0
     for link in range(place.first_link, place.end_link):
         other = places[links[link].place]
         for side in range(2):
-            if other.color < place.color and rule.strengths[side]:
+            if other.color < place.color and settings.strengths[side]:
                 mine, theirs = (
-                    factor_of(rule.trial, place, side),
-                    factor_of(rule.trial, other, side),
+                    factor_of(settings.trial, place, side),
+                    factor_of(settings.trial, other, side),
                 )
-                penalty += rule.strengths[side] * links[link].weight * distance(mine, theirs, NO)
+                penalty += (
+                    settings.strengths[side]
+                    * links[link].weight
+                    * distance(mine, theirs, FROBENIUS)
+                )
     return penalty

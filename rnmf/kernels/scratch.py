@@ -3,7 +3,7 @@
 import numpy as np
 
 from rnmf.core.arrays import Floats
-from rnmf.kernels.views import padded
+from rnmf.kernels.simd.panels import padded
 
 CHUNK_ROWS = 20
 """Rows of a dense block to estimate at a time, so that they are still in cache when used."""
@@ -12,7 +12,7 @@ CHUNK_CELLS = 1024
 (
     NUMERATOR,
     DENOMINATOR,
-    PULL,
+    NEIGHBOR_SUM,
     LEFT,
     RIGHT,
     LEFT_BY_ROW,

@@ -1,18 +1,23 @@
-"""Updates of one factor, given its products with the data.
+"""Updates of one factor (K x length), given its products with the data.
 
-With a `pull` (the weighted sum of the neighbours' factors) and its `strength`, they also lower
-strength * sum_j w_j |factor - factor_j|^2, beside `weight` times the loss.
+The factor's rows h_k have length 1, and `scales` (1 x K) holds their sizes s_k. With p, the
+`neighbor_sum` of w_j h_j over a region's neighbours, a step lowers
+
+    weight * loss  +  strength * sum_j w_j |h - h_j|^2.
+
+On rows of length 1 that penalty is a constant less 2 * strength * <h, p>.
 """
 
 import numpy as np
 
-from rnmf.kernels.algebra import combine, normalise_row, row_dot
-from rnmf.kernels.blocks import padded_length
+from rnmf.kernels.algebra import matmul, normalize_row, row_dot
 from rnmf.kernels.compiling import NO, inner
-from rnmf.kernels.products import TINY
+from rnmf.kernels.gradients import TINY
+from rnmf.kernels.layout import KL, padded_length
 from rnmf.kernels.scratch import EARLIER, ESTIMATES, LATER, MIXING
-from rnmf.kernels.tiles import TILE_ROWS
-from rnmf.kernels.vectors import (
+from rnmf.kernels.simd.panels import Panel, scratch_panel, window
+from rnmf.kernels.simd.tiles import TILE_ROWS
+from rnmf.kernels.simd.vectors import (
     LANES,
     load,
     maximum,
@@ -23,33 +28,41 @@ from rnmf.kernels.vectors import (
     total,
     where_positive,
 )
-from rnmf.kernels.views import Panel, spare, window
 
-LEAST_ROOT = 1e-6
+ROOT_FLOOR = 1e-6
 """Multiplicative steps cannot leave zero, so they stop short of it, and so of denormals."""
 
 
 @inner
-def least_squares_step(
+def hals_step(
     factor: Panel,
     scales: Panel,
     products: Panel,
     gram: Panel,
-    pull: Panel,
+    neighbor_sum: Panel,
     strength: float,
     weight: float,
     scratch: Panel,
 ) -> float:
-    """Set each row, at length 1, and its scale to their exact minimisers in turn (HALS).
+    """Set each row and its scale to their exact minimisers in turn, under the squared error.
+
+    With `products` P (K x length) of the data with the other factor, whose `gram` is G (K x K):
+
+        r    = P_k - sum over l != k of G_kl s_l h_l
+        h_k  = max(weight s_k r + strength p_k, 0), scaled to length 1
+        s_k  = max(<r, h_k>, 0) / G_kk
+
+    With no neighbours this is HALS: Cichocki and Phan, "Fast local algorithms for large scale
+    nonnegative matrix and tensor factorizations", 2009.
 
     Gives |Y|^2 - |Y - fit|^2, which the sweep yields for one more dot product a row.
     """
     rank, length = factor.shape
-    target = spare(scratch, ESTIMATES, 1, length)
+    target = scratch_panel(scratch, ESTIMATES, 1, length)
     explained = 0.0
     for first in range(0, rank, TILE_ROWS):
         count = min(TILE_ROWS, rank - first)
-        mixing = spare(scratch, MIXING, count, padded_length(rank))
+        mixing = scratch_panel(scratch, MIXING, count, padded_length(rank))
         for i in range(count):
             for j in range(0, rank, LANES):
                 store(mixing, i, j, load(gram, first + i, j) * load(scales, 0, j))
@@ -57,12 +70,12 @@ def least_squares_step(
                 mixing[i, first + j] = 0
         # What the other components explain, a tile at a time; those within the tile follow below.
         earlier, later = (
-            spare(scratch, EARLIER, count, length),
-            spare(scratch, LATER, count, length),
+            scratch_panel(scratch, EARLIER, count, length),
+            scratch_panel(scratch, LATER, count, length),
         )
         rest = rank - first
-        combine(earlier, mixing, window(factor, 0, first, 0, length), NO)
-        combine(
+        matmul(earlier, mixing, window(factor, 0, first, 0, length), NO)
+        matmul(
             later, window(mixing, 0, count, first, rest), window(factor, first, rest, 0, length), NO
         )
         for k in range(first, first + count):
@@ -78,7 +91,9 @@ def least_squares_step(
                 for done in range(first, k):
                     opening -= mixing[k - first, done] * load(factor, done, j)
                 residual = opening - load(later, k - first, j)
-                best = own * residual + (1 - own) * load(pull, k, j) if strength else residual
+                best = (
+                    own * residual + (1 - own) * load(neighbor_sum, k, j) if strength else residual
+                )
                 best = where_positive(best - 1e-15, best)
                 store(target, 0, j, best)
                 square += best * best
@@ -98,9 +113,22 @@ def least_squares_step(
 
 @inner
 def hellinger_step(
-    roots: Panel, scales: Panel, products: Panel, pull: Panel, strength: float, weight: float
+    roots: Panel,
+    scales: Panel,
+    products: Panel,
+    neighbor_sum: Panel,
+    strength: float,
+    weight: float,
 ) -> None:
-    """The KL majorization step, on the square roots of a factor whose rows sum to 1."""
+    """The KL majorization step, on the square roots of a factor whose rows h_k sum to 1.
+
+    With `products` P (K x length), the KL numerator without the scales:
+
+        h_k  = weight s_k h_k P_k + strength sqrt(h_k) p_k, scaled to sum to 1
+        s_k  = s_k <h_k, P_k>, for the h_k before the step
+
+    With no neighbours this is Lee and Seung's KL update.
+    """
     for k in range(roots.shape[0]):
         scale = scales[0, k]
         own = weight * scale / (weight * scale + strength) if strength else 1.0
@@ -110,62 +138,77 @@ def hellinger_step(
             share = root * root * load(products, k, j)
             mass += share
             if strength:
-                share = own * share + (1 - own) * root * load(pull, k, j)
-            share = where_positive(root, maximum(share, LEAST_ROOT**2))
+                share = own * share + (1 - own) * root * load(neighbor_sum, k, j)
+            share = where_positive(root, maximum(share, ROOT_FLOOR**2))
             square += share
             store(roots, k, j, sqrt(share))
-        normalise_row(roots, k, total(square))
-        scales[0, k] = max(scale * total(mass), LEAST_ROOT**2) if weight else 0.0
+        normalize_row(roots, k, total(square))
+        scales[0, k] = max(scale * total(mass), ROOT_FLOOR**2) if weight else 0.0
 
 
 @inner
 def observed_step(
     factor: Panel,
     scales: Panel,
-    split: tuple[Panel, Panel],
-    pull: Panel,
+    gradient: tuple[Panel, Panel],
+    neighbor_sum: Panel,
     strength: float,
     weight: float,
-    kl: bool,
+    loss: int,
 ) -> None:
-    """The multiplicative step for either loss when only listed cells are observed."""
-    above, below = split
+    """The multiplicative step for either loss when only listed cells are observed.
+
+    With the numerator U and denominator D (K x length) of `gradient`, a = weight s_k, b = strength:
+
+        Frobenius    h_k *= (a U_k + b p_k) / (a D_k + b <h_k, p_k> h_k)
+        KL           h_k  = sqrt(h_k (a U_k h_k + b p_k) / (a D_k + b <h_k, p_k>)), on the roots
+
+    The row then gets length 1, and s_k the minimiser of the same majorizing function.
+    """
+    numerator, denominator = gradient
     for k in range(factor.shape[0]):
         scale = scales[0, k]
         own = weight * scale / (weight * scale + strength) if strength else 1.0
-        overlap = (1 - own) * row_dot(factor, pull, k) if strength else 0.0
+        overlap = (1 - own) * row_dot(factor, neighbor_sum, k) if strength else 0.0
         square, gain, cost = splat(0), splat(0), splat(0)
         for j in range(0, factor.shape[1], LANES):
-            old, up, down = load(factor, k, j), load(above, k, j), load(below, k, j)
-            drawn = (1 - own) * load(pull, k, j) if strength else splat(0)
-            if kl:
+            old, up, down = load(factor, k, j), load(numerator, k, j), load(denominator, k, j)
+            drawn = (1 - own) * load(neighbor_sum, k, j) if strength else splat(0)
+            if loss == KL:
                 new = sqrt(old * (own * up * old + drawn) / maximum(own * down + overlap, TINY))
             else:
                 new = old * (own * up + drawn) / maximum(own * down + overlap * old, TINY)
-            new = where_positive(old, maximum(new, LEAST_ROOT))
+            new = where_positive(old, maximum(new, ROOT_FLOOR))
             store(factor, k, j, new)
             square += new * new
-            gain += up * old * old if kl else up * new
-            cost += down * new * new if kl else down * new * new / maximum(old, TINY)
+            gain += up * old * old if loss == KL else up * new
+            cost += down * new * new if loss == KL else down * new * new / maximum(old, TINY)
         norm = np.sqrt(total(square))
-        normalise_row(factor, k, norm * norm)
-        growth = (norm * norm if kl else norm) * total(gain) / max(total(cost), TINY)
-        scales[0, k] = max(scale * growth, LEAST_ROOT**2) if weight else 0.0
+        normalize_row(factor, k, norm * norm)
+        growth = (norm * norm if loss == KL else norm) * total(gain) / max(total(cost), TINY)
+        scales[0, k] = max(scale * growth, ROOT_FLOOR**2) if weight else 0.0
 
 
 @inner
-def multiplicative_step(factor: Panel, above: Panel, below: Panel, least: float) -> None:
-    """`factor *= above / below`, keeping what is positive at `least` or more."""
+def multiplicative_step(factor: Panel, numerator: Panel, denominator: Panel, floor: float) -> None:
+    """`factor *= numerator / denominator`, keeping what is positive at `floor` or more."""
     for k in range(factor.shape[0]):
         for j in range(0, factor.shape[1], LANES):
             old = load(factor, k, j)
-            new = old * (load(above, k, j) / maximum(load(below, k, j), TINY))
-            store(factor, k, j, where_positive(old, maximum(new, least)))
+            new = old * (load(numerator, k, j) / maximum(load(denominator, k, j), TINY))
+            store(factor, k, j, where_positive(old, maximum(new, floor)))
 
 
 @inner
 def extrapolate(trial: Panel, current: Panel, momentum: float, by_ratio: bool) -> None:
-    """Overwrite `trial`, the iterate before `current`, with a step past `current`."""
+    """Overwrite `trial`, the iterate before `current`, with a step past `current`.
+
+        trial = max(current + momentum (current - trial), 0)
+        trial = current (1 + momentum (clip(current / trial, 1/2, 2) - 1))      `by_ratio`
+
+    The second keeps entries positive, as multiplicative steps need. The idea is that of Ang and
+    Gillis, "Accelerating nonnegative matrix factorization algorithms using extrapolation", 2019.
+    """
     for k in range(trial.shape[0]):
         for j in range(0, trial.shape[1], LANES):
             now, before = load(current, k, j), load(trial, k, j)

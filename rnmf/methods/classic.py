@@ -1,4 +1,13 @@
-"""Regional NMF by the published rules, exactly: no rescaling, no guesses and no extrapolation."""
+"""Regional NMF by the published rules, exactly: no rescaling, imputation or extrapolation.
+
+Region i's matrix Y_i (N x M) is fitted by H_i U_i, with H_i N x K and U_i K x M. The objective is
+
+    sum_i [ loss(Y_i, H_i U_i) + alpha / |E_i| sum over neighbours j of d(H_i, H_j) ]
+
+where E_i holds the region's edges, and d is |H_i - H_j|^2 / 2 or KL(H_i + 1 | H_j + 1). These are
+equations 8 and 10 of Koshizuka, Takeuchi, Matsubayashi and Sawada, "Graph-based regional NMF for
+distributed computing". The multiplicative updates are its equations 9, 11 and 12.
+"""
 
 from functools import cached_property
 from typing import Any
@@ -7,16 +16,17 @@ import numpy as np
 
 from rnmf.core.arrays import Arrays, Floats, Integers
 from rnmf.core.factorization import Factor
+from rnmf.core.loss import Loss
 from rnmf.engine.packing import PackedRegion
 from rnmf.engine.rounds import Rounds
 from rnmf.engine.solver import Pair, Solver
 from rnmf.engine.training import Training
-from rnmf.kernels.blocks import MASKED
-from rnmf.kernels.classic import Rule, take_turns
+from rnmf.kernels.classic import StepSettings, update_regions
+from rnmf.kernels.layout import MASKED
 from rnmf.params import ClassicParams
 from rnmf.problem.definition import Problem
 
-LEAST = 1e-14
+FLOOR = 1e-14
 """Times the root of the mean cell: where shrinking entries stop, short of denormals."""
 
 
@@ -31,10 +41,10 @@ class Classic(Solver[ClassicParams]):
             region.mask_holes()
         self._rounds = Rounds(training, problem.region_graph, self.regions)
         blocks = self._rounds.blocks
-        blocks["guess_weight"], blocks["absent_weight"] = MASKED, not training.listed_only
-        sums = np.reshape([(r.survey.total, r.survey.observed) for r in self.regions], (-1, 2))
+        blocks["imputation_weight"], blocks["absent_weight"] = MASKED, not training.listed_only
+        sums = np.reshape([(r.stats.total, r.stats.observed) for r in self.regions], (-1, 2))
         total, observed = training.crew.add_up(sums.astype(np.float64))
-        self._least = LEAST * float(np.sqrt(total / max(observed, 1)))
+        self._floor = FLOOR * float(np.sqrt(total / max(observed, 1)))
 
     def start(self, params: ClassicParams, warm: bool) -> None:
         self.params = params
@@ -42,10 +52,10 @@ class Classic(Solver[ClassicParams]):
         for at, index in enumerate(self.training.crew.own.tolist()):
             basis, weights, _ = self._rounds.parts(self._state, at)
             if warm:
-                basis.T[:], weights[:] = self._given(index)
+                basis.T[:], weights[:] = self._read_init(index)
             else:
                 rng = np.random.default_rng([params.seed, index])
-                top = np.sqrt(4 * self.regions[at].survey.mean / self.rank)
+                top = np.sqrt(4 * self.regions[at].stats.mean / self.rank)
                 basis[:], weights[:] = (top * rng.random(part.shape) for part in (basis, weights))
         self._rounds.share(self._state)
 
@@ -55,9 +65,13 @@ class Classic(Solver[ClassicParams]):
         return min(every, params.max_iter - iteration)
 
     def advance(self, momentum: float, updates: int) -> Floats:
-        alpha, graph_kl = float(self.params.alpha), self.params.graph_loss == "kl"
-        rule = Rule(self._state.ctypes.data, alpha, self.kl, graph_kl, updates, self._least)
-        return self._rounds.run(take_turns, rule, self._state, prepare=False, bases_only=True)
+        alpha, graph_loss = float(self.params.alpha), Loss.named(self.params.graph_loss)
+        settings = StepSettings(
+            self._state.ctypes.data, alpha, self.loss.value, graph_loss.value, updates, self._floor
+        )
+        return self._rounds.run(
+            update_regions, settings, self._state, prepare=False, bases_only=True
+        )
 
     def accept(self) -> None:
         """The factors were updated in place."""
@@ -79,17 +93,17 @@ class Classic(Solver[ClassicParams]):
             pairs.append((basis.T.copy(), weights))
         return pairs
 
-    def further_factors(self, order: Integers, basis_sums: Floats) -> dict[str, Factor]:
+    def extra_factors(self, order: Integers, basis_sums: Floats) -> dict[str, Factor]:
         """The sums of the rules' own bases: the paper's H is a model's basis times these."""
         return {"scales": Factor(self.training.data.regions, basis_sums[:, order])}
 
-    def further_metrics(self, pairs: list[Pair]) -> dict[str, Any]:
+    def extra_metrics(self, pairs: list[Pair]) -> dict[str, Any]:
         """The paper's D: the squared distance between neighbours' bases, at their own scale."""
         edges = self.problem.region_graph.edges.tolist()
         gaps = (np.subtract(pairs[a][0], pairs[b][0], dtype=np.float64) for a, b in edges)
         return {"basis_distance": float(sum(np.vdot(gap, gap) for gap in gaps))}
 
-    def _given(self, index: int) -> Pair:
+    def _read_init(self, index: int) -> Pair:
         assert self.problem.init
         basis, weights, _ = self.problem.init.pair(index)
         own, usual = self._earlier_scales
@@ -104,11 +118,11 @@ class Classic(Solver[ClassicParams]):
             return {}, np.ones(self.rank)
         if scales := init.model.factors.get("scales"):
             return dict(zip(scales.labels, scales.values, strict=True)), scales.values.mean(axis=0)
-        return {}, np.sqrt(init.mean_weights * len(init.model.rows)) + self._least
+        return {}, np.sqrt(init.mean_weights * len(init.model.rows)) + self._floor
 
 
 def _unseen_columns(region: PackedRegion) -> np.typing.NDArray[np.bool_]:
-    (tile,), (height, width) = region.tiles, region.survey.shape
+    (tile,), (height, width) = region.tiles, region.stats.shape
     if region.absent_weight < 1:
         return np.asarray(np.bincount(tile.stored.places[1], minlength=width) == 0)
     return np.asarray(np.bincount(tile.holes.places[1], minlength=width) == height)

@@ -8,17 +8,18 @@ holding that length at 1.
 import numpy as np
 from scipy import sparse
 
+from rnmf.core.loss import Loss
 from rnmf.engine.training import Training
-from rnmf.kernels.blocks import COLUMNS, ROWS
-from rnmf.kernels.joined import multiply_factor
-from rnmf.kernels.views import padded
-from rnmf.methods.shared import Named, SharedSolver
-from rnmf.methods.starts import LEAST
+from rnmf.kernels.layout import COLUMNS, ROWS
+from rnmf.kernels.passes import multiply_factor
+from rnmf.kernels.simd.panels import padded
+from rnmf.methods.shared_basis import Factors, SharedBasisSolver
+from rnmf.methods.starts import FLOOR
 from rnmf.params import GnmfParams
 from rnmf.problem.definition import Problem
 
 
-class Gnmf(SharedSolver[GnmfParams]):
+class Gnmf(SharedBasisSolver[GnmfParams]):
     multiplicative = True
 
     def __init__(self, problem: Problem, training: Training) -> None:
@@ -35,7 +36,14 @@ class Gnmf(SharedSolver[GnmfParams]):
         self._degrees = laplacian.diagonal()
         self._adjacency = (sparse.diags_array(self._degrees) - laplacian).tocsr()
 
-    def update(self, factors: Named) -> tuple[float, float]:
+    def update(self, factors: Factors) -> tuple[float, float]:
+        """With H = `left` (K x N), U = `right` (K x M), the adjacency W and its degrees D:
+
+        H *= U Y' / (U F' + alpha r H)                   r_k = U_k (D - W) U_k'
+        U *= (H Y + a U (W + D)) / (H F + 2 a U D)       a_k = alpha |H_k|^2
+
+        where F = H'U. It lowers |Y - F|^2 + alpha sum_k |H_k|^2 r_k.
+        """
         joined, left, right = self.joined, factors["left"], factors["right"]
         alpha = float(self.params.alpha)
 
@@ -43,15 +51,15 @@ class Gnmf(SharedSolver[GnmfParams]):
             return np.asarray(np.square(self._edges @ right.T).sum(axis=0, dtype=np.float64))
 
         joined.fill(left, right)
-        above, below = joined.split(left, right, ROWS, kl=False)
-        below += alpha * roughness()[:, None] * left
-        multiply_factor(left, above, below, LEAST)
+        numerator, denominator = joined.gradient_parts(left, right, ROWS, Loss.FROBENIUS)
+        denominator += alpha * roughness()[:, None] * left
+        multiply_factor(left, numerator, denominator, FLOOR)
 
         strengths = alpha * np.square(left).sum(axis=1, keepdims=True)
-        above, below = joined.split(left, right, COLUMNS, kl=False)
+        numerator, denominator = joined.gradient_parts(left, right, COLUMNS, Loss.FROBENIUS)
         # Both halves gain the degree term: without it the step can rise on a bipartite graph.
         resting = strengths * self._degrees * right
-        above += strengths * (self._adjacency @ right.T).T + resting
-        below += 2 * resting
-        multiply_factor(right, above, below, LEAST)
-        return joined.loss(left, right, kl=False), float(strengths[:, 0] @ roughness())
+        numerator += strengths * (self._adjacency @ right.T).T + resting
+        denominator += 2 * resting
+        multiply_factor(right, numerator, denominator, FLOOR)
+        return joined.loss(left, right, Loss.FROBENIUS), float(strengths[:, 0] @ roughness())

@@ -1,24 +1,36 @@
-"""The default method: neighbours share their patterns and their weights, at a pinned scale."""
+"""The default method: neighbours share their patterns and their weights, at a pinned scale.
+
+Region i's matrix Y_i (N x M) is fitted by H_i diag(s_i) V_i', with H_i N x K and V_i M x K. With
+edge weights w scaled to a mean of 1, it minimises
+
+    sum_i c_i loss(Y_i, fit_i)  +  sum_edges w (alpha N |H_i - H_j|^2 + beta M |V_i - V_j|^2)
+
+where c_i is the inverse of the region's noise. For Frobenius the columns of H and V have length 1.
+For KL they sum to 1, and the penalties are on their square roots. So no penalty can be dodged by
+shrinking one factor and growing the other. It builds on the method in `classic`, and its steps
+are in `rnmf.kernels.steps`.
+"""
 
 import numpy as np
 
 from rnmf.core.arrays import Arrays, Floats, Integers
-from rnmf.engine.guessing import (
+from rnmf.core.loss import Loss
+from rnmf.engine.imputation import (
     LEAST_COVERAGE,
-    evidence_of,
+    column_evidence,
     expected_levels,
     fit_rank_one,
-    guess_weights,
+    imputation_weights,
+    impute_holes,
     rank_one_loss,
-    set_guesses,
 )
 from rnmf.engine.rounds import Rounds
 from rnmf.engine.solver import Pair, Solver
 from rnmf.engine.training import Training
 from rnmf.inputs import Dataset
-from rnmf.kernels.blocks import COLUMNS, ROWS
-from rnmf.kernels.regional import Rule, take_turns
-from rnmf.methods.shared_basis import ColumnSample
+from rnmf.kernels.layout import COLUMNS, ROWS
+from rnmf.kernels.regional import StepSettings, update_regions
+from rnmf.methods.column_sample import ColumnSample
 from rnmf.methods.starts import WARM_LIFT
 from rnmf.params import RegionalParams
 from rnmf.problem.definition import Problem
@@ -35,7 +47,7 @@ MOST_SWEPT = 200
 """The most rows, or columns, that those may visit in all: only a short side is cheap."""
 START_SWEEPS = 8
 REFILLS = 4
-LEAST_COUPLED_GUESS_WEIGHT = 0.03
+LEAST_COUPLED_IMPUTATION_WEIGHT = 0.03
 LEAST_RESIDUAL = 1e-6
 """As a share of the sum of squares, so that an exact start does not get an infinite weight."""
 
@@ -49,21 +61,26 @@ class Regional(Solver[RegionalParams]):
         self._rounds = Rounds(training, problem.region_graph, self.regions)
         self._own = np.arange(len(self.regions))
         self._misses_columns = np.zeros(len(self.regions), dtype=bool)
-        self._rank_one_losses = self._guess_holes()
+        self._rank_one_losses = self._impute_holes()
 
     @property
     def loss_weights(self) -> Floats:
         """The weight of each own region's loss, in packed units."""
         return np.asarray(self._rounds.places["weight"][self._own])
 
+    @property
+    def _keeps_roots(self) -> bool:
+        """Whether the state holds the square roots of the factors."""
+        return self.loss is Loss.KL
+
     def start(self, params: RegionalParams, warm: bool) -> None:
         self.params = params
-        self.sweeps = _sweeps(self.training.data, self.rank)
+        self.sweeps = _count_sweeps(self.training.data, self.rank)
         self._current = self._rounds.new_state(self.rank)
         self._trial = self._rounds.new_state(self.rank)
         basis = self._sample.basis(self.rank)
         if self.training.listed_only:
-            basis = _unit(_lifted(basis, LEAST_LIFT))
+            basis = _normalize_rows(_lift_zeros(basis, LEAST_LIFT))
         for at in range(len(self.regions)):
             own_basis, weights, scales = self._rounds.parts(self._current, at)
             own_basis[:], weights[:] = basis, weights.shape[1] ** -0.5
@@ -72,7 +89,7 @@ class Regional(Solver[RegionalParams]):
         self._weigh_regions(self._solve_weights(self._own))
         if warm:
             self._take_init()
-        if self.kl:
+        if self._keeps_roots:
             self._take_roots(warm)
         self._rounds.share(self._current)
 
@@ -80,9 +97,13 @@ class Regional(Solver[RegionalParams]):
         data, params = self.training.data, self.params
         strengths = float(params.alpha) * len(data.rows), float(params.beta or 0) * data.widths[0]
         current, trial = self._current.ctypes.data, self._trial.ctypes.data
-        rule = Rule(current, trial, momentum, self.kl, strengths, ROWS, self.sweeps)
+        settings = StepSettings(
+            current, trial, momentum, self.loss.value, strengths, ROWS, self.sweeps
+        )
         bases_only = not params.beta
-        return self._rounds.run(take_turns, rule, self._trial, prepare=True, bases_only=bases_only)
+        return self._rounds.run(
+            update_regions, settings, self._trial, prepare=True, bases_only=bases_only
+        )
 
     def accept(self) -> None:
         self._current, self._trial = self._trial, self._current
@@ -100,13 +121,13 @@ class Regional(Solver[RegionalParams]):
         state = self._current
         for at, region in enumerate(self.regions):
             basis, weights, scales = self._rounds.parts(state, at)
-            if self.kl:
+            if self._keeps_roots:
                 basis, weights = basis * basis, weights * weights
             pairs.append((basis.T.copy(), weights * (scales[:, None] * region.scale)))
         return pairs
 
-    def _guess_holes(self) -> Floats:
-        """Guess each hole, and give the error of each region's rank-1 fit."""
+    def _impute_holes(self) -> Floats:
+        """Impute each hole, and give the error of each region's rank-1 fit."""
         data, crew = self.training.data, self.training.crew
         holed = self._rounds.blocks["hole_count"] > 0
         losses = np.ones(len(self.regions))
@@ -115,11 +136,13 @@ class Regional(Solver[RegionalParams]):
         fits = self.training.threads.map(fit_rank_one, self.regions, self.training.numpy_work)
         expected: Floats = np.ones((len(fits), 1))
         if data.shares_columns:
-            own = np.reshape(list(map(evidence_of, self.regions, fits)), (-1, 2 * data.widths[0]))
+            own = np.reshape(
+                list(map(column_evidence, self.regions, fits)), (-1, 2 * data.widths[0])
+            )
             evidence = crew.broadcast(crew.gather_rows(own)).reshape(len(data.regions), -1)
             expected = expected_levels(self._rounds.adjacency[crew.own] @ evidence)
         for at in np.flatnonzero(holed):
-            set_guesses(self.regions[at], fits[at], expected[at])
+            impute_holes(self.regions[at], fits[at], expected[at])
             self._misses_columns[at] = fits[at].coverage.min() < LEAST_COVERAGE
             losses[at] = rank_one_loss(self.regions[at], fits[at])
         return losses
@@ -127,17 +150,19 @@ class Regional(Solver[RegionalParams]):
     def _solve_weights(self, places: Integers) -> Floats:
         """Fit some regions' weights to their bases, and give the squared errors."""
         blocks, weights = self._rounds.blocks, self._rounds.places["weight"]
-        kept = blocks["guess_weight"].copy(), weights.copy()
+        kept = blocks["imputation_weight"].copy(), weights.copy()
         address = self._current.ctypes.data
-        rule = Rule(address, address, 0.0, False, (0.0, 0.0), COLUMNS, (0, START_SWEEPS))
-        weights[:], blocks["guess_weight"] = 1, 1
-        losses = self._rounds.run_apart(take_turns, rule, places)[:, 0]
-        blocks["guess_weight"] = 0
+        settings = StepSettings(
+            address, address, 0.0, Loss.FROBENIUS.value, (0.0, 0.0), COLUMNS, (0, START_SWEEPS)
+        )
+        weights[:], blocks["imputation_weight"] = 1, 1
+        losses = self._rounds.run_apart(update_regions, settings, places)[:, 0]
+        blocks["imputation_weight"] = 0
         if not self.training.listed_only:
             places = places[blocks["hole_count"][places] > 0]
         for _ in range(REFILLS):
-            losses[places] = self._rounds.run_apart(take_turns, rule, places)[places, 0]
-        blocks["guess_weight"], weights[:] = kept
+            losses[places] = self._rounds.run_apart(update_regions, settings, places)[places, 0]
+        blocks["imputation_weight"], weights[:] = kept
         return losses
 
     def _weigh_regions(self, residuals: Floats) -> None:
@@ -148,11 +173,16 @@ class Regional(Solver[RegionalParams]):
         blocks = self._rounds.blocks
         # Neighbours can agree for free on a column that all of them lack, and pile up there.
         tempted = self._misses_columns & (self._rounds.places["degree"][self._own] > 0)
-        least = tempted * (LEAST_COUPLED_GUESS_WEIGHT if self.params.beta else 0)
-        blocks["guess_weight"] = np.maximum(guess_weights(residuals, self._rank_one_losses), least)
+        least = tempted * (LEAST_COUPLED_IMPUTATION_WEIGHT if self.params.beta else 0)
+        blocks["imputation_weight"] = np.maximum(
+            imputation_weights(residuals, self._rank_one_losses), least
+        )
         residuals = np.maximum(residuals, LEAST_RESIDUAL * blocks["square_sum"])
         amounts = np.array(
-            [r.survey.total / r.scale if self.kl else r.survey.nonzero for r in self.regions],
+            [
+                r.stats.total / r.scale if self.loss.poisson else r.stats.nonzero
+                for r in self.regions
+            ],
             dtype=np.float64,
         )
         self._rounds.places["weight"][self._own] = np.divide(
@@ -177,16 +207,18 @@ class Regional(Solver[RegionalParams]):
         """Turn least-squares factors into the KL form: roots of rows that sum to 1."""
         for at, region in enumerate(self.regions):
             basis, weights, scales = self._rounds.parts(self._current, at)
-            zeros_per_count = region.survey.observed / max(region.survey.nonzero, 1) - 1
+            zeros_per_count = region.stats.observed / max(region.stats.nonzero, 1) - 1
             lift = WARM_LIFT if warm else min(max(zeros_per_count, LEAST_LIFT), MOST_LIFT)
             for factor in (basis, weights):
                 scales *= factor.sum(axis=1)
-                factor[:] = _unit(np.sqrt(_lifted(factor, 0 if warm and factor.all() else lift)))
+                factor[:] = _normalize_rows(
+                    np.sqrt(_lift_zeros(factor, 0 if warm and factor.all() else lift))
+                )
             if not (warm and scales.all()):
                 scales[:] = (scales + lift * scales.mean()) / (1 + lift)
 
 
-def _sweeps(data: Dataset, rank: int) -> tuple[int, int]:
+def _count_sweeps(data: Dataset, rank: int) -> tuple[int, int]:
     """Sweeps are cheap beside a product with the data, and repeating them saves iterations."""
     sides = len(data.rows), float(data.widths.mean())
     iteration = 2 * (sides[0] * sides[1] + (rank + 10) * sum(sides))
@@ -195,11 +227,11 @@ def _sweeps(data: Dataset, rank: int) -> tuple[int, int]:
     return basis, weights
 
 
-def _lifted(factor: Floats, share: float) -> Floats:
+def _lift_zeros(factor: Floats, share: float) -> Floats:
     lifted: Floats = factor + share * factor.mean(axis=1, keepdims=True)
     return lifted
 
 
-def _unit(factor: Floats) -> Floats:
+def _normalize_rows(factor: Floats) -> Floats:
     unit: Floats = factor / np.linalg.norm(factor, axis=1, keepdims=True)
     return unit

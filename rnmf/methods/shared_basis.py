@@ -1,107 +1,105 @@
-"""One start basis for all regions, so that component k means the same everywhere."""
+"""The base of the methods that share a factor across all the data, and so run on one worker."""
 
-import math
+from abc import abstractmethod
 
 import numpy as np
-from scipy import sparse
 
-from rnmf.core.arrays import Floats, Integers, Matrix
-from rnmf.engine.joined import Joined
-from rnmf.engine.packing import PackedRegion
-from rnmf.engine.survey import Survey
+from rnmf.core.arrays import Arrays, Floats
+from rnmf.engine.joined import JoinedMatrix
+from rnmf.engine.solver import Pair, Settings, Solver
 from rnmf.engine.training import Training
-from rnmf.methods.starts import start_factors
+from rnmf.kernels.layout import COLUMNS, ROWS
+from rnmf.kernels.passes import extrapolate_factor
+from rnmf.kernels.scratch import aligned_zeros
+from rnmf.methods.starts import WARM_LIFT, fit_holes_as_zeros, lift_zeros, nmf_step, start_factors
+from rnmf.problem.definition import Problem
 
-SAMPLED_COLUMNS = 2048
-ROUNDS = 30
-WEEK = 7
-MOST_GATHERED = 2**19
+Factors = dict[str, Floats]
 
-
-class ColumnSample:
-    """Seeded columns from every region, taken while the regions are packed."""
-
-    def __init__(self, training: Training, seed: int) -> None:
-        self._training, self._seed = training, seed
-        self._share = min(SAMPLED_COLUMNS / training.data.widths.sum(), 1)
-        self._offsets = np.random.default_rng(seed).random(len(training.data.regions))
-        self._dense = len(training.data.rows) <= SAMPLED_COLUMNS and not training.listed_only
-        self._pieces: dict[int, Matrix] = {}
-        self._joined: Joined | None = None
-        self._bases: dict[int, Floats] = {}
-
-    def take(self, index: int, matrix: Matrix, region: PackedRegion) -> None:
-        filled, offset = np.flatnonzero(region.survey.column_sums), self._offsets[index]
-        count = min(int(matrix.shape[1] * self._share + offset), len(filled))
-        if not count:
-            return
-        picks = filled[((np.arange(count) + offset) * (len(filled) / count)).astype(int)]
-        pooled = 1
-        if self._dense:
-            piece, pooled = _pooled(matrix, picks, region.survey)
-        else:
-            piece = sparse.csr_array(matrix[:, picks])
-        # This evens out Poisson noise between busy and quiet regions.
-        self._pieces[index] = (piece * np.sqrt(pooled / region.survey.mean)).astype(np.float32)
-
-    def join(self) -> None:
-        """Put the sample together on the leader."""
-        training, height = self._training, len(self._training.data.rows)
-        regions = sorted(self._pieces)
-        pieces = [self._pieces.pop(index) for index in regions]
-        owners = np.repeat(regions, [piece.shape[1] for piece in pieces])
-        if self._dense:
-            mine = {"values": np.hstack([np.zeros((height, 0), np.float32), *pieces])}
-        else:
-            stacked = sparse.hstack([sparse.csr_array((height, 0)), *pieces], format="csr")
-            mine = {"values": stacked.data, "columns": stacked.indices, "starts": stacked.indptr}
-        parts = training.crew.gather_arrays(mine | {"regions": owners})
-        order = np.argsort(np.concatenate([[], *(part["regions"] for part in parts)]), stable=True)
-        if not len(order):
-            return
-        if self._dense:
-            sample = np.hstack([part["values"] for part in parts]).take(order, axis=1)
-        else:
-            blocks = [
-                sparse.csr_array(
-                    (part["values"], part["columns"], part["starts"]),
-                    shape=(height, len(part["regions"])),
-                )
-                for part in parts
-            ]
-            sample = sparse.hstack(blocks, format="csr")[:, order].sorted_indices()
-        absent = training.data.absent if training.listed_only else "zero"
-        self._joined = Joined.of(sample, training.threads, absent)
-
-    def basis(self, rank: int) -> Floats:
-        """Give every member the basis, rank x rows, with rows of length 1."""
-        if rank not in self._bases:
-            height = len(self._training.data.rows)
-            basis = np.zeros((rank, height))
-            if self._joined:
-                basis[:] = start_factors(self._joined, rank, self._seed, ROUNDS)[0][:, :height]
-            dead = ~basis.any(axis=1)
-            basis[dead] = np.random.default_rng(self._seed).random((dead.sum(), height))
-            basis /= np.linalg.norm(basis, axis=1, keepdims=True)
-            self._bases[rank] = self._training.crew.broadcast(basis).reshape(rank, height)
-        return self._bases[rank]
+START_ROUNDS = 10
+SETTLING_ROUNDS = 20
 
 
-def _pooled(matrix: Matrix, picks: Integers, found: Survey) -> tuple[Floats, int]:
-    """Give each picked column as a mean over several weeks, as many as its zeros call for.
+class SharedBasisSolver(Solver[Settings]):
+    """Keeps named factors, among them `left`, the one basis. A method says how to update them."""
 
-    Single columns of small counts are mostly noise, in which NMF finds one-row spikes.
-    """
-    weeks = matrix.shape[1] // WEEK
-    room = MOST_GATHERED // (matrix.shape[0] * len(picks))
-    count = max(min(2 * (found.observed // found.nonzero) - 1, weeks, room), 1)
-    columns = picks if count == 1 else np.add.outer(WEEK * np.arange(count), picks).ravel()
-    columns = columns - WEEK * weeks * (columns >= matrix.shape[1])
-    cells = matrix[:, columns]
-    cells = cells if isinstance(cells, np.ndarray) else cells.toarray()
-    if count == 1:
-        return cells, 1
-    cells = cells.reshape(len(cells), count, len(picks))
-    with np.errstate(invalid="ignore"):
-        seen = count if found.observed == math.prod(found.shape) else (cells >= 0).sum(axis=1)
-        return np.fmax(cells, 0).sum(axis=1, dtype=np.float64) / seen, count
+    def __init__(self, problem: Problem, training: Training) -> None:
+        super().__init__(problem, training)
+        self.regions = training.pack(tiled=True)
+        self.joined = JoinedMatrix(
+            self.regions,
+            training.threads,
+            shares_columns=training.data.shares_columns,
+            purchases=problem.method != "regional" and training.data.may_hold_members,
+        )
+
+    @property
+    def multiplicative(self) -> bool:
+        return self.loss.multiplicative or self.joined.listed_only
+
+    @property
+    def start_rounds(self) -> int:
+        """Least-squares iterations in the start. Multiplicative steps are slow from a raw one."""
+        return 2 * START_ROUNDS if self.multiplicative else START_ROUNDS * self.joined.has_holes
+
+    @abstractmethod
+    def update(self, factors: Factors) -> tuple[float, float]:
+        """Make one plain step in place, and give the loss and the penalty in packed units."""
+
+    def first_factors(self, left: Floats, right: Floats) -> Factors:
+        """Turn a start for plain NMF into the method's own."""
+        return {"left": left, "right": right}
+
+    def right(self, factors: Factors) -> Floats:
+        return factors["right"]
+
+    def start(self, params: Settings, warm: bool) -> None:
+        self.params, joined = params, self.joined
+        if not warm or joined.has_holes:
+            left, right = start_factors(
+                joined, self.rank, params.seed, self.start_rounds, self.loss
+            )
+        if warm:
+            left, right = self._read_init()
+        elif self.multiplicative:
+            lift_zeros(joined, left, right)
+            if joined.has_holes and joined.holds_baskets:
+                fit_holes_as_zeros(joined, left, right, self.loss)
+        self.current = self.first_factors(left, right)
+        self._trial = {name: aligned_zeros(*part.shape) for name, part in self.current.items()}
+
+    def advance(self, momentum: float, updates: int) -> Floats:
+        for name, factor in self._trial.items():
+            extrapolate_factor(factor, self.current[name], momentum, self.multiplicative)
+        units = self.loss.units(self.joined.scale)
+        return np.array([[term * units for term in self.update(self._trial)]])
+
+    def accept(self) -> None:
+        self.current, self._trial = self._trial, self.current
+
+    def state(self) -> Arrays:
+        return {name: np.stack([part, self._trial[name]]) for name, part in self.current.items()}
+
+    def restore(self, state: Arrays) -> None:
+        for name, factor in self.current.items():
+            factor[:], self._trial[name][:] = state[name]
+
+    def factors(self) -> list[Pair]:
+        basis = self.current["left"][:, : self.joined.rows].T.copy()
+        weights = self.right(self.current) * self.joined.scale
+        return [(basis, weights[:, span]) for span in self.joined.spans]
+
+    def _read_init(self) -> tuple[Floats, Floats]:
+        assert self.problem.init
+        joined, indices = self.joined, range(len(self.regions))
+        bases, weights, complete = zip(*map(self.problem.init.pair, indices), strict=True)
+        basis, right = np.mean(bases, axis=0).T, np.hstack(weights) / joined.scale
+        sizes = basis.mean(axis=1, keepdims=True), right.mean(axis=1, keepdims=True)
+        balance = np.sqrt(np.where(sizes[0] * sizes[1] > 0, sizes[1] / (sizes[0] + 1e-300), 1))
+        left = joined.factor(self.rank, ROWS, basis * balance)
+        right = joined.factor(self.rank, COLUMNS, right / balance)
+        if self.multiplicative and not (basis.all() and all(part.all() for part in weights)):
+            lift_zeros(joined, left, right, WARM_LIFT)
+        for _ in range(0 if all(complete) else SETTLING_ROUNDS):
+            nmf_step(joined, left, right, self.loss, fixed_left=True)
+        return left, right

@@ -4,9 +4,10 @@ import numpy as np
 from scipy.linalg import eigh, qr
 
 from rnmf.core.arrays import Floats
-from rnmf.engine.joined import Joined, sweep
-from rnmf.kernels.blocks import COLUMNS, ROWS
-from rnmf.kernels.joined import multiply_factor
+from rnmf.core.loss import Loss
+from rnmf.engine.joined import JoinedMatrix, hals_sweep
+from rnmf.kernels.layout import COLUMNS, ROWS
+from rnmf.kernels.passes import multiply_factor
 
 OVERSAMPLING = 5
 POWER_ITERATIONS = 2
@@ -14,69 +15,73 @@ JITTER = 0.01
 LIFT = 0.1
 """Multiplicative steps cannot move a zero, so they start at this share of the row's mean."""
 WARM_LIFT = 0.01
-LEAST = 1e-10
-FORGETTING_ROUNDS = 20
+FLOOR = 1e-10
+ZERO_FILLED_ROUNDS = 20
 LISTED_SLOWNESS = 5
 """With observed cells alone the rounds are multiplicative, and cross a plateau slowly."""
-START_GUESS_WEIGHT = 0.01
+START_IMPUTATION_WEIGHT = 0.01
 
 Weights = tuple[Floats, Floats]
 """One for each row and one for each column."""
 
 
 def start_factors(
-    joined: Joined, rank: int, seed: int, rounds: int, kl: bool = False
+    joined: JoinedMatrix, rank: int, seed: int, rounds: int, loss: Loss = Loss.FROBENIUS
 ) -> tuple[Floats, Floats]:
     """NNDSVD, then some least-squares iterations, which also refill any holes.
 
     For KL, both weigh each cell by its inverse Poisson variance, as if rows and columns were
     independent. Otherwise the busiest columns would take all the components.
     """
-    joined.fill_with_guesses(START_GUESS_WEIGHT)
-    weighted = kl and not joined.listed_only
+    joined.reset_holes(START_IMPUTATION_WEIGHT)
+    weighted = loss.poisson and not joined.listed_only
     weights = _poisson_weights(joined) if weighted else (np.ones((1, 1), np.float32),) * 2
     left, right = _nndsvd(joined, rank, np.random.default_rng(seed), weights)
     if joined.listed_only:
-        lift(joined, left, right, share=1.0)
+        lift_zeros(joined, left, right, share=1.0)
         rounds *= LISTED_SLOWNESS
     for _ in range(rounds):
         if weighted:
             _weighted_step(joined, left, right, weights)
         else:
-            nmf_step(joined, left, right, kl=False)
-    joined.weigh_guesses(left, right)
+            nmf_step(joined, left, right, Loss.FROBENIUS)
+    joined.weigh_imputation(left, right)
     return left, right
 
 
 def nmf_step(
-    joined: Joined, left: Floats, right: Floats, kl: bool, fixed_left: bool = False
+    joined: JoinedMatrix, left: Floats, right: Floats, loss: Loss, fixed_left: bool = False
 ) -> float:
-    """Update both factors in place, and give the loss: by HALS where that applies."""
+    """Update `left` (K x N), then `right` (K x M), in place, and give the loss.
+
+    Each takes a HALS sweep, or a multiplicative step where the loss or listed cells call for one.
+    `rnmf.kernels.steps` has the equations.
+    """
     joined.fill(left, right)
-    if kl or joined.listed_only:
+    if loss.multiplicative or joined.listed_only:
         if not fixed_left:
-            multiply_factor(left, *joined.split(left, right, ROWS, kl), LEAST)
-        multiply_factor(right, *joined.split(left, right, COLUMNS, kl), LEAST)
-        return joined.loss(left, right, kl)
+            multiply_factor(left, *joined.gradient_parts(left, right, ROWS, loss), FLOOR)
+        multiply_factor(right, *joined.gradient_parts(left, right, COLUMNS, loss), FLOOR)
+        return joined.loss(left, right, loss)
     if not fixed_left:
         joined.solve_left(left, right)
     return joined.solve_right(left, right)
 
 
-def forget_holes(joined: Joined, left: Floats, right: Floats, kl: bool) -> None:
+def fit_holes_as_zeros(joined: JoinedMatrix, left: Floats, right: Floats, loss: Loss) -> None:
     """Fit for a while as if baskets' holes were zeros.
 
     A component that serves one member drops that member's zeros at once but its holes only
     slowly, and would then recommend an item for no better reason than that it was missing.
     """
-    weights = joined.blocks["guess_weight"].copy()
-    joined.blocks["guess_weight"] = 1.0
-    for _ in range(FORGETTING_ROUNDS):
-        nmf_step(joined, left, right, kl)
-    joined.blocks["guess_weight"] = weights
+    weights = joined.blocks["imputation_weight"].copy()
+    joined.blocks["imputation_weight"] = 1.0
+    for _ in range(ZERO_FILLED_ROUNDS):
+        nmf_step(joined, left, right, loss)
+    joined.blocks["imputation_weight"] = weights
 
 
-def lift(joined: Joined, left: Floats, right: Floats, share: float = LIFT) -> None:
+def lift_zeros(joined: JoinedMatrix, left: Floats, right: Floats, share: float = LIFT) -> None:
     """Raise both factors' zeros, in place, leaving their padding alone."""
     for side, factor in ((ROWS, left), (COLUMNS, right)):
         real = joined.factor(1, side, 1.0)
@@ -84,24 +89,24 @@ def lift(joined: Joined, left: Floats, right: Floats, share: float = LIFT) -> No
         factor += real * share * np.maximum(means, JITTER * means.mean())
 
 
-def _poisson_weights(joined: Joined) -> Weights:
+def _poisson_weights(joined: JoinedMatrix) -> Weights:
     ones = joined.factor(1, ROWS, 1.0), joined.factor(1, COLUMNS, 1.0)
     row_sums, column_sums = (joined.numerator(*ones, side).copy() for side in (ROWS, COLUMNS))
     rows, columns = (sums / (sums.mean() or 1) + LIFT for sums in (row_sums, column_sums))
     return 1 / rows, 1 / columns
 
 
-def _weighted_step(joined: Joined, left: Floats, right: Floats, weights: Weights) -> None:
+def _weighted_step(joined: JoinedMatrix, left: Floats, right: Floats, weights: Weights) -> None:
     """A HALS iteration. A weight that a whole row or column shares drops out of its update."""
     joined.fill(left, right)
     heavy = right * weights[1]
-    sweep(joined.threads, left, joined.numerator(left, heavy, ROWS), heavy @ right.T)
+    hals_sweep(joined.threads, left, joined.numerator(left, heavy, ROWS), heavy @ right.T)
     heavy = left * weights[0]
-    sweep(joined.threads, right, joined.numerator(heavy, right, COLUMNS), heavy @ left.T)
+    hals_sweep(joined.threads, right, joined.numerator(heavy, right, COLUMNS), heavy @ left.T)
 
 
 def _nndsvd(
-    joined: Joined, rank: int, rng: np.random.Generator, weights: Weights
+    joined: JoinedMatrix, rank: int, rng: np.random.Generator, weights: Weights
 ) -> tuple[Floats, Floats]:
     """Keep the larger signed half of each singular pair (Boutsidis and Gallopoulos, 2008)."""
     roots = np.sqrt(weights[0]), np.sqrt(weights[1])
@@ -122,7 +127,7 @@ def _nndsvd(
 
 
 def _leading_pairs(
-    joined: Joined, rank: int, rng: np.random.Generator, roots: Weights
+    joined: JoinedMatrix, rank: int, rng: np.random.Generator, roots: Weights
 ) -> tuple[Floats, Floats]:
     """Give left singular vectors and scaled right ones, by randomized subspace iteration.
 

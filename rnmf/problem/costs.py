@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rnmf.core.arrays import Floats
+from rnmf.core.loss import Loss
 from rnmf.core.matrices import Absent
 from rnmf.inputs import Dataset, Graph
 from rnmf.params import Params
@@ -74,10 +75,10 @@ def memory_bytes(datasets: Sequence[Dataset], params: Params, rank: int, crew_si
 
 
 def iteration_seconds(
-    data: Dataset, graph: Graph, rank: int, kl: bool, threads: int, crew_size: int
+    data: Dataset, graph: Graph, rank: int, loss: Loss, threads: int, crew_size: int
 ) -> float:
     """Model one iteration: arithmetic, a barrier for each colour, bytes, and the leader's vote."""
-    work = region_work(data, rank) * (3 if kl else 1) * SECONDS_PER_MULTIPLY_ADD
+    work = region_work(data, rank) * loss.relative_cost * SECONDS_PER_MULTIPLY_ADD
     if crew_size == 1:
         return float(max(work.sum() / threads, work.max()))
     by_color = np.bincount(graph.colors, work)
@@ -91,7 +92,7 @@ def iteration_seconds(
     return float(arithmetic + traffic * SECONDS_PER_BYTE + barriers)
 
 
-def useful_crew(data: Dataset, graph: Graph, rank: int, kl: bool, threads: int) -> int:
+def useful_crew(data: Dataset, graph: Graph, rank: int, loss: Loss, threads: int) -> int:
     sizes = np.arange(1, min(len(data.regions), LARGEST_CREW) + 1)
-    seconds = [iteration_seconds(data, graph, rank, kl, threads, size) for size in sizes.tolist()]
+    seconds = [iteration_seconds(data, graph, rank, loss, threads, size) for size in sizes.tolist()]
     return int(sizes[np.argmin(seconds / (1 - LEAST_GAIN) ** np.log2(sizes))])

@@ -11,6 +11,7 @@ from rnmf.core.errors import InputError
 from rnmf.core.factorization import Factorization
 from rnmf.core.graph import GraphRecord
 from rnmf.core.labels import Labels, examples
+from rnmf.core.loss import Loss
 from rnmf.core.spelling import spell_like
 from rnmf.evaluation.validation import check_validation
 from rnmf.inputs import Dataset, Graph
@@ -18,7 +19,6 @@ from rnmf.params import (
     DEFAULT_BETA,
     METHODS,
     EitherLossParams,
-    Loss,
     Params,
     RegionalParams,
     method_named,
@@ -110,13 +110,9 @@ class Problem:
         """Give the crew size past which barriers cost more than further workers save."""
         if self.largest_crew == 1:
             return 1
-        kl = getattr(self.params, "loss", None) == "kl"
+        loss = Loss.named(getattr(self.params, "loss", None) or "frobenius")
         rank = self.largest_rank if self.params.rank != "auto" else self.largest_rank // 3 + 1
-        return costs.useful_crew(self.data, self.region_graph, rank, kl, threads)
-
-
-def default_loss(nonzero: float, observed: float) -> Loss:
-    return "kl" if 2 * nonzero < observed else "frobenius"
+        return costs.useful_crew(self.data, self.region_graph, rank, loss, threads)
 
 
 def _defaults(
@@ -130,7 +126,7 @@ def _defaults(
     # The tallies count held-out cells too, so with a hold-out the loss is chosen after it.
     if isinstance(params, EitherLossParams) and params.loss is None and not params.holdout:
         observed = data.cell_count - data.tallies.missing.sum()
-        chosen["loss"] = default_loss(data.tallies.nonzero.sum(), observed)
+        chosen["loss"] = Loss.default_for(data.tallies.nonzero.sum(), observed).label
     if isinstance(params, RegionalParams):
         if not data.shares_columns:
             if params.beta not in (None, 0, "auto"):

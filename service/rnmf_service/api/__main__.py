@@ -85,11 +85,9 @@ def _give_up_on_silence(_worker: Any, request: Any) -> None:
 
 def _load_projection() -> None:
     """Load or compile the one kernel that requests use, ahead of the first that does."""
-    import numpy as np
+    from rnmf.kernels.projection import warm_up
 
-    from rnmf.kernels.projection import project
-
-    project(np.ones((1, 1)), np.ones((1, 1)), "kl")
+    warm_up()
 
 
 if __name__ == "__main__":

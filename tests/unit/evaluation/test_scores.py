@@ -3,6 +3,7 @@ import pytest
 from scipy import sparse, stats
 from sklearn.metrics import mean_absolute_error, mean_poisson_deviance, root_mean_squared_error
 
+from rnmf.core.loss import Loss
 from rnmf.evaluation.choice import simplest_near_best
 from rnmf.evaluation.holdout import HeldOut
 from rnmf.evaluation.ranking import recall_scores
@@ -32,7 +33,7 @@ def test_sums_over_regions_give_the_textbook_scores(zero_weight):
             "log_likelihood": np.average(stats.poisson.logpmf(*pair), weights=counted),
         }
     )
-    for loss, mean in [("kl", found["poisson_deviance"]), ("frobenius", found["rmse"] ** 2)]:
+    for loss, mean in [(Loss.KL, found["poisson_deviance"]), (Loss.FROBENIUS, found["rmse"] ** 2)]:
         total = sum(block_losses(*region, loss).sum() for region in regions)
         assert total == pytest.approx(mean * counted.sum())
 

@@ -1,4 +1,4 @@
-"""Lock-free sharing of a list of tasks among threads.
+"""Atomic counters, by which threads share a list of tasks with no lock.
 
 Threads draw tasks in order, and a task only ever waits for earlier ones. Those are already
 running, so a thread that starts late or never holds nobody up.
@@ -11,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 
 from rnmf.kernels.compiling import instruction
-from rnmf.kernels.views import WORD
+from rnmf.kernels.simd.panels import WORD
 
 
 def _counter(context: Any, builder: Any, signature: Any, args: Any) -> Any:

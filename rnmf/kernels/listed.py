@@ -1,21 +1,24 @@
-"""Products that visit listed cells only. They read factors by row, one register or so a cell."""
+"""Products that visit listed cells only, at a cost of K for each.
+
+They read the factors transposed, N x K and M x K, so that a cell needs one register or so of each.
+"""
 
 from typing import Any
 
 from rnmf.kernels.algebra import transpose
-from rnmf.kernels.blocks import Listed
 from rnmf.kernels.compiling import inner
+from rnmf.kernels.layout import Listed
 from rnmf.kernels.scratch import LEFT_BY_ROW, RIGHT_BY_ROW
-from rnmf.kernels.vectors import LANES, load, splat, store, store_totals
-from rnmf.kernels.views import Panel, spare
+from rnmf.kernels.simd.panels import Panel, scratch_panel
+from rnmf.kernels.simd.vectors import LANES, load, splat, store, store_totals
 
 
 @inner
 def by_row(left: Panel, right: Panel, scratch: Panel) -> tuple[Panel, Panel]:
     """Transpose both factors into scratch space."""
     width = -(-left.shape[0] // LANES) * LANES
-    left_rows = spare(scratch, LEFT_BY_ROW, left.shape[1], width)
-    right_rows = spare(scratch, RIGHT_BY_ROW, right.shape[1], width)
+    left_rows = scratch_panel(scratch, LEFT_BY_ROW, left.shape[1], width)
+    right_rows = scratch_panel(scratch, RIGHT_BY_ROW, right.shape[1], width)
     transpose(left_rows, left)
     transpose(right_rows, right)
     return left_rows, right_rows

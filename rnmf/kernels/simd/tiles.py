@@ -13,7 +13,8 @@ from numba import types
 from numba.core import cgutils
 
 from rnmf.kernels.compiling import instruction
-from rnmf.kernels.vectors import (
+from rnmf.kernels.simd.panels import PADDING, WORD, Grid
+from rnmf.kernels.simd.vectors import (
     FUSABLE,
     LANES,
     REGISTER,
@@ -23,7 +24,6 @@ from rnmf.kernels.vectors import (
     emit_prefetch,
     shuffle,
 )
-from rnmf.kernels.views import PADDING, WORD, Grid
 
 ROWS_AHEAD = 8
 TILE_ROWS = 5
@@ -60,7 +60,7 @@ def _grids(context: Any, builder: Any, signature: Any, args: Any, count: int) ->
 
 
 @instruction
-def combine_tile(_: Any, out: Any, coefficients: Any, source: Any, adding: Any) -> Any:
+def matmul_tile(_: Any, out: Any, coefficients: Any, source: Any, adding: Any) -> Any:
     """`out (+)= coefficients @ source`, for an `out` of at most one tile."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
@@ -93,7 +93,7 @@ def combine_tile(_: Any, out: Any, coefficients: Any, source: Any, adding: Any) 
 
 
 @instruction
-def correlate_tile(_: Any, out: Any, left: Any, right: Any) -> Any:
+def matmul_transposed_tile(_: Any, out: Any, left: Any, right: Any) -> Any:
     """`out = left @ right.T`, for at most one tile. It always writes `TILE_VECTORS` columns."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:

@@ -1,17 +1,28 @@
-"""The two halves of a block's gradient, for either side, either loss and either layout.
+"""The negative and positive parts of a block's gradient, whatever its layout.
 
-Throughout, the fit is `left.T @ right`. The result has the shape of the factor on `side`.
+With L = `left` (K x N), R = `right` (K x M) and the fit F = L'R, the gradient on a side is a
+multiple of denominator - numerator, and both have the shape of that side's factor:
+
+                 numerator              denominator
+                 ROWS       COLUMNS     ROWS    COLUMNS
+    Frobenius    R Y'       L Y         R F'    L F
+    KL           R (Y/F)'   L (Y/F)     R 1'    L 1
+
+Their ratio is the multiplicative update of Lee and Seung, "Algorithms for non-negative matrix
+factorization", 2001.
 """
 
 from rnmf.kernels.algebra import (
     clear,
-    combine,
-    correlate,
     gram_matrix,
+    matmul,
+    matmul_transposed,
     row_sum,
     transpose,
 )
-from rnmf.kernels.blocks import (
+from rnmf.kernels.compiling import FIRST, NO, inner, opaque
+from rnmf.kernels.layout import (
+    KL,
     ROWS,
     Block,
     Listed,
@@ -20,11 +31,10 @@ from rnmf.kernels.blocks import (
     listed_cells,
     padded_length,
 )
-from rnmf.kernels.compiling import FIRST, NO, inner, opaque
-from rnmf.kernels.entries import by_row, estimate_cells, scatter
+from rnmf.kernels.listed import by_row, estimate_cells, scatter
 from rnmf.kernels.scratch import CHUNK_CELLS, CHUNK_ROWS, ESTIMATES, GRAM, LATER, SUMS_BY_ROW
-from rnmf.kernels.vectors import LANES, load, maximum, prefetch, splat, store, where_unsigned
-from rnmf.kernels.views import PADDING, Panel, flipped, spare, window
+from rnmf.kernels.simd.panels import PADDING, Panel, scratch_panel, transposed_view, window
+from rnmf.kernels.simd.vectors import LANES, load, maximum, prefetch, splat, store, where_unsigned
 
 TINY = 1e-24
 ROUNDING = 1e-5
@@ -34,11 +44,11 @@ VALUES, RATIOS, FITS, ONES = map(opaque, range(4))
 
 
 @inner
-def numerator(
-    out: Panel, block: Block, left: Panel, right: Panel, side: int, kl: bool, scratch: Panel
+def compute_numerator(
+    out: Panel, block: Block, left: Panel, right: Panel, side: int, loss: int, scratch: Panel
 ) -> None:
     """Multiply the data, or for KL its ratio to the fit, by the other side's factor."""
-    term = RATIOS if kl else VALUES
+    term = RATIOS if loss == KL else VALUES
     if block.dense:
         _multiply_dense(out, block, left, right, side, term, scratch)
     else:
@@ -48,35 +58,35 @@ def numerator(
 
 
 @inner
-def denominator(
-    out: Panel, block: Block, left: Panel, right: Panel, side: int, kl: bool, scratch: Panel
+def compute_denominator(
+    out: Panel, block: Block, left: Panel, right: Panel, side: int, loss: int, scratch: Panel
 ) -> None:
     """Multiply the fit, or for KL 1, by the other side's factor, over the cells that count."""
-    term, masked = ONES if kl else FITS, is_masked(block)
+    term, masked = ONES if loss == KL else FITS, is_masked(block)
     if masked and block.dense:
         _multiply_dense(out, block, left, right, side, term, scratch)
         return
     mine, other = (left, right) if side == ROWS else (right, left)
     rank = mine.shape[0]
-    if kl:
+    if loss == KL:
         for k in range(rank):
             level = splat(block.absent_weight * row_sum(other, k))
             for j in range(0, out.shape[1], LANES):
                 store(out, k, j, level)
     else:
-        gram = spare(scratch, GRAM, rank, padded_length(rank))
+        gram = scratch_panel(scratch, GRAM, rank, padded_length(rank))
         gram_matrix(gram, other)
         for k in range(rank):
             for j in range(0, gram.shape[1], LANES):
                 store(gram, k, j, block.absent_weight * load(gram, k, j))
-        combine(out, gram, mine, NO)
+        matmul(out, gram, mine, NO)
     if masked:
         cells = listed_cells(block.holes, block.hole_count)
     elif block.absent_weight < 1:
         cells = listed_cells(block.stored, block.stored_count)
     else:
         return
-    part, none = spare(scratch, LATER, rank, out.shape[1]), listed_cells(block.holes, FIRST)
+    part, none = scratch_panel(scratch, LATER, rank, out.shape[1]), listed_cells(block.holes, FIRST)
     _multiply_listed(part, (cells, none), left, right, side, term, scratch)
     for k in range(rank):
         for j in range(0, out.shape[1], LANES):
@@ -89,8 +99,8 @@ def denominator(
 @inner
 def estimate_rows(left: Panel, right: Panel, first: int, count: int, scratch: Panel) -> Panel:
     """Give some whole rows of the fit."""
-    out = spare(scratch, ESTIMATES, count, right.shape[1])
-    combine(out, flipped(window(left, 0, left.shape[0], first, count)), right, NO)
+    out = scratch_panel(scratch, ESTIMATES, count, right.shape[1])
+    matmul(out, transposed_view(window(left, 0, left.shape[0], first, count)), right, NO)
     return out
 
 
@@ -121,9 +131,9 @@ def _multiply_dense(
             else:
                 hide_holes(terms, values, term == ONES)
         if side == ROWS:
-            correlate(window(out, 0, rank, first, count), right, terms)
+            matmul_transposed(window(out, 0, rank, first, count), right, terms)
         else:
-            combine(out, window(left, 0, rank, first, count), terms, first > 0)
+            matmul(out, window(left, 0, rank, first, count), terms, first > 0)
 
 
 @inner
@@ -145,14 +155,16 @@ def _multiply_listed(
     scratch: Panel,
 ) -> None:
     factors = by_row(left, right, scratch)
-    sums = spare(scratch, SUMS_BY_ROW, out.shape[1], factors[0].shape[1])
+    sums = scratch_panel(scratch, SUMS_BY_ROW, out.shape[1], factors[0].shape[1])
     clear(sums)
     for cells in lists:
         rows, columns, values = cells
         targets, sources = (rows, columns) if side == ROWS else (columns, rows)
         for first in range(0, len(rows), CHUNK_CELLS):
             chunk = window(values, 0, 1, first, min(CHUNK_CELLS, values.shape[1] - first))
-            terms = chunk if term == VALUES else spare(scratch, ESTIMATES, 1, chunk.shape[1])
+            terms = (
+                chunk if term == VALUES else scratch_panel(scratch, ESTIMATES, 1, chunk.shape[1])
+            )
             if term == ONES:
                 for j in range(0, terms.shape[1], LANES):
                     store(terms, 0, j, splat(1))

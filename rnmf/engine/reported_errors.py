@@ -8,7 +8,7 @@ from rnmf.core.arrays import Floats
 from rnmf.engine.packing import Listing, PackedRegion
 from rnmf.engine.solver import Pair
 from rnmf.evaluation.holdout import FLOOR_SHARE
-from rnmf.kernels.reporting import error_sums, listed_fits
+from rnmf.kernels.error_sums import error_sums, listed_fits
 
 CELLS_AT_ONCE = 2**15
 
@@ -16,7 +16,7 @@ CELLS_AT_ONCE = 2**15
 def training_sums(region: PackedRegion, pair: Pair) -> Floats:
     """Give the observed cells, their sum of squares, and the squared, absolute and KL errors."""
     basis, weights = pair[0].astype(np.float64, order="C"), pair[1] / np.float64(region.scale)
-    floor = FLOOR_SHARE * region.survey.mean / region.scale
+    floor = FLOOR_SHARE * region.stats.mean / region.scale
     errors = np.zeros(3)
     for tile in region.tiles:
         part = weights[:, tile.columns]
@@ -39,7 +39,7 @@ def training_sums(region: PackedRegion, pair: Pair) -> Floats:
     square_sum = sum(tile.square_sum for tile in region.tiles)
     squared, absolute, divergence = (max(error, 0) * region.scale for error in errors.tolist())
     squares = square_sum * region.scale**2, squared * region.scale
-    return np.array([region.survey.observed, *squares, absolute, divergence])
+    return np.array([region.stats.observed, *squares, absolute, divergence])
 
 
 def training_scores(sums: Floats) -> dict[str, Any]:

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from rnmf.kernels.compiling import reordering_kernel
-from rnmf.kernels.products import TINY
-from rnmf.kernels.vectors import LANES, load, log, maximum, splat, total
+from rnmf.kernels.gradients import TINY
+from rnmf.kernels.simd.vectors import LANES, load, log, maximum, splat, total
 
 
 @reordering_kernel

@@ -84,7 +84,7 @@ def window(_: Any, array: Any, row: Any, rows: Any, column: Any, columns: Any) -
 
 
 @instruction
-def flipped(_: Any, array: Any) -> Any:
+def transposed_view(_: Any, array: Any) -> Any:
     """`array.T`. It can be indexed, or give coefficients, but not be read as vectors."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -95,7 +95,7 @@ def flipped(_: Any, array: Any) -> Any:
 
 
 @instruction
-def spare(_: Any, scratch: Any, slot: Any, rows: Any, width: Any) -> Any:
+def scratch_panel(_: Any, scratch: Any, slot: Any, rows: Any, width: Any) -> Any:
     """A contiguous rows x width matrix in one row of a thread's scratch space."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:

@@ -1,7 +1,7 @@
-"""A simple guess for each missing cell.
+"""A simple imputed value for each missing cell.
 
 Filled from the fit alone, a hole lets a component settle on it and grow without bound. So each
-hole also counts as a weak observation of the region's rank-1 fit.
+hole also counts as a weak observation of the region's rank-1 fit, profile[row] * level[column].
 """
 
 from typing import NamedTuple
@@ -11,7 +11,7 @@ import numpy as np
 from rnmf.core.arrays import Floats, Integers
 from rnmf.engine.packing import PackedRegion
 
-GUESS_WEIGHT = 0.1
+IMPUTATION_WEIGHT = 0.1
 LEAST_COVERAGE = 0.1
 """A column with less than this share of its usual total observed leans on the expected level."""
 MOST_ROUNDS = 200
@@ -29,12 +29,17 @@ class RankOne(NamedTuple):
 
 
 def fit_rank_one(region: PackedRegion) -> RankOne:
-    """Match the observed row and column sums by proportional fitting, visiting holes only."""
-    found = region.survey
-    height, width = found.shape
-    if not found.total:
+    """Match the observed row and column sums by iterative proportional fitting.
+
+        profile[n] = (sum of row n) / (sum of the levels of the columns that row n observes)
+
+    and likewise for the levels, in turn. It visits the holes only.
+    """
+    stats = region.stats
+    height, width = stats.shape
+    if not stats.total:
         return RankOne(np.zeros(height), np.full(width, np.nan), np.zeros(width), np.ones(height))
-    row_sums, column_sums = _row_sums(region), found.column_sums / region.scale
+    row_sums, column_sums = _row_sums(region), stats.column_sums / region.scale
     levels = column_sums / column_sums.mean()
     if not any(tile.holes.length for tile in region.tiles):
         return RankOne(row_sums / width, levels, np.ones(width), np.ones(height))
@@ -42,10 +47,10 @@ def fit_rank_one(region: PackedRegion) -> RankOne:
     columns = np.concatenate(
         [tile.holes.places[1].astype(np.int64) + tile.columns.start for tile in region.tiles]
     )
-    count = found.total / found.nonzero / region.scale
+    count = stats.total / stats.nonzero / region.scale
     for _ in range(MOST_ROUNDS):
-        profile, seen = _match(row_sums, levels, rows, columns, count)
-        before, (levels, coverage) = levels, _match(column_sums, profile, columns, rows, count)
+        profile, seen = _match_sums(row_sums, levels, rows, columns, count)
+        before, (levels, coverage) = levels, _match_sums(column_sums, profile, columns, rows, count)
         if np.abs(levels - before).max() < 1e-5 * levels.max():
             break
     typical = levels[coverage > 0].mean()
@@ -53,9 +58,9 @@ def fit_rank_one(region: PackedRegion) -> RankOne:
     return RankOne(profile * typical, levels, coverage, 1.0 * (seen >= LEAST_COVERAGE))
 
 
-def evidence_of(region: PackedRegion, fit: RankOne) -> Floats:
+def column_evidence(region: PackedRegion, fit: RankOne) -> Floats:
     """Give what a region tells others of each column: its usual non-zero cells, and its level."""
-    strength = np.isfinite(fit.levels) * (region.survey.nonzero / len(fit.levels))
+    strength = np.isfinite(fit.levels) * (region.stats.nonzero / len(fit.levels))
     return np.concatenate([strength, strength * np.nan_to_num(fit.levels)])
 
 
@@ -68,21 +73,21 @@ def expected_levels(evidence: Floats) -> Floats:
     return np.asarray((strength * weighted + 1) / (strength**2 + 1))
 
 
-def set_guesses(
+def impute_holes(
     region: PackedRegion, fit: RankOne, expected: Floats | float, zeros: bool = False
 ) -> None:
-    """Guess every hole. `expected` is the level for an unseen column.
+    """Impute every hole. `expected` is the level for an unseen column.
 
-    With `zeros`, the guess is 0 wherever a cell's row and column have been seen.
+    With `zeros`, the value is 0 wherever a cell's row and column have been seen.
     """
     trust = np.minimum(fit.coverage / LEAST_COVERAGE, 1)
     levels = trust * np.nan_to_num(fit.levels) + (1 - trust) * expected
     for tile in region.tiles:
         rows, columns = tile.holes.places
-        guesses = fit.profile[rows] * levels[tile.columns][columns]
+        imputed_values = fit.profile[rows] * levels[tile.columns][columns]
         if zeros:
-            guesses *= 1 - trust[tile.columns][columns] * fit.seen_rows[rows]
-        tile.holes.lines[3, : len(rows)] = guesses
+            imputed_values *= 1 - trust[tile.columns][columns] * fit.seen_rows[rows]
+        tile.holes.lines[3, : len(rows)] = imputed_values
 
 
 def rank_one_loss(region: PackedRegion, fit: RankOne) -> float:
@@ -102,14 +107,14 @@ def rank_one_loss(region: PackedRegion, fit: RankOne) -> float:
     return loss
 
 
-def guess_weights(start_losses: Floats, rank_one_losses: Floats) -> Floats:
-    """Trust a guess less where the model beats it, so that noise-free data is recovered."""
+def imputation_weights(start_losses: Floats, rank_one_losses: Floats) -> Floats:
+    """Trust imputed values less where the model beats them, to recover noise-free data."""
     ratios = np.maximum(start_losses, 0) / np.maximum(rank_one_losses, 1e-30)
-    return GUESS_WEIGHT * np.minimum(ratios, 1)
+    return IMPUTATION_WEIGHT * np.minimum(ratios, 1)
 
 
 def _row_sums(region: PackedRegion) -> Floats:
-    sums = np.zeros(region.survey.shape[0])
+    sums = np.zeros(region.stats.shape[0])
     for tile in region.tiles:
         if tile.dense is None:
             sums += np.bincount(tile.stored.places[0], tile.stored.values, len(sums))
@@ -118,7 +123,7 @@ def _row_sums(region: PackedRegion) -> Floats:
     return sums
 
 
-def _match(
+def _match_sums(
     sums: Floats, other: Floats, mine: Integers, theirs: Integers, count: float
 ) -> tuple[Floats, Floats]:
     """Solve one side for the other, and give the share of the other that each entry observes.

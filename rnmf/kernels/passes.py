@@ -4,15 +4,14 @@ from enum import IntEnum
 from typing import Any
 
 from rnmf.kernels.algebra import add_scaled, clear, gram_matrix, scale_rows
-from rnmf.kernels.blocks import COLUMNS, ROWS, Block, padded_length
-from rnmf.kernels.compiling import NO, inner, kernel
+from rnmf.kernels.compiling import inner, kernel
+from rnmf.kernels.gradients import compute_denominator, compute_numerator
+from rnmf.kernels.layout import COLUMNS, FROBENIUS, ROWS, Block, Records, padded_length
 from rnmf.kernels.losses import block_loss, fill_holes, squared_loss
-from rnmf.kernels.places import Records
-from rnmf.kernels.products import denominator, numerator
 from rnmf.kernels.scratch import NUMERATOR, SCALES
-from rnmf.kernels.steps import extrapolate, least_squares_step, multiplicative_step
-from rnmf.kernels.tickets import increment
-from rnmf.kernels.views import Panel, spare, window
+from rnmf.kernels.simd.atomics import increment
+from rnmf.kernels.simd.panels import Panel, scratch_panel, window
+from rnmf.kernels.steps import extrapolate, hals_step, multiplicative_step
 
 
 class Pass(IntEnum):
@@ -34,7 +33,7 @@ def run_pass(
     groups: Any,
     kind: int,
     side: int,
-    kl: bool,
+    loss: int,
     left: Panel,
     right: Panel,
     out: Panel,
@@ -55,17 +54,17 @@ def run_pass(
             width = padded_length(block.columns)
             weights = window(right, 0, rank, block.first_column, width)
             if side == ROWS:
-                part = spare(scratch, NUMERATOR, rank, out.shape[1])
+                part = scratch_panel(scratch, NUMERATOR, rank, out.shape[1])
             else:
                 part = window(out, 0, rank, block.first_column, width)
             if kind == Pass.FILL:
                 fill_holes(block, basis, weights, scratch)
             elif kind == Pass.LOSS:
-                losses[at] = block_loss(block, basis, weights, kl, scratch)
+                losses[at] = block_loss(block, basis, weights, loss, scratch)
             elif kind == Pass.NUMERATOR:
-                numerator(part, block, basis, weights, side, kl, scratch)
+                compute_numerator(part, block, basis, weights, side, loss, scratch)
             elif kind == Pass.DENOMINATOR:
-                denominator(part, block, basis, weights, side, kl, scratch)
+                compute_denominator(part, block, basis, weights, side, loss, scratch)
             elif kind == Pass.GRAM:
                 clear(part)
                 gram_matrix(part, weights)
@@ -78,37 +77,37 @@ def run_pass(
 
 @inner
 def _solve_tile(block: Block, left: Panel, right: Panel, gram: Panel, scratch: Panel) -> float:
-    products = spare(scratch, NUMERATOR, right.shape[0], right.shape[1])
-    numerator(products, block, left, right, COLUMNS, NO, scratch)
+    products = scratch_panel(scratch, NUMERATOR, right.shape[0], right.shape[1])
+    compute_numerator(products, block, left, right, COLUMNS, FROBENIUS, scratch)
     return squared_loss(block, left, right, _sweep(right, products, gram, scratch), scratch)
 
 
 @inner
 def _sweep(factor: Panel, products: Panel, gram: Panel, scratch: Panel) -> float:
-    scales = spare(scratch, SCALES, 1, padded_length(factor.shape[0]))
+    scales = scratch_panel(scratch, SCALES, 1, padded_length(factor.shape[0]))
     for k in range(scales.shape[1]):
         scales[0, k] = 1
-    explained = least_squares_step(factor, scales, products, gram, factor, 0.0, 1.0, scratch)
+    explained = hals_step(factor, scales, products, gram, factor, 0.0, 1.0, scratch)
     scale_rows(factor, factor, scales)
     return explained
 
 
 @inner
-def _whole(array: Panel) -> Panel:
+def _as_panel(array: Panel) -> Panel:
     return window(array, 0, array.shape[0], 0, array.shape[1])
 
 
 @kernel
 def sweep_factor(scratch: Panel, factor: Panel, products: Panel, gram: Panel) -> float:
     """One HALS sweep over a plain factor. Gives |Y|^2 - |Y - fit|^2."""
-    return _sweep(_whole(factor), _whole(products), _whole(gram), scratch)
+    return _sweep(_as_panel(factor), _as_panel(products), _as_panel(gram), scratch)
 
 
 @kernel
-def multiply_factor(factor: Panel, above: Panel, below: Panel, least: float) -> None:
-    multiplicative_step(_whole(factor), _whole(above), _whole(below), least)
+def multiply_factor(factor: Panel, numerator: Panel, denominator: Panel, floor: float) -> None:
+    multiplicative_step(_as_panel(factor), _as_panel(numerator), _as_panel(denominator), floor)
 
 
 @kernel
 def extrapolate_factor(trial: Panel, current: Panel, momentum: float, by_ratio: bool) -> None:
-    extrapolate(_whole(trial), _whole(current), momentum, by_ratio)
+    extrapolate(_as_panel(trial), _as_panel(current), momentum, by_ratio)

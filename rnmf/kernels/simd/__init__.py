@@ -1,0 +1,1 @@
+"""Numba types and operations that are written as LLVM instructions. They know nothing of NMF."""
