@@ -12,7 +12,7 @@ from pathlib import Path
 import httpx
 import numpy as np
 
-from rnmf_service.stack import embedded_settings, running_stack
+from rnmf_service.server.stack import embedded_settings, running_stack
 from tests.servers import PostgresServer, RedisServer
 from tests.workload import ENDLESS, Workload
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from sqlalchemy import insert
 
 from rnmf.params import RegionalParams
-from rnmf_service.store.queue_tables import Job
+from rnmf_service.store.job_tables import Job
 from rnmf_service.store.tables import Tag
 from tests.in_process import emptied, migrated_app
 from tests.servers import PostgresServer

@@ -17,7 +17,7 @@ import httpx
 import numpy as np
 import polars as pl
 
-from rnmf_service.stack import embedded_settings, environment_of
+from rnmf_service.server.stack import embedded_settings, environment_of
 from tests.commands import Command, await_ready
 from tests.servers import free_port
 

@@ -123,6 +123,8 @@ class NmmfParams(MixedParams):
 
 
 SIDE_INPUTS = ("totals", "membership")
+FURTHER_INPUTS = (*SIDE_INPUTS, "validation")
+"""The datasets that a fit may take besides its data."""
 
 
 @dataclass(frozen=True)

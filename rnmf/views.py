@@ -1,7 +1,8 @@
 """What the HTTP API says about each resource: the service writes these, the client reads them."""
 
 from datetime import datetime
-from typing import Any, Literal
+from enum import StrEnum
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
@@ -10,11 +11,25 @@ from rnmf.studies.request import StudyRequest
 from rnmf.studies.results import StudyResult
 
 Document = dict[str, Any]
-Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+
+
+class Status(StrEnum):
+    """Where a job or study stands. A running one may go back to `queued`."""
+
+    QUEUED = "queued"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+UNFINISHED = (Status.QUEUED, Status.RUNNING)
 
 
 class Output(BaseModel):
-    model_config = ConfigDict(from_attributes=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(
+        from_attributes=True, use_attribute_docstrings=True, use_enum_values=True
+    )
 
 
 class View(Output):

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from rnmf_service.stack import embedded_settings, running_stack
+from rnmf_service.server.stack import embedded_settings, running_stack
 from tests.servers import PostgresServer, RedisServer
 
 

@@ -9,13 +9,13 @@ from typer.testing import CliRunner
 
 from rnmf.inputs import Dataset, Graph
 from rnmf_service import cli
-from rnmf_service.api.app import create_app
+from rnmf_service.server.app import create_app
 from rnmf_service.settings import Settings
 from rnmf_service.store import keys
 from rnmf_service.store.datasets import save_dataset
 from rnmf_service.store.graphs import save_graph
+from rnmf_service.store.migration import all_tables, migrate
 from rnmf_service.store.resources import Filing
-from rnmf_service.store.schema import all_tables, migrate
 
 SAMPLE_COUNTS = np.einsum("r,n,m->rnm", range(1, 4), range(1, 7), range(1, 9)) + np.eye(6, 8)
 
@@ -47,7 +47,7 @@ class Api:
 
     def command(self, *arguments):
         """Run `rnmf` on this database, and give what it prints."""
-        with patch("rnmf_service.cli.administering.read_settings", lambda: self.settings):
+        with patch("rnmf_service.cli.operations.read_settings", lambda: self.settings):
             result = CliRunner().invoke(cli.app, arguments, catch_exceptions=False)
         assert result.exit_code == 0, result.output
         return result.stdout
@@ -66,12 +66,12 @@ class Api:
 
     def work(self):
         """Run every queued job, here and now."""
-        from rnmf_workers.leader import work_off
-        from rnmf_workers.runner import Runner
+        from rnmf_workers.leader import lead_due_jobs
+        from rnmf_workers.worker import WorkerProcess
 
-        runner = Runner(self.store)
-        with closing(runner.wakeups):
-            work_off(runner)
+        worker = WorkerProcess(self.store)
+        with closing(worker.wakeups):
+            lead_due_jobs(worker)
 
     def model(self, **body):
         """Run a job, and give its model's id."""

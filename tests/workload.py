@@ -7,8 +7,9 @@ import httpx
 import numpy as np
 
 import rnmf
+from rnmf.views import UNFINISHED
+from rnmf_service.store.job_tables import Job
 from rnmf_service.store.models import load_factors
-from rnmf_service.store.queue_tables import UNFINISHED, Job
 from tests.servers import wait_until
 
 SIDE = 4

@@ -12,7 +12,7 @@ import psutil
 import rnmf
 from benchmarks.speed.inputs import city
 from benchmarks.speed.timing import Line, peer_iteration, seconds, side_by_side
-from rnmf_service.stack import embedded_settings, running_stack
+from rnmf_service.server.stack import embedded_settings, running_stack
 from rnmf_service.store.datasets import save_dataset
 from rnmf_service.store.graphs import save_graph
 from rnmf_service.store.keys import FIRST_PROJECT

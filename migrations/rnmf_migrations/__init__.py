@@ -1,1 +1,1 @@
-"""Alembic revisions of the database, applied by `rnmf_service.store.schema.migrate`."""
+"""Alembic revisions of the database, applied by `rnmf_service.store.migration.migrate`."""

@@ -9,7 +9,7 @@ from alembic import command
 
 from rnmf_service.settings import Settings
 from rnmf_service.store.database import Store
-from rnmf_service.store.schema import alembic_config, migrate
+from rnmf_service.store.migration import alembic_config, migrate
 
 VERSIONS = Path(__file__).parent / "versions"
 

@@ -10,10 +10,11 @@ from rnmf.client.collection import is_reference
 from rnmf.client.connection import Connection
 from rnmf.client.inputs import Datasets, Graphs, uploads_for_run
 from rnmf.client.models import Models
-from rnmf.client.runs import FURTHER_DATASETS, Jobs, Run, Studies
+from rnmf.client.runs import Jobs, Run, Studies
 from rnmf.core.errors import InputError
 from rnmf.fitting.model import Model
 from rnmf.inputs import Dataset
+from rnmf.params import FURTHER_INPUTS
 from rnmf.reading.files.sources import is_file
 from rnmf.studies.results import Study
 from rnmf.views import WorkerView
@@ -94,7 +95,7 @@ class Client:
         """Upload the inputs that are not yet stored, and submit the run."""
         request = {"graph": graph, "dataset": data, **settings}
         with uploads_for_run(self.datasets, self.graphs) as uploads:
-            for role in ("graph", "dataset", *FURTHER_DATASETS):
+            for role in ("graph", "dataset", *FURTHER_INPUTS):
                 if (given := request.get(role)) is None or is_reference(given):
                     continue
                 key = settings.get("idempotency_key") and f"{settings['idempotency_key']}/{role}"

@@ -12,12 +12,11 @@ from rnmf.client.connection import Answer
 from rnmf.client.errors import ApiError, CancelledError, FailedError, WaitTimeoutError
 from rnmf.client.inputs import Datasets
 from rnmf.client.progress import ProgressBar
-from rnmf.params import SIDE_INPUTS, method_named
-from rnmf.views import JobEstimate, JobView, StudyView
+from rnmf.params import FURTHER_INPUTS, method_named
+from rnmf.views import UNFINISHED, JobEstimate, JobView, Status, StudyView
 
 Run = TypeVar("Run", bound=JobView | StudyView)
 
-FURTHER_DATASETS = (*SIDE_INPUTS, "validation")
 LONGEST_WAIT = 20
 """The seconds that one request asks to be held, well within the patience of proxies."""
 SHORTEST_POLL = 0.2
@@ -34,20 +33,20 @@ class Runs(Collection[Run]):
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         run = self.get(id)
         with ProgressBar(progress) as bar:
-            while run.status in ("queued", "running"):
+            while run.status in UNFINISHED:
                 bar.show(*_progress_of(run))
                 asked = time.monotonic()
                 if asked >= deadline:
                     raise WaitTimeoutError(f"{run.id} is still {run.status}", run)
                 hold = int(min(1 if bar.visible else LONGEST_WAIT, deadline - asked))
                 run = self._connection.ask(self.view, "GET", self._path(id), wait=hold)
-                if run.status in ("queued", "running"):  # A crowded server does not hold it.
+                if run.status in UNFINISHED:  # A crowded server does not hold it.
                     time.sleep(max(0, asked + SHORTEST_POLL - time.monotonic()))
-            if run.status == "succeeded" and run.progress:
+            if run.status == Status.SUCCEEDED and run.progress:
                 bar.show(*_progress_of(run), last=True)
-        if run.status == "failed":
+        if run.status == Status.FAILED:
             raise FailedError(f"{run.id} failed: {run.error}", run)
-        if run.status == "cancelled":
+        if run.status == Status.CANCELLED:
             raise CancelledError(f"{run.id} was cancelled", run)
         return run
 
@@ -135,7 +134,7 @@ class Studies(Runs[StudyView]):
 
 def job_fields(settings: dict[str, Any]) -> dict[str, Any]:
     """Move the method's parameters into `params`."""
-    beside = [*FURTHER_DATASETS, "init", "workers", "validate_only"]
+    beside = [*FURTHER_INPUTS, "init", "workers", "validate_only"]
     beside += ["name", "tags", "idempotency_key"]
     params = dict(settings)
     fields = {name: params.pop(name) for name in beside if name in params}
@@ -145,6 +144,6 @@ def job_fields(settings: dict[str, Any]) -> dict[str, Any]:
 def _progress_of(run: JobView | StudyView) -> tuple[str, int, int | None]:
     if isinstance(run, StudyView):
         return "trials", run.progress.done, run.progress.total
-    if run.status == "queued" or not run.progress:
+    if run.status == Status.QUEUED or not run.progress:
         return run.status, 0, None
     return run.progress.stage, run.progress.iteration, run.progress.max_iter

@@ -1,18 +1,20 @@
 """A study in this process: its trials, one after another."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from rnmf.core.errors import RnmfError
+from rnmf.core.factorization import Factorization
 from rnmf.fitting.model import Model
 from rnmf.fitting.solve import solve
 from rnmf.inputs import as_inputs
+from rnmf.problem.definition import Problem
 from rnmf.studies.conclusion import conclude
-from rnmf.studies.plan import Outcome, Outcomes, Plan, problem_for
+from rnmf.studies.plan import Outcomes, Plan, problem_for
 from rnmf.studies.request import StudyRequest
 from rnmf.studies.results import Study
 from rnmf.studies.stages import next_trials
-from rnmf.studies.trial_scores import measure
+from rnmf.studies.trial_scores import run_trial
 
 
 def study(
@@ -33,19 +35,20 @@ def study(
     given = {"totals": totals, "membership": membership, "validation": validation}
     sources = as_inputs(data, graph, given)
     plan = Plan.define(StudyRequest.parse(request), *sources)
+
+    def fit(method: str, params: dict[str, Any]) -> tuple[Problem, Factorization]:
+        problem = problem_for(method, params, *sources)
+        model = solve(problem)
+        assert model is not None
+        return problem, model
+
     outcomes: Outcomes = {}
     refit = None
     while trials := next_trials(plan, outcomes):
         for trial, params in trials.items():
             method = plan.candidates[trial.candidate].method
-            try:
-                problem = problem_for(method, params, *sources)
-                model = solve(problem)
-                assert model is not None
-                outcomes[trial] = measure(trial, problem, model, refit)
-                refit = model if trial.stage == "refit" else refit
-            except RnmfError as error:  # A worker fails a trial's job for the same errors.
-                outcomes[trial] = Outcome(error=str(error))
+            outcomes[trial], kept = run_trial(trial, partial(fit, method, params), refit)
+            refit = kept or refit
             if progress:
                 progress(len(outcomes), plan.trial_count)
     return Study(**dict(conclude(plan, outcomes)), model=refit and Model.of(refit))

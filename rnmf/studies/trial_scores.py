@@ -1,5 +1,6 @@
-"""What is measured of a trial's model, where that model was fitted."""
+"""Running a trial and measuring its model, in a notebook or on a worker."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,9 @@ from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 
 from rnmf.core.arrays import Floats, Matrix
+from rnmf.core.errors import RnmfError
 from rnmf.core.factorization import Factorization
+from rnmf.engine.control import Stopped
 from rnmf.evaluation.holdout import split
 from rnmf.evaluation.ranking import recall_scores
 from rnmf.evaluation.scores import error_sums, scores
@@ -18,6 +21,22 @@ from rnmf.studies.plan import Outcome, Trial
 NOT_PART_OF_A_SETTING = ("holdout", "threads")
 BASELINE_SCORERS = (0, 1)
 """The candidates whose trials score the baseline too: a second, in case the first fails."""
+
+
+def run_trial(
+    trial: Trial, fit: Callable[[], tuple[Problem, Factorization]], refit: Factorization | None
+) -> tuple[Outcome, Factorization | None]:
+    """Fit a trial, and give its outcome and the model that the study keeps, if any.
+
+    A fit that is refused or overflows costs only its candidate: the error is its outcome.
+    """
+    try:
+        problem, model = fit()
+        return measure(trial, problem, model, refit), model if trial.stage == "refit" else None
+    except Stopped:
+        raise
+    except RnmfError as error:
+        return Outcome(error=str(error)), None
 
 
 def measure(

@@ -1,4 +1,4 @@
-"""Child processes that are restarted when they die, and that end when their parent does."""
+"""Background work: threads that repeat a call, and child processes that are kept running."""
 
 import logging
 import os
@@ -7,12 +7,10 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import IO, NoReturn
-
-from rnmf_service.pulse import pulse
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +52,7 @@ class Child:
 
 
 @contextmanager
-def kept_running(children: Sequence[Child]) -> Iterator[None]:
+def keep_running(children: Sequence[Child]) -> Iterator[None]:
     def restart_dead() -> None:
         for child in children:
             if (status := child.process.poll()) is not None:
@@ -98,3 +96,31 @@ def until_terminated() -> Iterator[None]:
         signal.signal(number, leave)
     with suppress(KeyboardInterrupt):
         yield
+
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def pulse(beat: Callable[[], object], seconds: float) -> Iterator[None]:
+    """Call `beat` every so often on a thread while the block runs. An error skips one beat."""
+    done = threading.Event()
+
+    def repeat() -> None:
+        failing = False
+        while not done.wait(seconds):
+            try:
+                beat()
+                failing = False
+            except Exception:
+                if not failing:  # One outage is one log entry.
+                    log.warning("%s failed and will be retried", beat.__qualname__, exc_info=True)
+                failing = True
+
+    thread = threading.Thread(target=repeat, name=beat.__qualname__, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()

@@ -10,7 +10,7 @@ from functools import partial
 
 import pytest
 
-from rnmf_service.stack import embedded_settings
+from rnmf_service.server.stack import embedded_settings
 from rnmf_service.store import checkpoints
 from rnmf_service.store.database import Store
 from rnmf_service.store.presence import live_workers
@@ -66,7 +66,7 @@ def test_a_job_survives_the_death_of_its_worker_of_serve_and_of_the_whole_stack(
         workload = scope.enter_context(closing(Workload(url, key, store)))
         job_id = workload.submit(max_iter=iterations_lasting(2), threads=1)
 
-        wait_until(lambda: checkpoints.load(store, job_id), seconds=180)
+        wait_until(lambda: checkpoints.load_checkpoint(store, job_id), seconds=180)
         with store.read() as session:
             os.kill(live_workers(session)[0].worker.pid, signal.SIGKILL)
         assert attempt_has_begun(2).failures == 1

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
-from rnmf_service.api.__main__ import WORKING_THREADS
+from rnmf_service.server.__main__ import WORKING_THREADS
 from tests.servers import wait_until
 from tests.workload import ENDLESS
 

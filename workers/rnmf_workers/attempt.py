@@ -18,11 +18,11 @@ from rnmf.fitting.solve import solve
 from rnmf.problem.definition import Problem
 from rnmf_service.logs import log_context
 from rnmf_service.store import checkpoints, queue
-from rnmf_service.store.problems import problem_of
+from rnmf_service.store.fit_inputs import load_problem
+from rnmf_service.store.job_tables import Job
 from rnmf_service.store.queue import Claim, SupersededError
-from rnmf_service.store.queue_tables import Job
 from rnmf_workers.exchange import MemberLostError
-from rnmf_workers.runner import Runner
+from rnmf_workers.worker import WorkerProcess
 
 log = logging.getLogger(__name__)
 
@@ -31,37 +31,37 @@ Result = TypeVar("Result")
 
 
 class Attempt:
-    def __init__(self, runner: Runner, claim: Claim) -> None:
-        self.runner = runner
+    def __init__(self, worker: WorkerProcess, claim: Claim) -> None:
+        self.worker = worker
         self.claim = claim
         self.job = claim.job
 
-    def problem(self) -> Problem:
-        return problem_of(self.runner.store, self.job, self.job.method, self.job.params)
+    def load_problem(self) -> Problem:
+        return load_problem(self.worker.store, self.job, self.job.method, self.job.params)
 
     def fit(
         self, problem: Problem, exchange: Exchange, supervisor: Supervisor
     ) -> Factorization | None:
         return solve(
             problem,
-            threads=self.runner.threads,
+            threads=self.worker.threads,
             exchange=exchange,
             supervisor=supervisor,
-            checkpoint=checkpoints.load(self.runner.store, self.job.id),
+            checkpoint=checkpoints.load_checkpoint(self.worker.store, self.job.id),
         )
 
-    def write(self, change: Callable[[Session, Job], object]) -> None:
+    def change_job(self, change: Callable[[Session, Job], object]) -> None:
         """Change the job in one transaction, unless this attempt has been superseded."""
 
         def transaction() -> None:
-            with self.runner.store.write() as session:
-                change(session, queue.hold(session, self.claim))
+            with self.worker.store.write() as session:
+                change(session, queue.hold_job(session, self.claim))
 
-        self.persist(transaction)
+        self.retry_transaction(transaction)
 
-    def persist(self, transaction: Callable[[], Result]) -> Result:
+    def retry_transaction(self, transaction: Callable[[], Result]) -> Result:
         """Outlast a restart of the database. The claim's guard makes a repeat harmless."""
-        deadline = time.monotonic() + 2 * self.runner.settings.lease_seconds
+        deadline = time.monotonic() + 2 * self.worker.settings.lease_seconds
         while True:
             try:
                 return transaction()
@@ -71,9 +71,9 @@ class Attempt:
                 time.sleep(RETRY_SECONDS)
 
     @contextmanager
-    def accounted_for(self) -> Iterator[None]:
+    def handle_errors(self) -> Iterator[None]:
         """Turn any error in the block into the job's next state. The first member to do so wins."""
-        self.runner.claim = self.claim
+        self.worker.claim = self.claim
         try:
             with log_context(job_id=self.job.id, attempt=self.job.attempt):
                 try:
@@ -82,24 +82,24 @@ class Attempt:
                     log.info("the job was cancelled or went to another crew")
                 except Exception as error:
                     with suppress(SupersededError):
-                        self._settle(error)
+                        self._record_error(error)
         finally:
-            self.runner.claim = self.runner.superseded_at = None
+            self.worker.claim = self.worker.superseded_at = None
 
-    def _settle(self, error: Exception) -> None:
+    def _record_error(self, error: Exception) -> None:
         if isinstance(error, RnmfError):
-            self.write(lambda session, job: queue.fail(session, job, str(error)))
+            self.change_job(lambda session, job: queue.fail_job(session, job, str(error)))
             log.info("the job failed: %s", error)
         elif isinstance(error, redis.ConnectionError | redis.TimeoutError):
-            self.write(lambda _, job: queue.requeue(job))
+            self.change_job(lambda _, job: queue.requeue_job(job))
             log.warning("the job goes back to the queue, as Redis was lost: %s", error)
         else:
-            cause, most = _describe(error), self.runner.settings.max_failures
-            self.write(lambda session, job: queue.retry(session, job, cause, most))
+            cause, most = _describe_fault(error), self.worker.settings.max_failures
+            self.change_job(lambda session, job: queue.retry_job(session, job, cause, most))
             log.warning("the attempt ended because %s", cause, exc_info=error)
 
 
-def _describe(error: Exception) -> str:
+def _describe_fault(error: Exception) -> str:
     """Callers read this, so details that may name hosts or files stay in the log."""
     if isinstance(error, MemberLostError):
         return "a worker of its crew died or stalled, perhaps for lack of memory"

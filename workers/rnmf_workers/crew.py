@@ -13,9 +13,9 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from rnmf_service.pulse import pulse
+from rnmf_service.processes import pulse
 from rnmf_workers.exchange import Keys, RedisExchange
-from rnmf_workers.runner import Runner
+from rnmf_workers.worker import WorkerProcess
 
 ROSTER_SECONDS = 4
 """The longest wait for workers that seem idle. It ends as soon as none does."""
@@ -33,37 +33,37 @@ class Crew:
 
     exchange: RedisExchange
 
-    def __init__(self, runner: Runner, job_id: str, attempt: int, scope: ExitStack) -> None:
+    def __init__(self, worker: WorkerProcess, job_id: str, attempt: int, scope: ExitStack) -> None:
         self.member_is_stopping = False
-        self._runner = runner
+        self._worker = worker
         self._scope = scope
-        lease = runner.settings.lease_seconds
+        lease = worker.settings.lease_seconds
         self._keys = Keys(job_id, attempt, round(1000 * lease))
         self._client: Any = scope.enter_context(
             redis.Redis.from_url(
-                str(runner.settings.redis_url), socket_timeout=lease, retry=Retry(NoBackoff(), 0)
+                str(worker.settings.redis_url), socket_timeout=lease, retry=Retry(NoBackoff(), 0)
             )
         )
 
-    def recruit(self, size: int, memory_bytes: int) -> list[int]:
+    def recruit_helpers(self, size: int, memory_bytes: int) -> list[int]:
         """Invite helpers that have this much memory, and give the memory of each that came."""
         keys, seats = self._keys, self._keys("seats")
         laying = self._client.pipeline()
         laying.set(keys("alive", 0), 1, px=keys.lifetime_ms)
         laying.rpush(seats, *range(1, size)).pexpire(seats, 2000 * ROSTER_SECONDS).execute()
         self._scope.enter_context(self._seated(0))
-        self._runner.wakeups.invite(size - 1, keys.job_id, keys.attempt, memory_bytes)
+        self._worker.wakeups.invite(size - 1, keys.job_id, keys.attempt, memory_bytes)
 
         deadline = time.monotonic() + ROSTER_SECONDS
         while self._client.exists(seats) and time.monotonic() < deadline:
-            if max(self._runner.idle_memories(), default=0) < memory_bytes:
+            if max(self._worker.idle_memories(), default=0) < memory_bytes:
                 break
             time.sleep(POLL_SECONDS)
         vacant, _ = self._client.pipeline().llen(seats).delete(seats).execute()
         answers = self.exchange.receive("seated", range(1, size - vacant))
         return [int(memory) for memory in answers.values()]
 
-    def begin(self, size: int) -> None:
+    def announce_roster(self, size: int) -> None:
         """Tell those who came how many they are."""
         self.exchange.size = size
         self.exchange.send("roster", dict.fromkeys(range(1, size), b"%d" % size))
@@ -77,7 +77,7 @@ class Crew:
         return seat is not None
 
     def await_roster(self) -> None:
-        self.exchange.send("seated", {0: b"%d" % self._runner.memory_bytes})
+        self.exchange.send("seated", {0: b"%d" % self._worker.memory_bytes})
         self.exchange.size = int(self.exchange.receive("roster", [0])[0])
 
     @contextmanager
@@ -95,6 +95,6 @@ class Crew:
         keys, beat = self._keys, self._client.pipeline()
         for name in ("alive", "inbox"):
             beat.pexpire(keys(name, self.exchange.member), keys.lifetime_ms)
-        if self._runner.stopping.is_set():
+        if self._worker.stopping.is_set():
             beat.set(keys("stopping"), 1, px=keys.lifetime_ms)
         self.member_is_stopping = bool(beat.exists(keys("stopping")).execute()[-1])

@@ -10,27 +10,27 @@ from rnmf_service.store import presence, queue
 from rnmf_workers.attempt import Attempt
 from rnmf_workers.crew import Crew
 from rnmf_workers.exchange import MemberLostError
-from rnmf_workers.runner import Runner
+from rnmf_workers.worker import WorkerProcess
 
 log = logging.getLogger(__name__)
 
 
-def assist(runner: Runner, job_id: str, attempt_number: int, memory_bytes: int) -> None:
-    if memory_bytes > runner.memory_bytes:
+def help_leader(worker: WorkerProcess, job_id: str, attempt_number: int, memory_bytes: int) -> None:
+    if memory_bytes > worker.memory_bytes:
         return
     with ExitStack() as scope:
-        crew = Crew(runner, job_id, attempt_number, scope)
+        crew = Crew(worker, job_id, attempt_number, scope)
         try:
-            with runner.store.read() as session:
+            with worker.store.read() as session:
                 claim = queue.share_claim(session, job_id, attempt_number)
             if not crew.take_seat():
                 return
-            with runner.store.write() as session:
-                presence.assign(session, runner.id, claim.job, crew.exchange.member)
+            with worker.store.write() as session:
+                presence.assign_job(session, worker.id, claim.job, crew.exchange.member)
             crew.await_roster()
         except (queue.SupersededError, MemberLostError, redis.RedisError):
             return  # The leader has moved on without this worker.
-        attempt = Attempt(runner, claim)
-        with attempt.accounted_for(), suppress(Stopped):
+        attempt = Attempt(worker, claim)
+        with attempt.handle_errors(), suppress(Stopped):
             log.info("helping as member %d of %d", crew.exchange.member, crew.exchange.size)
-            attempt.fit(attempt.problem(), crew.exchange, Supervisor())
+            attempt.fit(attempt.load_problem(), crew.exchange, Supervisor())

@@ -2,10 +2,11 @@
 
 import logging
 import random
+from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 
 import redis
-from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from rnmf.core.errors import LimitError
@@ -13,17 +14,18 @@ from rnmf.core.factorization import Factorization
 from rnmf.engine.control import Stopped
 from rnmf.engine.exchange import Alone
 from rnmf.problem.definition import Problem
-from rnmf_service.pulse import pulse
-from rnmf_service.sizing import crew_size, fewest_workers, fits
+from rnmf.studies.plan import Outcome
+from rnmf.studies.trial_scores import run_trial
+from rnmf_service.jobs.sizing import crew_size, fewest_workers, fits_in_memory
+from rnmf_service.processes import pulse
 from rnmf_service.store import presence, queue
-from rnmf_service.store.database import DatabaseNow
-from rnmf_service.store.models import encode_model, save_model
-from rnmf_service.store.queue_tables import Job
-from rnmf_service.store.studies import measure_trial
+from rnmf_service.store.job_tables import Job
+from rnmf_service.store.models import encode_model
+from rnmf_service.store.trials import load_trial
 from rnmf_workers.attempt import Attempt
 from rnmf_workers.crew import Crew
-from rnmf_workers.runner import Runner
-from rnmf_workers.steward import Steward
+from rnmf_workers.heartbeat import Heartbeat
+from rnmf_workers.worker import WorkerProcess
 
 log = logging.getLogger(__name__)
 
@@ -32,58 +34,88 @@ OVERSIZED_LEASES = 8
 """How long a job waits, in leases, for workers with enough memory to start or come back."""
 
 
-def work_off(runner: Runner) -> None:
+class _TooFewWorkersError(Exception):
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+
+
+def lead_due_jobs(worker: WorkerProcess) -> None:
     """Lead jobs, one after another, until none is due."""
-    while not runner.stopping.is_set():
-        with runner.store.write() as session:
-            claim = queue.claim_next(session, runner.settings.lease_seconds)
+    while not worker.stopping.is_set():
+        with worker.store.write() as session:
+            claim = queue.claim_next_job(session, worker.settings.lease_seconds)
             if claim is None:
                 return
-            presence.assign(session, runner.id, claim.job, member=0)
-        lead(Attempt(runner, claim))
+            presence.assign_job(session, worker.id, claim.job, member=0)
+        lead_job(Attempt(worker, claim))
 
 
-def lead(attempt: Attempt) -> None:
-    runner, steward = attempt.runner, Steward(attempt)
+def lead_job(attempt: Attempt) -> None:
+    """Run a claimed job until it ends or goes back to the queue."""
+    heartbeat = Heartbeat(attempt)
     # The crew is left last, or the helpers would report a lost leader in place of the true cause.
-    with ExitStack() as scope, attempt.accounted_for(), pulse(steward.beat, BEAT_SECONDS):
-        problem = attempt.problem()
-        wanted = attempt.job.workers or problem.useful_crew(runner.threads)
-
-        def size_on_offer(helpers: list[int]) -> int:
-            others = helpers + runner.idle_memories()
-            return crew_size(problem, wanted, runner.memory_bytes, others)
-
-        crew, helpers = _gather(attempt, problem, size_on_offer([]), scope)
-        if not fits(problem, [runner.memory_bytes, *helpers]):
-            _wait_for_memory(attempt, problem)
-            return
-        size = 1 + len(helpers)
-        attempt.write(lambda _, job: _note_start(job, size))
-        log.info("leading a crew of %d", size)
-        if crew is not None:
-            crew.begin(size)
-        steward.crew = crew
-        steward.could_grow = lambda: size_on_offer(helpers) > size
+    with ExitStack() as scope, attempt.handle_errors(), pulse(heartbeat.beat, BEAT_SECONDS):
+        fit = partial(_fit_with_crew, attempt, heartbeat, scope)
         try:
-            model = attempt.fit(problem, crew.exchange if crew else Alone(), steward)
+            if attempt.job.study is None:
+                _store_result(attempt, heartbeat, fit()[1])
+            else:
+                _lead_trial(attempt, heartbeat, fit)
         except Stopped:
-            attempt.write(lambda _, job: queue.requeue(job))
+            attempt.change_job(lambda _, job: queue.requeue_job(job))
             log.info("the job goes back to the queue with a checkpoint")
-        else:
-            assert model is not None
-            _finish(attempt, steward, problem, model)
+        except _TooFewWorkersError as shortage:
+            _wait_for_memory(attempt, shortage.problem)
 
 
-def _gather(
+def _lead_trial(
+    attempt: Attempt, heartbeat: Heartbeat, fit: Callable[[], tuple[Problem, Factorization]]
+) -> None:
+    if (found := load_trial(attempt.worker.store, attempt.job)) is None:
+        raise queue.SupersededError
+    trial, refit = found
+    outcome, model = run_trial(trial, fit, refit)
+    if reason := outcome.error:
+        attempt.change_job(lambda session, job: queue.fail_job(session, job, reason, outcome))
+        log.info("the trial failed: %s", reason)
+    else:
+        _store_result(attempt, heartbeat, model, outcome)
+
+
+def _fit_with_crew(
+    attempt: Attempt, heartbeat: Heartbeat, scope: ExitStack
+) -> tuple[Problem, Factorization]:
+    worker, problem = attempt.worker, attempt.load_problem()
+    wanted = attempt.job.workers or problem.useful_crew(worker.threads)
+
+    def size_on_offer(helpers: list[int]) -> int:
+        others = helpers + worker.idle_memories()
+        return crew_size(problem, wanted, worker.memory_bytes, others)
+
+    crew, helpers = _gather_crew(attempt, problem, size_on_offer([]), scope)
+    if not fits_in_memory(problem, [worker.memory_bytes, *helpers]):
+        raise _TooFewWorkersError(problem)
+    size = 1 + len(helpers)
+    attempt.change_job(lambda _, job: queue.record_crew(job, size))
+    log.info("leading a crew of %d", size)
+    if crew is not None:
+        crew.announce_roster(size)
+    heartbeat.crew = crew
+    heartbeat.could_grow = lambda: size_on_offer(helpers) > size
+    model = attempt.fit(problem, crew.exchange if crew else Alone(), heartbeat)
+    assert model is not None
+    return problem, model
+
+
+def _gather_crew(
     attempt: Attempt, problem: Problem, size: int, scope: ExitStack
 ) -> tuple[Crew | None, list[int]]:
     """Give the crew and its helpers' memories, or neither if the leader is to work alone."""
     if size == 1:
         return None, []
-    crew = Crew(attempt.runner, attempt.job.id, attempt.job.attempt, scope)
+    crew = Crew(attempt.worker, attempt.job.id, attempt.job.attempt, scope)
     try:
-        helpers = crew.recruit(size, problem.memory_bytes(size))
+        helpers = crew.recruit_helpers(size, problem.memory_bytes(size))
     except redis.RedisError as error:
         log.warning("no crew can be formed without Redis: %s", error)
         helpers = []
@@ -92,43 +124,35 @@ def _gather(
     return crew if helpers else None, helpers
 
 
-def _note_start(job: Job, size: int) -> None:
-    job.workers_used = size
-    job.oversized_since = None
-
-
 def _wait_for_memory(attempt: Attempt, problem: Problem) -> None:
     """Try again shortly, unless all the workers there are have long been too few."""
-    runner = attempt.runner
-    memories = [runner.memory_bytes, *(live.worker.memory_bytes for live in runner.peers())]
+    worker = attempt.worker
+    memories = [worker.memory_bytes, *(live.worker.memory_bytes for live in worker.peers())]
     try:
         fewest_workers(problem, memories)
         refusal = None
     except LimitError as error:
-        refusal = error
-
-    def postpone(session: Session, job: Job) -> None:
-        now = session.scalars(select(DatabaseNow())).one()
-        job.oversized_since = since = (job.oversized_since or now) if refusal else None
-        if since is not None and now - since > OVERSIZED_LEASES * runner.settings.lease_seconds:
-            queue.fail(session, job, str(refusal))
-        else:
-            # The jitter keeps two large jobs from taking half the workers each, time after time.
-            queue.requeue(job, random.uniform(1, 3) * runner.settings.slice_seconds)
-
-    attempt.write(postpone)
+        refusal = str(error)
+    # The jitter keeps two large jobs from taking half the workers each, time after time.
+    delay = random.uniform(1, 3) * worker.settings.slice_seconds
+    patience = OVERSIZED_LEASES * worker.settings.lease_seconds
+    attempt.change_job(
+        lambda session, job: queue.postpone_job(session, job, delay, refusal, patience)
+    )
     log.info("too few workers are free to hold the job")
 
 
-def _finish(attempt: Attempt, steward: Steward, problem: Problem, model: Factorization) -> None:
-    outcome, keeps_model = measure_trial(attempt.runner.store, attempt.job, problem, model)
-    encoded = encode_model(attempt.job, model) if keeps_model else None
+def _store_result(
+    attempt: Attempt,
+    heartbeat: Heartbeat,
+    model: Factorization | None,
+    outcome: Outcome | None = None,
+) -> None:
+    encoded = encode_model(attempt.job, model) if model else None
 
-    def store_result(session: Session, job: Job) -> None:
-        steward.record(session, job)
-        job.model = save_model(session, encoded) if encoded else None
-        job.warnings = list(dict.fromkeys([*job.warnings, *model.warnings]))
-        queue.succeed(session, job, outcome)
+    def complete(session: Session, job: Job) -> None:
+        heartbeat.record_progress(job)
+        queue.complete_job(session, job, encoded, outcome)
 
-    attempt.write(store_result)
+    attempt.change_job(complete)
     log.info("the job succeeded", extra={"seconds": round(attempt.claim.seconds, 3)})

@@ -5,10 +5,10 @@ from typing import Any
 
 from celery.worker.consumer import Consumer
 
-from rnmf_service.broker import HELP_TASK, WAKE_TASK, celery_app
-from rnmf_workers.helper import assist
-from rnmf_workers.leader import work_off
-from rnmf_workers.runner import Runner
+from rnmf_service.jobs.broker import HELP_TASK, WAKE_TASK, celery_app
+from rnmf_workers.helper import help_leader
+from rnmf_workers.leader import lead_due_jobs
+from rnmf_workers.worker import WorkerProcess
 
 log = logging.getLogger(__name__)
 
@@ -28,9 +28,9 @@ class EagerConsumer(Consumer):  # type: ignore[misc]
         )
 
 
-def consume(runner: Runner) -> None:
+def consume(worker: WorkerProcess) -> None:
     """Run tasks on this thread, one at a time, for as long as the process lives."""
-    app = celery_app(runner.settings, socket_timeout=SOCKET_SECONDS, socket_keepalive=True)
+    app = celery_app(worker.settings, socket_timeout=SOCKET_SECONDS, socket_keepalive=True)
     app.conf.update(
         task_acks_late=False,
         worker_prefetch_multiplier=1,
@@ -42,17 +42,17 @@ def consume(runner: Runner) -> None:
     app.set_default()
 
     def wake() -> None:
-        with runner.busy:
-            work_off(runner)
+        with worker.busy:
+            lead_due_jobs(worker)
 
-    def help_leader(job_id: str, attempt: int, memory_bytes: int) -> None:
-        with runner.busy:
-            if not runner.stopping.is_set():
-                assist(runner, job_id, attempt, memory_bytes)
-            work_off(runner)  # No wake-up was sent for jobs that came meanwhile.
+    def help_then_lead(job_id: str, attempt: int, memory_bytes: int) -> None:
+        with worker.busy:
+            if not worker.stopping.is_set():
+                help_leader(worker, job_id, attempt, memory_bytes)
+            lead_due_jobs(worker)  # No wake-up was sent for jobs that came meanwhile.
 
     app.task(wake, name=WAKE_TASK, shared=False)
-    app.task(help_leader, name=HELP_TASK, shared=False)
+    app.task(help_then_lead, name=HELP_TASK, shared=False)
     # The solo pool under the blocking loop acknowledges a message before it runs the task, and
     # asks for no other until that returns. So a busy worker never sits on a wake-up.
     app.WorkController(

@@ -15,19 +15,17 @@ from rnmf.answers.offers import recommend_page
 from rnmf.core.schema import Schema
 from rnmf.core.writing import TableFormat, write_table
 from rnmf.fitting.model import Model
-from rnmf.views import (
-    Output,
-)
-from rnmf_service.api.access import harmless
-from rnmf_service.api.context import found, store
-from rnmf_service.api.datasets import Label
-from rnmf_service.api.outputs import attachment, downloads
+from rnmf.views import Output
+from rnmf_service.http.access import harmless
+from rnmf_service.http.context import find_row, store
+from rnmf_service.http.fields import Label
+from rnmf_service.http.responses import describe_downloads, send_attachment
 from rnmf_service.store.models import load_model
 from rnmf_service.store.tables import Document, StoredModel
 
 routes = APIBlueprint("answers", __name__, url_prefix="/v1/models")
 
-TABLES = downloads(MEDIA_TYPES["csv"], MEDIA_TYPES["parquet"])
+TABLES = describe_downloads(MEDIA_TYPES["csv"], MEDIA_TYPES["parquet"])
 Top = Annotated[int, Field(ge=1, le=10_000, description="The length of each list.")]
 
 
@@ -109,8 +107,8 @@ class SimilarRegions(Output):
     items: list[documents.SimilarRegion]
 
 
-def stored_model(id: str) -> Model:
-    return load_model(store(), found(StoredModel, id))
+def find_model(id: str) -> Model:
+    return load_model(store(), find_row(StoredModel, id))
 
 
 @routes.get("/<id>/components")
@@ -118,7 +116,7 @@ def stored_model(id: str) -> Model:
 @routes.output(Components)
 def components(id: str, query: ComponentsQuery) -> Document:
     """Describe each component: its share, peak rows and top regions or items"""
-    return {"items": stored_model(id).components(query.top)}
+    return {"items": find_model(id).components(query.top)}
 
 
 @routes.post("/<id>/expected")
@@ -128,7 +126,7 @@ def components(id: str, query: ComponentsQuery) -> Document:
 def expected(id: str, body: ChosenCells) -> Document:
     """Get the expected and observed values of chosen cells"""
     chosen = [(cell.region, cell.row, cell.column) for cell in body.cells]
-    return {"items": stored_model(id).expected(chosen).to_dicts()}
+    return {"items": find_model(id).expected(chosen).to_dicts()}
 
 
 @routes.get("/<id>/cells")
@@ -136,8 +134,8 @@ def expected(id: str, body: ChosenCells) -> Document:
 @routes.doc(responses=TABLES)
 def cells(id: str, query: CellsQuery) -> Response:
     """Download every cell, or every gap, with its expected, observed and filled values"""
-    parts = cell_frames(stored_model(id), query.region, query.gaps_only)
-    return attachment(
+    parts = cell_frames(find_model(id), query.region, query.gaps_only)
+    return send_attachment(
         lambda file: write_table(parts, query.format, file),
         MEDIA_TYPES[query.format],
         f"{id}-cells.{query.format}",
@@ -150,10 +148,10 @@ def cells(id: str, query: CellsQuery) -> Response:
 @routes.doc(responses=TABLES)
 def recommendations(id: str, query: RecommendationsQuery) -> Document | Response:
     """Recommend items to members, a group or everyone"""
-    model = stored_model(id)
+    model = find_model(id)
     request = query.model_dump(exclude={"format", "page_size", "page_token"})
     if (format := query.format) != "json":
-        return attachment(
+        return send_attachment(
             lambda file: write_table(iter([model.recommend(**request)]), format, file),
             MEDIA_TYPES[format],
             f"{id}-recommendations.{format}",
@@ -168,7 +166,7 @@ def recommendations(id: str, query: RecommendationsQuery) -> Document | Response
 @routes.output(UnusualDays)
 def unusual_days(id: str, query: DaysQuery) -> Document:
     """List the days that are furthest from a typical such weekday"""
-    return {"items": stored_model(id).unusual_days(query.top, region=query.region).to_dicts()}
+    return {"items": find_model(id).unusual_days(query.top, region=query.region).to_dicts()}
 
 
 @routes.get("/<id>/unusual-region-days")
@@ -176,7 +174,7 @@ def unusual_days(id: str, query: DaysQuery) -> Document:
 @routes.output(UnusualRegionDays)
 def unusual_region_days(id: str, query: TopQuery) -> Document:
     """List the single regions' days that are furthest from typical for that region"""
-    return {"items": stored_model(id).unusual_region_days(query.top).to_dicts()}
+    return {"items": find_model(id).unusual_region_days(query.top).to_dicts()}
 
 
 @routes.get("/<id>/similar-regions")
@@ -184,4 +182,4 @@ def unusual_region_days(id: str, query: TopQuery) -> Document:
 @routes.output(SimilarRegions)
 def similar_regions(id: str, query: SimilarQuery) -> Document:
     """List the regions most like a given one"""
-    return {"items": stored_model(id).similar_regions(query.region, query.top).to_dicts()}
+    return {"items": find_model(id).similar_regions(query.region, query.top).to_dicts()}

@@ -6,33 +6,21 @@ from apiflask import APIBlueprint
 from flask import Response, jsonify
 from pydantic import AliasChoices, Field, SkipValidation
 
+from rnmf.answers.exports import MEDIA_TYPES
 from rnmf.core.schema import Schema
 from rnmf.inputs import Dataset
 from rnmf.reading.recipe import LOOKUP_ROLES, Recipe
-from rnmf.views import (
-    DatasetSummary,
-    DatasetView,
-)
-from rnmf_service.api.collection import Naming, Text, add_collection, create_once
-from rnmf_service.api.context import found, store
-from rnmf_service.api.inputs import Upload, takes
-from rnmf_service.api.outputs import also_answers, attachment, downloads
+from rnmf.views import DatasetSummary, DatasetView
+from rnmf_service.http.collection import add_collection, create_once
+from rnmf_service.http.context import find_row, store
+from rnmf_service.http.fields import DryRun, Label, Naming, Text
+from rnmf_service.http.parsing import takes
+from rnmf_service.http.responses import also_answers, describe_downloads, send_attachment
+from rnmf_service.http.uploads import Upload
 from rnmf_service.store.datasets import load_dataset, save_dataset, summarise
 from rnmf_service.store.tables import StoredDataset
 
 routes = APIBlueprint("datasets", __name__, url_prefix="/v1/datasets")
-
-MEDIA_TYPES = {
-    "csv": "text/csv",
-    "parquet": "application/vnd.apache.parquet",
-    "npz": "application/octet-stream",
-}
-Label = str | int | float
-
-
-class DryRun(Schema):
-    dry_run: bool = Field(False, validation_alias=AliasChoices("dry_run", "validate_only"))
-    """Read the data and give the report, with status 200, but store nothing."""
 
 
 class DatasetFields(Naming, DryRun, Recipe):
@@ -93,11 +81,13 @@ def create(body: DatasetForm | DatasetJson, query: DryRun) -> StoredDataset | Re
 
 @routes.get("/<id>/download")
 @routes.input(DownloadQuery, location="query", arg_name="query")
-@routes.doc(responses=downloads(*MEDIA_TYPES.values()))
+@routes.doc(
+    responses=describe_downloads(*(MEDIA_TYPES[format] for format in ("csv", "parquet", "npz")))
+)
 def download(id: str, query: DownloadQuery) -> Response:
     """Download a dataset's cells"""
-    data = load_dataset(store(), found(StoredDataset, id).id)
-    return attachment(
+    data = load_dataset(store(), find_row(StoredDataset, id).id)
+    return send_attachment(
         lambda file: data.write(file, format=query.format),
         MEDIA_TYPES[query.format],
         f"{id}.{query.format}",
@@ -115,5 +105,5 @@ def _read(body: DatasetForm | DatasetJson) -> tuple[Dataset, ...]:
         own = DatasetJson.model_fields.keys() - DatasetFields.model_fields.keys()
         source = {name: given[name] for name in own if given.get(name) is not None}
     if body.extend:
-        fields["extend"] = load_dataset(store(), found(StoredDataset, body.extend, "extend").id)
+        fields["extend"] = load_dataset(store(), find_row(StoredDataset, body.extend, "extend").id)
     return Dataset.read_till(source, **fields) if body.group else (Dataset.read(source, **fields),)

@@ -8,16 +8,13 @@ from pydantic import model_validator
 
 from rnmf.inputs import Graph
 from rnmf.reading.graphs.recipe import GRAPH_ROLES, GraphRecipe
-from rnmf.views import (
-    GraphContent,
-    GraphSummary,
-    GraphView,
-)
-from rnmf_service.api.collection import Naming, add_collection, create_once
-from rnmf_service.api.context import found, store
-from rnmf_service.api.datasets import DryRun, Label
-from rnmf_service.api.inputs import Upload, takes
-from rnmf_service.api.outputs import also_answers
+from rnmf.views import GraphContent, GraphSummary, GraphView
+from rnmf_service.http.collection import add_collection, create_once
+from rnmf_service.http.context import find_row, store
+from rnmf_service.http.fields import DryRun, Label, Naming
+from rnmf_service.http.parsing import takes
+from rnmf_service.http.responses import also_answers
+from rnmf_service.http.uploads import Upload
 from rnmf_service.store.graphs import load_graph, save_graph, summarise
 from rnmf_service.store.tables import Document, StoredGraph
 
@@ -71,7 +68,7 @@ def create(body: GraphForm | GraphJson, query: DryRun) -> StoredGraph | Response
 @routes.output(GraphContent)
 def download(id: str) -> Document:
     """Get a graph's nodes, edges and map"""
-    graph = load_graph(store(), found(StoredGraph, id).id, geometry=True)
+    graph = load_graph(store(), find_row(StoredGraph, id).id, geometry=True)
     return {
         "nodes": graph.nodes,
         "edges": list(map(list, graph.triples())),

@@ -12,19 +12,15 @@ from pydantic import BeforeValidator, Field
 from rnmf.core.errors import InputError
 from rnmf.core.schema import Schema
 from rnmf.params import METHODS
-from rnmf.views import (
-    Fit,
-    JobEstimate,
-    JobView,
-    Status,
-)
-from rnmf_service.api.collection import ListQuery, Naming, Text, add_collection, create_once
-from rnmf_service.api.context import caller, found, store, wake_workers
-from rnmf_service.api.outputs import also_answers
-from rnmf_service.api.waiting import awaited
+from rnmf.views import Fit, JobEstimate, JobView, Status
+from rnmf_service.http.collection import ListQuery, add_collection, create_once
+from rnmf_service.http.context import caller, find_row, store, wake_workers
+from rnmf_service.http.fields import Naming, Text
+from rnmf_service.http.responses import also_answers
+from rnmf_service.http.waiting import await_row
+from rnmf_service.jobs.submission import plan_job, submit_job
 from rnmf_service.store import queue
-from rnmf_service.store.jobs import plan_job, submit_job
-from rnmf_service.store.queue_tables import Job
+from rnmf_service.store.job_tables import Job
 from rnmf_service.store.resources import Filing
 from rnmf_service.store.tables import Document
 
@@ -107,7 +103,7 @@ def create(body: JobRequest, query: ValidateOnly) -> Job | Response:
         fit = dict(Fit.model_validate(job))
         return jsonify(JobEstimate(**fit, memory_bytes=memory, fewest_workers=crew))
     job = create_once(Job, body, lambda filing: submit(filing, **body.columns()))
-    return awaited(Job, job)
+    return await_row(Job, job)
 
 
 @routes.post("/<id>/cancel")
@@ -117,10 +113,10 @@ def cancel(id: str) -> Job:
 
     A job that has already ended stays as it is.
     """
-    job = found(Job, id)
+    job = find_row(Job, id)
     with store().write() as session:
-        queue.cancel(session, job.id)
-    return found(Job, id)
+        queue.cancel_job(session, job.id)
+    return find_row(Job, id)
 
 
 def submit(filing: Filing, **columns: Any) -> Job:

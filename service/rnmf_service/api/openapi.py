@@ -8,12 +8,10 @@ from apiflask import APIFlask
 from flask import Blueprint
 from pydantic import BaseModel
 
-from rnmf.views import (
-    Problem,
-)
-from rnmf_service.api.access import is_guarded, writes
-from rnmf_service.api.collection import MAX_KEY_LENGTH
-from rnmf_service.api.problems import MEDIA_TYPE
+from rnmf.views import Problem
+from rnmf_service.http.access import is_guarded, writes
+from rnmf_service.http.collection import MAX_KEY_LENGTH
+from rnmf_service.http.problems import MEDIA_TYPE
 from rnmf_service.store.tables import Document
 
 DESCRIPTION = (

@@ -15,12 +15,12 @@ from rnmf.core.matrices import Absent
 from rnmf.fitting.model import Model
 from rnmf.inputs import Dataset
 from rnmf.reading.recipe import FileFields
-from rnmf_service.api.access import harmless
-from rnmf_service.api.answers import stored_model
-from rnmf_service.api.collection import Text
-from rnmf_service.api.context import found, store
-from rnmf_service.api.datasets import Label
-from rnmf_service.api.inputs import Upload, takes
+from rnmf_service.api.answers import find_model
+from rnmf_service.http.access import harmless
+from rnmf_service.http.context import find_row, store
+from rnmf_service.http.fields import Label, Text
+from rnmf_service.http.parsing import takes
+from rnmf_service.http.uploads import Upload
 from rnmf_service.store.datasets import load_dataset
 from rnmf_service.store.tables import StoredDataset
 
@@ -80,7 +80,7 @@ class ProjectionJson(ProjectionFields):
 
     def source(self, model: Model) -> Any:
         if self.dataset:
-            return load_dataset(store(), found(StoredDataset, self.dataset, "dataset").id)
+            return load_dataset(store(), find_row(StoredDataset, self.dataset, "dataset").id)
         if self.regions or self.rows or self.columns:
             labelled = {"matrices", "regions", "rows", "columns"}
             data = Dataset.read(self.model_dump(include=labelled, exclude_none=True))
@@ -103,7 +103,7 @@ def project(id: str, body: ProjectionForm | ProjectionJson) -> ProjectionDocumen
 
     Nothing is stored, and the model does not change.
     """
-    model = stored_model(id)
+    model = find_model(id)
     fields = body.model_dump(include=set(Reading.model_fields), exclude_unset=True)
     projection = model.project(body.source(model), axis=body.axis, region=body.region, **fields)
     return projection.document(body.recommend)

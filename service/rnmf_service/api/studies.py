@@ -4,12 +4,14 @@ from apiflask import APIBlueprint
 
 from rnmf.studies.request import StudyRequest
 from rnmf.views import Status, StudyView
-from rnmf_service.api.collection import ListQuery, Naming, add_collection, create_once
-from rnmf_service.api.context import found, store, wake_workers
 from rnmf_service.api.jobs import Inputs
-from rnmf_service.api.waiting import awaited
-from rnmf_service.store.studies import cancel_study, submit_study
-from rnmf_service.store.study_tables import StoredStudy
+from rnmf_service.http.collection import ListQuery, add_collection, create_once
+from rnmf_service.http.context import find_row, store, wake_workers
+from rnmf_service.http.fields import Naming
+from rnmf_service.http.waiting import await_row
+from rnmf_service.jobs.submission import submit_study
+from rnmf_service.store.job_tables import StoredStudy
+from rnmf_service.store.queue import cancel_study
 
 routes = APIBlueprint("studies", __name__, url_prefix="/v1/studies")
 
@@ -40,7 +42,7 @@ def create(body: StudySubmission) -> StoredStudy:
         StoredStudy, body, lambda new: submit_study(store(), new, request, **inputs)
     )
     wake_workers(study.trials_total)
-    return awaited(StoredStudy, study)
+    return await_row(StoredStudy, study)
 
 
 @routes.post("/<id>/cancel")
@@ -50,7 +52,7 @@ def cancel(id: str) -> StoredStudy:
 
     A study that has already ended stays as it is.
     """
-    study = found(StoredStudy, id)
+    study = find_row(StoredStudy, id)
     with store().write() as session:
         cancel_study(session, study.id)
-    return found(StoredStudy, id)
+    return find_row(StoredStudy, id)

@@ -6,7 +6,7 @@ from io import TextIOWrapper
 import typer
 
 from rnmf.core.errors import RnmfError
-from rnmf_service.cli import administering, demo, fitting, remote, running
+from rnmf_service.cli import demo, fit, operations, stored
 from rnmf_service.cli.terminal import note
 
 app = typer.Typer(
@@ -16,10 +16,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(demo.commands)
-app.add_typer(fitting.commands)
-app.add_typer(remote.commands)
-app.add_typer(running.commands)
-app.add_typer(administering.commands)
+app.add_typer(fit.commands)
+app.add_typer(stored.commands)
+app.add_typer(operations.commands)
 
 
 def main() -> None:

@@ -27,7 +27,7 @@ def demo(
     """Send the bundled data through the API, the queue, a worker and the database."""
     from rnmf.client import Client
     from rnmf_service.processes import until_terminated
-    from rnmf_service.stack import embedded_settings, running_stack
+    from rnmf_service.server.stack import embedded_settings, running_stack
 
     for name in [name for name in os.environ if name.upper().startswith("RNMF_")]:
         del os.environ[name]

@@ -13,7 +13,7 @@ _entries: LRUCache[tuple[str, str], tuple[Any, int]] = LRUCache(CACHE_BYTES, lam
 _lock = threading.Lock()
 
 
-def remembered(owner: str, part: str, load: Callable[[], tuple[Value, int]]) -> Value:
+def get_or_load(owner: str, part: str, load: Callable[[], tuple[Value, int]]) -> Value:
     """Give a cached value, or `load` it along with its size in bytes. Callers only read it."""
     with _lock:
         entry: tuple[Value, int] | None = _entries.get((owner, part))

@@ -11,25 +11,27 @@ import rnmf
 from rnmf.core.arrays import Arrays
 from rnmf_service.store import chunks
 from rnmf_service.store.database import Store
-from rnmf_service.store.queue_tables import Checkpoint
+from rnmf_service.store.job_tables import Checkpoint
 
 PART = "state"
 
 
 @contextmanager
-def replacing(store: Store, job_id: str, state: Arrays) -> Iterator[Session]:
+def replace_checkpoint(store: Store, job_id: str, state: Arrays) -> Iterator[Session]:
     """Store a state, and give the transaction that makes it the job's checkpoint.
 
     The caller holds the job in that transaction. If it cannot, the old checkpoint stands.
     """
     owner = f"checkpoint_{secrets.token_hex(12)}"
-    with chunks.writing(store, chunks.encode(owner, [(PART, chunks.Part({}, state))])) as session:
+    with chunks.write_chunks(
+        store, chunks.encode(owner, [(PART, chunks.Part({}, state))])
+    ) as session:
         yield session
-        drop(session, job_id)
+        drop_checkpoint(session, job_id)
         session.add(Checkpoint(job=job_id, owner=owner, version=rnmf.__version__))
 
 
-def load(store: Store, job_id: str) -> Arrays | None:
+def load_checkpoint(store: Store, job_id: str) -> Arrays | None:
     with store.read() as session:
         checkpoint = session.get(Checkpoint, job_id)
         if checkpoint is None or checkpoint.version != rnmf.__version__:
@@ -37,7 +39,7 @@ def load(store: Store, job_id: str) -> Arrays | None:
         return chunks.get(session, checkpoint.owner, PART).arrays
 
 
-def drop(session: Session, job_id: str) -> None:
+def drop_checkpoint(session: Session, job_id: str) -> None:
     removal = delete(Checkpoint).where(Checkpoint.job == job_id).returning(Checkpoint.owner)
     if owner := session.scalar(removal):
         chunks.drop(session, owner)

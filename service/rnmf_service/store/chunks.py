@@ -84,7 +84,7 @@ def drop(session: Session, *owners: str) -> None:
 
 
 @contextmanager
-def writing(store: Store, rows: Iterable[Row]) -> Iterator[Session]:
+def write_chunks(store: Store, rows: Iterable[Row]) -> Iterator[Session]:
     """Store encoded rows, and give the transaction in which to add their owners.
 
     All but the last batch go in short transactions of their own, so that a large upload never

@@ -9,7 +9,7 @@ from rnmf.core.dataset import Tallies
 from rnmf.inputs import Dataset
 from rnmf.params import SIDE_INPUTS
 from rnmf_service.store import chunks, resources
-from rnmf_service.store.cache import remembered
+from rnmf_service.store.cache import get_or_load
 from rnmf_service.store.chunks import Part
 from rnmf_service.store.database import Store
 from rnmf_service.store.matrices import StoredMatrices, blocks
@@ -19,17 +19,13 @@ from rnmf_service.store.tables import Document, StoredDataset
 
 def summarise(data: Dataset) -> Document:
     return {
-        "shape": shape_of(data),
-        "total": float(data.tallies.total.sum()),
+        "shape": data.shape,
+        "total": data.total,
         "missing_cells": int(data.tallies.missing.sum()),
         "nonzero_cells": int(data.tallies.nonzero.sum()),
         "absent": data.absent,
         "report": data.about.get("report", {}),
     }
-
-
-def shape_of(data: Dataset) -> Document:
-    return {"regions": len(data.regions), "rows": len(data.rows), "columns": int(data.widths.max())}
 
 
 def save_dataset(
@@ -44,7 +40,7 @@ def save_dataset(
         setattr(main, role, row.id)
         rows[row] = side
     encoded = (chunk for row in rows for chunk in chunks.encode(row.id, _parts(rows[row])))
-    with chunks.writing(store, encoded) as session:
+    with chunks.write_chunks(store, encoded) as session:
         for row in rows:
             resources.add(session, row)
     return main
@@ -68,7 +64,7 @@ def load_dataset(store: Store, id: str) -> Dataset:
         }
         return (fields, header["block_starts"]), outline.memory_bytes()
 
-    fields, block_starts = remembered(id, "outline", load)
+    fields, block_starts = get_or_load(id, "outline", load)
     return Dataset(matrices=StoredMatrices(store, id, block_starts), **fields)
 
 

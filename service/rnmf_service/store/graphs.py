@@ -5,7 +5,7 @@ from typing import cast
 from rnmf.core.about import GraphAbout
 from rnmf.inputs import Graph
 from rnmf_service.store import chunks, resources
-from rnmf_service.store.cache import remembered
+from rnmf_service.store.cache import get_or_load
 from rnmf_service.store.chunks import Part
 from rnmf_service.store.database import Store
 from rnmf_service.store.resources import Filing
@@ -28,7 +28,7 @@ def save_graph(store: Store, filing: Filing, graph: Graph) -> StoredGraph:
         "graph": Part({"nodes": graph.nodes}, {"edges": graph.edges, "weights": graph.weights}),
         "about": Part(dict(graph.about), {}),
     }
-    with chunks.writing(store, chunks.encode(row.id, parts.items())) as session:
+    with chunks.write_chunks(store, chunks.encode(row.id, parts.items())) as session:
         return resources.add(session, row)
 
 
@@ -44,4 +44,4 @@ def load_graph(store: Store, id: str, *, geometry: bool = False) -> Graph:
         )
         return graph, part.memory_bytes() + about.memory_bytes()
 
-    return remembered(id, "whole" if geometry else "graph", load)
+    return get_or_load(id, "whole" if geometry else "graph", load)

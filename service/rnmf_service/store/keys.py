@@ -1,4 +1,4 @@
-"""API keys: stored hashed, each for one project, read-only or read-write."""
+"""API keys, and the browser sessions that stand for them. Both are stored hashed."""
 
 import hashlib
 import os
@@ -15,9 +15,10 @@ from sqlalchemy import bindparam, delete, select
 from rnmf.core.errors import InputError
 from rnmf_service.store.database import DatabaseNow, Store, take_turns
 from rnmf_service.store.errors import NotFoundError
-from rnmf_service.store.tables import ApiKey
+from rnmf_service.store.tables import ApiKey, SignIn
 
 FIRST_PROJECT = "default"
+SIGN_IN_SECONDS = 12 * 3600
 _LIVE = select(ApiKey.id, ApiKey.project, ApiKey.read_only).where(ApiKey.revoked_at.is_(None))
 _BY_DIGEST = _LIVE.where(ApiKey.digest == bindparam("digest"))
 
@@ -111,3 +112,28 @@ def _digest(key: str) -> str:
 
 def _record(key: str, **columns: object) -> ApiKey:
     return ApiKey(id=f"key_{secrets.token_hex(6)}", digest=_digest(key), **columns)
+
+
+def new_token() -> str:
+    return secrets.token_urlsafe(32)
+
+
+def begin_sign_in(store: Store, caller: Caller) -> str:
+    """Give the token of a new session, and clear out those that have expired."""
+    token, expiry = new_token(), DatabaseNow() + SIGN_IN_SECONDS
+    with store.write() as session:
+        session.execute(delete(SignIn).where(SignIn.expires_at < DatabaseNow()))
+        session.add(SignIn(digest=_digest(token), key=caller.key_id, expires_at=expiry))
+    return token
+
+
+def caller_by_token(store: Store, token: str) -> Caller | None:
+    live = SignIn.digest == _digest(token), SignIn.expires_at >= DatabaseNow()
+    with store.read() as session:
+        key_id = session.scalar(select(SignIn.key).where(*live))
+    return caller_by_id(store, key_id) if key_id else None
+
+
+def end_sign_in(store: Store, token: str) -> None:
+    with store.write() as session:
+        session.execute(delete(SignIn).where(SignIn.digest == _digest(token)))

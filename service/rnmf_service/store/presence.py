@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
+from rnmf.views import Status
 from rnmf_service.store.database import DatabaseNow
-from rnmf_service.store.queue_tables import Job, Worker
+from rnmf_service.store.job_tables import Job, Worker
 
 REPORT_SECONDS = 1
 SILENT_SECONDS = 4
@@ -22,16 +23,16 @@ class LiveWorker(NamedTuple):
     """That job's project."""
 
 
-def report(session: Session, identity: dict[str, Any]) -> None:
+def report_alive(session: Session, identity: dict[str, Any]) -> None:
     session.merge(Worker(**identity, seen_at=DatabaseNow()))
 
 
-def assign(session: Session, worker_id: str, job: Job, member: int) -> None:
+def assign_job(session: Session, worker_id: str, job: Job, member: int) -> None:
     assignment = {"job": job.id, "attempt": job.attempt, "member": member}
     session.execute(update(Worker).where(Worker.id == worker_id).values(assignment))
 
 
-def retire(session: Session, worker_id: str) -> None:
+def retire_worker(session: Session, worker_id: str) -> None:
     session.execute(delete(Worker).where(Worker.id == worker_id))
 
 
@@ -44,7 +45,9 @@ def count_idle(session: Session) -> int:
 
 
 def live_workers(session: Session) -> list[LiveWorker]:
-    running = (Job.id == Worker.job) & (Job.attempt == Worker.attempt) & (Job.status == "running")
+    running = (
+        (Job.id == Worker.job) & (Job.attempt == Worker.attempt) & (Job.status == Status.RUNNING)
+    )
     query = (
         select(Worker, Job.id, Job.project)
         .outerjoin(Job, running)

@@ -6,8 +6,7 @@ from sqlalchemy import func, select
 
 from rnmf_service.store import resources
 from rnmf_service.store.database import DatabaseNow, Store
-from rnmf_service.store.queue_tables import Job
-from rnmf_service.store.study_tables import StoredStudy
+from rnmf_service.store.job_tables import Job, StoredStudy
 from rnmf_service.store.tables import FitRequest, Resource, StoredDataset, StoredGraph, StoredModel
 
 USERS_FIRST: tuple[type[Resource], ...] = (

@@ -1,18 +1,22 @@
-"""Every change of a job's status. Each function runs inside the caller's transaction.
+"""Every change to a job. Each function runs inside the caller's transaction.
 
 queued -> running -> succeeded, failed or cancelled, and from running back to queued.
 """
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from sqlalchemy import ColumnElement, Select, func, select
 from sqlalchemy.orm import Session
 
 from rnmf.studies.plan import Outcome
+from rnmf.views import UNFINISHED, Status
 from rnmf_service.store import checkpoints, resources, trials
 from rnmf_service.store.database import DatabaseNow
-from rnmf_service.store.queue_tables import UNFINISHED, Job
+from rnmf_service.store.job_tables import Job, StoredStudy
+from rnmf_service.store.models import EncodedModel, save_model
+from rnmf_service.store.tables import Document
 
 IDLE_PICKUP_SECONDS = 0.3
 """An idle worker would have claimed a job by now."""
@@ -37,28 +41,46 @@ class Claim:
         return time.monotonic() - self.began
 
 
-def enqueue(session: Session, job: Job) -> Job:
+def enqueue_job(session: Session, job: Job) -> Job:
     """Add a job. Once it is committed, send a wake-up."""
     return resources.add(session, job)
 
 
-def cancel(session: Session, job_id: str) -> None:
+def cancel_job(session: Session, job_id: str) -> None:
     """End a job at once, unless it has ended. Its crew finds out at the next heartbeat."""
     job = session.get(Job, job_id, with_for_update=True, populate_existing=True)
     if job is not None and job.status in UNFINISHED:
-        _end(session, job, "cancelled")
+        _end(session, job, Status.CANCELLED)
+
+
+def cancel_study(session: Session, study_id: str) -> None:
+    """End a study and its unfinished trials, unless it has ended."""
+    open_jobs = select(Job.id).where(Job.study == study_id, Job.unfinished()).order_by(Job.id)
+    # Jobs are locked before their study, as when a trial ends, or the two could deadlock.
+    session.execute(open_jobs.with_for_update())
+    study = session.get(StoredStudy, study_id, with_for_update=True, populate_existing=True)
+    if study is not None and study.status in UNFINISHED:
+        trials.end_study(study, Status.CANCELLED)
+        session.flush()
+        for job_id in session.scalars(open_jobs).all():
+            cancel_job(session, job_id)
+
+
+def count_queued(session: Session, project: str) -> int:
+    queued = select(func.count()).where(Job.project == project, Job.status == Status.QUEUED)
+    return session.scalar(queued) or 0
 
 
 def count_due(session: Session) -> int:
     return session.scalar(select(func.count()).where(_due())) or 0
 
 
-def claim_next(session: Session, lease_seconds: float) -> Claim | None:
+def claim_next_job(session: Session, lease_seconds: float) -> Claim | None:
     """Start an attempt at the waiting job that has run least, the oldest first among equals."""
     job = session.scalar(_least_served(_with_service().where(_due())))
     if job is None:
         return None
-    job.status = "running"
+    job.status = Status.RUNNING
     job.attempt += 1
     job.workers_used = None
     job.interrupted = False
@@ -75,15 +97,27 @@ def share_claim(session: Session, job_id: str, attempt: int) -> Claim:
     return Claim(_running(session, select(Job), job_id, attempt))
 
 
-def hold(session: Session, claim: Claim) -> Job:
+def hold_job(session: Session, claim: Claim) -> Job:
     """Lock a claim's job and bring its run time up to date. Every write by a crew starts here."""
     job = _running(session, select(Job).with_for_update(), claim.job.id, claim.job.attempt)
     job.run_seconds = claim.job.run_seconds + claim.seconds
     return job
 
 
-def renew(job: Job, lease_seconds: float) -> None:
+def renew_lease(job: Job, lease_seconds: float) -> None:
     job.lease_until = DatabaseNow() + lease_seconds
+
+
+def record_crew(job: Job, size: int) -> None:
+    """Note that a crew with enough memory has formed."""
+    job.workers_used = size
+    job.oversized_since = None
+
+
+def record_progress(job: Job, progress: Document | None, barrier_seconds: float) -> None:
+    """Note how far the fit has come, and how long its leaders have waited for crews in all."""
+    job.progress = progress or job.progress
+    job.barrier_seconds = barrier_seconds
 
 
 def make_room(session: Session, job: Job, slice_seconds: float) -> bool:
@@ -106,50 +140,83 @@ def make_room(session: Session, job: Job, slice_seconds: float) -> bool:
     return waiting is not None
 
 
-def succeed(session: Session, job: Job, outcome: Outcome | None = None) -> None:
-    """End a held job whose result has been stored in this transaction."""
-    _end(session, job, "succeeded", outcome)
+def complete_job(
+    session: Session, job: Job, model: EncodedModel | None, outcome: Outcome | None = None
+) -> None:
+    """End a held job, and store the model that it keeps and its outcome as a trial."""
+    if model is not None:
+        job.model = save_model(session, model)
+        job.warnings = list(dict.fromkeys([*job.warnings, *model.row.warnings]))
+    _end(session, job, Status.SUCCEEDED, outcome)
 
 
-def fail(session: Session, job: Job, reason: str) -> None:
+def fail_job(session: Session, job: Job, reason: str, outcome: Outcome | None = None) -> None:
     job.error = reason
-    _end(session, job, "failed")
+    _end(session, job, Status.FAILED, outcome)
 
 
-def requeue(job: Job, delay_seconds: float = 0) -> None:
+def requeue_job(job: Job, delay_seconds: float = 0) -> None:
     """Put a held job back, to go on from its checkpoint. This is not a failure."""
-    job.status = "queued"
+    job.status = Status.QUEUED
     job.lease_until = None
     job.due_at = DatabaseNow() + delay_seconds
 
 
-def retry(session: Session, job: Job, cause: str, max_failures: int) -> None:
+def postpone_job(
+    session: Session, job: Job, delay_seconds: float, refusal: str | None, patience_seconds: float
+) -> None:
+    """Put back a held job that too few workers are free for.
+
+    A `refusal` says that all the live workers together are too few. Once that has been so for
+    `patience_seconds`, the job fails with it.
+    """
+    now = session.scalars(select(DatabaseNow())).one()
+    since = job.oversized_since or now
+    job.oversized_since = since if refusal else None
+    if refusal and now - since > patience_seconds:
+        fail_job(session, job, refusal)
+    else:
+        requeue_job(job, delay_seconds)
+
+
+def retry_job(session: Session, job: Job, cause: str, max_failures: int) -> None:
     """Count a failure against a held job, and put it back unless that was its last chance."""
     job.failures += 1
     if job.failures < max_failures:
         job.interrupted = True
-        requeue(job)
+        requeue_job(job)
     else:
-        fail(session, job, f"gave up after {job.failures} failed attempts; in the last, {cause}")
+        fail_job(
+            session, job, f"gave up after {job.failures} failed attempts; in the last, {cause}"
+        )
 
 
-def expired() -> Select[Job]:
+def lock_expired(session: Session) -> Sequence[Job]:
+    """Hold the jobs whose leases have run out, except those that another reaper holds."""
+    return session.scalars(_expired().with_for_update(skip_locked=True)).all()
+
+
+def any_expired(session: Session) -> bool:
+    return session.scalar(_expired().limit(1)) is not None
+
+
+def _expired() -> Select[Job]:
     """Select the running jobs whose leaders have stopped renewing their leases."""
-    return select(Job).where(Job.status == "running", Job.lease_until < DatabaseNow())
+    return select(Job).where(Job.status == Status.RUNNING, Job.lease_until < DatabaseNow())
 
 
-def _end(session: Session, job: Job, status: str, outcome: Outcome | None = None) -> None:
+def _end(session: Session, job: Job, status: Status, outcome: Outcome | None = None) -> None:
     job.status = status
     job.lease_until = None
     job.finished_at = DatabaseNow()
-    checkpoints.drop(session, job.id)
+    checkpoints.drop_checkpoint(session, job.id)
     if job.study is not None:
         trials.note_end(session, job, outcome)
     session.flush()
 
 
 def _running(session: Session, query: Select[Job], job_id: str, attempt: int) -> Job:
-    guarded = query.where(Job.id == job_id, Job.attempt == attempt, Job.status == "running")
+    guarded = query.where(Job.id == job_id, Job.attempt == attempt, Job.status == Status.RUNNING)
     job = session.scalar(guarded)
     if job is None:
         raise SupersededError
@@ -157,7 +224,7 @@ def _running(session: Session, query: Select[Job], job_id: str, attempt: int) ->
 
 
 def _due(for_seconds: float = 0) -> ColumnElement[bool]:
-    return (Job.status == "queued") & (Job.due_at <= DatabaseNow() - for_seconds)
+    return (Job.status == Status.QUEUED) & (Job.due_at <= DatabaseNow() - for_seconds)
 
 
 def _with_service() -> Select[Job, float]:

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session, aliased
 from rnmf.core.errors import InputError
 from rnmf_service.store import cache, chunks, statistics
 from rnmf_service.store.errors import ConflictError, NotFoundError
-from rnmf_service.store.queue_tables import Job
+from rnmf_service.store.job_tables import Job
 from rnmf_service.store.tables import Base, FitRequest, Resource, Tag
 
 Stored = TypeVar("Stored", bound=Resource)

@@ -6,9 +6,9 @@ from typing import Any
 from sqlalchemy import ColumnElement, Row, Select, case, func, select, union_all
 from sqlalchemy.orm import Session
 
+from rnmf.views import Status
 from rnmf_service.store.database import DatabaseNow, take_turns
-from rnmf_service.store.queue_tables import Job
-from rnmf_service.store.tables import ErasedJobs
+from rnmf_service.store.job_tables import ErasedJobs, Job
 
 BOUNDS = (0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3600, 4 * 3600)
 """Of a job's run time in seconds. A longer job is in the bucket after the last."""
@@ -22,7 +22,7 @@ def job_totals(session: Session) -> Sequence[Row[Any]]:
 
 def longest_wait(session: Session) -> float:
     """Give the seconds for which the job at the head of the queue has been due."""
-    query = select(DatabaseNow() - func.min(Job.due_at)).where(Job.status == "queued")
+    query = select(DatabaseNow() - func.min(Job.due_at)).where(Job.status == Status.QUEUED)
     return max(session.scalar(query) or 0.0, 0.0)
 
 

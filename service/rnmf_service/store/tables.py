@@ -4,13 +4,23 @@ import secrets
 import time
 from typing import Any, ClassVar
 
-from sqlalchemy import JSON, BigInteger, ColumnElement, Double, Index, MetaData, Text, true
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    ColumnElement,
+    Double,
+    ForeignKey,
+    Index,
+    MetaData,
+    Text,
+    true,
+)
 from sqlalchemy.orm import DeclarativeBase, Mapped, declared_attr, mapped_column
 
+from rnmf.params import FURTHER_INPUTS
 from rnmf_service.store.database import DatabaseNow
 
 Document = dict[str, Any]
-INPUT_ROLES = ("totals", "membership", "validation")
 
 
 class Base(DeclarativeBase):
@@ -84,7 +94,7 @@ class FitRequest(Resource):
     @classmethod
     def needs(cls) -> tuple[ColumnElement[bool], tuple[str, ...]]:
         """Which rows keep their inputs from being deleted, and the columns that name those."""
-        return cls.unfinished(), ("dataset", "graph", *INPUT_ROLES, "init")
+        return cls.unfinished(), ("dataset", "graph", *FURTHER_INPUTS, "init")
 
 
 class StoredDataset(Resource):
@@ -136,7 +146,7 @@ class StoredModel(FitRequest):
     @classmethod
     def needs(cls) -> tuple[ColumnElement[bool], tuple[str, ...]]:
         """Answers and refits read a model's data again, but never the model it started from."""
-        return true(), ("dataset", "graph", *INPUT_ROLES)
+        return true(), ("dataset", "graph", *FURTHER_INPUTS)
 
 
 class Tag(Base):
@@ -170,19 +180,6 @@ class Draft(Base):
     created_at: Mapped[float] = mapped_column(default=DatabaseNow())
 
 
-class ErasedJobs(Base):
-    """The sums of deleted jobs by status and length, so that metrics never count down."""
-
-    __tablename__ = "erased_jobs"
-
-    status: Mapped[str] = mapped_column(primary_key=True)
-    bucket: Mapped[int] = mapped_column(primary_key=True)
-    jobs: Mapped[int] = mapped_column(BigInteger)
-    run_seconds: Mapped[float]
-    barrier_seconds: Mapped[float]
-    failures: Mapped[int] = mapped_column(BigInteger)
-
-
 class ApiKey(Base):
     __tablename__ = "api_keys"
 
@@ -195,3 +192,12 @@ class ApiKey(Base):
     from_environment: Mapped[bool] = mapped_column(default=False)
     created_at: Mapped[float] = mapped_column(default=DatabaseNow())
     revoked_at: Mapped[float | None]
+
+
+class SignIn(Base):
+    __tablename__ = "sign_ins"
+
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    """SHA-256 of the cookie's token, which itself is never stored."""
+    key: Mapped[str] = mapped_column(ForeignKey("api_keys.id", ondelete="CASCADE"))
+    expires_at: Mapped[float] = mapped_column(index=True)

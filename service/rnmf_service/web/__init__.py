@@ -5,7 +5,7 @@ from flask import Response, redirect, render_template, url_for
 from werkzeug import wrappers
 
 from rnmf.report.wording import FILTERS
-from rnmf_service.api.problems import explain
+from rnmf_service.http.problems import explain_error
 from rnmf_service.web import pages, sessions
 
 POLICY = (
@@ -47,7 +47,7 @@ def protect(response: Response) -> Response:
 @routes.errorhandler(Exception)
 def error_page(error: Exception) -> Response:
     """Show what the API would answer, as a page."""
-    response = explain(error)
+    response = explain_error(error)
     response.data = render_template("problem.html", problem=response.json)
     response.mimetype = "text/html"
     return response

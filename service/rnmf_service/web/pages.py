@@ -7,12 +7,12 @@ from flask import render_template, request, url_for
 from werkzeug.wrappers import Response
 
 from rnmf.report.page import STYLESHEET
+from rnmf.views import Status
 from rnmf_service.api import jobs, reports, studies
-from rnmf_service.api.collection import ListQuery, read_page
-from rnmf_service.api.context import found, store
-from rnmf_service.store.queue_tables import Job
-from rnmf_service.store.reports import report_on_model, report_on_study
-from rnmf_service.store.study_tables import StoredStudy
+from rnmf_service.http.collection import ListQuery, read_page
+from rnmf_service.http.context import find_row, store
+from rnmf_service.jobs.reports import report_on_model, report_on_study
+from rnmf_service.store.job_tables import Job, StoredStudy
 from rnmf_service.store.tables import Resource, StoredDataset, StoredGraph, StoredModel
 from rnmf_service.web.sessions import back
 
@@ -48,10 +48,10 @@ def listing(collection: str) -> str:
 @routes.get(f"/{ANY}/<id>")
 def single(collection: str, id: str) -> str:
     """Show a report where there is one, and otherwise the list's line in full."""
-    row = found(TABLES[collection], id)
+    row = find_row(TABLES[collection], id)
     if isinstance(row, StoredModel):
         report = report_on_model(store(), row)
-    elif isinstance(row, StoredStudy) and row.status == "succeeded":
+    elif isinstance(row, StoredStudy) and row.status == Status.SUCCEEDED:
         report = report_on_study(store(), row)
     else:
         return render_template(f"{collection}.html", collection=collection, rows=[row], single=row)

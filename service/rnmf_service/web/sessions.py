@@ -21,10 +21,9 @@ from flask import (
 from werkzeug.exceptions import Forbidden
 from werkzeug.wrappers import Response
 
-from rnmf_service.api.access import harmless, refuse_read_only
-from rnmf_service.api.context import store
-from rnmf_service.store import sign_ins
-from rnmf_service.store.keys import authenticate
+from rnmf_service.http.access import harmless, refuse_read_only
+from rnmf_service.http.context import store
+from rnmf_service.store import keys
 
 COOKIE = "rnmf_session"
 MAX_FORM_BYTES = 16 * 1024
@@ -44,7 +43,7 @@ def guard() -> Response | None:
     request.max_content_length = MAX_FORM_BYTES
     g.token = request.cookies.get(COOKIE, "")
     if request.endpoint not in OPEN:
-        g.caller = sign_ins.caller_of(store(), g.token)
+        g.caller = keys.caller_by_token(store(), g.token)
         if g.caller is None:
             wanted = request.full_path.removesuffix("?") if request.method == "GET" else None
             return redirect(url_for("web.sessions.form", next=wanted), 303)
@@ -68,24 +67,24 @@ def back(default: str) -> Response:
 def form() -> Response:
     if g.token:
         return make_response(render_template("sign_in.html"))
-    g.token = sign_ins.new_token()
+    g.token = keys.new_token()
     return _with_cookie(make_response(render_template("sign_in.html")), g.token)
 
 
 @routes.post("/sign-in")
 def sign_in() -> Response:
-    caller = authenticate(store(), request.form.get("key", "").strip())
+    caller = keys.authenticate(store(), request.form.get("key", "").strip())
     if caller is None:
         return make_response(render_template("sign_in.html", refused=True), 403)
-    sign_ins.end(store(), g.token)
+    keys.end_sign_in(store(), g.token)
     response = back(url_for("web.pages.listing", collection="jobs"))
-    return _with_cookie(response, sign_ins.begin(store(), caller))
+    return _with_cookie(response, keys.begin_sign_in(store(), caller))
 
 
 @routes.post("/sign-out")
 @harmless
 def sign_out() -> Response:
-    sign_ins.end(store(), g.token)
+    keys.end_sign_in(store(), g.token)
     response = redirect(url_for(".form"), 303)
     response.delete_cookie(COOKIE, **_cookie_rules())
     return response

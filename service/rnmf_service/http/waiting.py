@@ -1,0 +1,102 @@
+"""`Prefer: wait=N`. However many callers wait, one thread asks the database for all of them."""
+
+import logging
+import re
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import cast
+
+from flask import current_app, request
+from sqlalchemy import select
+from sqlalchemy.exc import SQLAlchemyError
+
+from rnmf_service.http.context import find_row, store
+from rnmf_service.store.database import Store
+from rnmf_service.store.resources import Stored
+from rnmf_service.store.tables import FitRequest
+
+log = logging.getLogger(__name__)
+
+# Polling adds at most this share to a wait, within these bounds in seconds.
+POLL_SHARE, SHORTEST_POLL, LONGEST_POLL = 0.04, 0.008, 0.1
+
+
+@dataclass(eq=False)
+class _Waiter:
+    table: type[FitRequest]
+    id: str
+    since: float = field(default_factory=time.monotonic)
+    released: threading.Event = field(default_factory=threading.Event)
+
+
+class Watcher:
+    def __init__(self, store: Store) -> None:
+        self.serving: Callable[[], bool] = lambda: True
+        """Once this is false all waiters are answered, so that the server can stop."""
+        self._store = store
+        self._waiters: set[_Waiter] = set()
+        self._changed = threading.Condition()
+        self._watching = False
+
+    @property
+    def waiting(self) -> int:
+        return len(self._waiters)
+
+    def wait(self, table: type[FitRequest], id: str, seconds: float) -> None:
+        """Block until the row is finished or gone, holding no connection. A full house does not."""
+        waiter = _Waiter(table, id)
+        with self._changed:
+            if self.waiting >= self._store.settings.max_waiting_callers:
+                return
+            self._waiters.add(waiter)
+            self._changed.notify()
+            if not self._watching:
+                threading.Thread(target=self._watch, name="watcher", daemon=True).start()
+                self._watching = True
+        waiter.released.wait(seconds)
+        with self._changed:
+            self._waiters.remove(waiter)
+
+    def _watch(self) -> None:
+        while True:
+            with self._changed:
+                waiters = [waiter for waiter in self._waiters if not waiter.released.is_set()]
+                if not waiters:
+                    self._watching = False
+                    return
+            try:
+                self._release_finished(waiters)
+            except Exception:
+                log.debug("the database did not answer, so callers wait on", exc_info=True)
+            youngest = time.monotonic() - max(waiter.since for waiter in waiters)
+            with self._changed:
+                self._changed.wait(min(max(POLL_SHARE * youngest, SHORTEST_POLL), LONGEST_POLL))
+
+    def _release_finished(self, waiters: list[_Waiter]) -> None:
+        unfinished: set[str] = set()
+        for table in {waiter.table for waiter in waiters if self.serving()}:
+            ids = {waiter.id for waiter in waiters if waiter.table is table}
+            query = select(table.id).where(table.id.in_(ids), table.unfinished())
+            with self._store.read() as session:
+                unfinished.update(session.connection().scalars(query))
+        for waiter in waiters:
+            if waiter.id not in unfinished:
+                waiter.released.set()
+
+
+def watcher() -> Watcher:
+    return cast(Watcher, current_app.extensions["watcher"])
+
+
+def await_row(table: type[Stored], row: Stored) -> Stored:
+    """Give the row as it is when it ends, or when the wait that the caller prefers is over."""
+    preference = re.search(r'\bwait\s*=\s*"?([0-9]+)', request.headers.get("Prefer", ""), re.I)
+    if not preference or not issubclass(table, FitRequest):
+        return row
+    watcher().wait(table, row.id, min(float(preference[1]), store().settings.max_wait_seconds))
+    try:
+        return find_row(table, row.id)
+    except SQLAlchemyError:  # A 503 would tell the caller that an accepted job was not.
+        return row

@@ -1,0 +1,1 @@
+"""Getting work to the workers: submitting it, sizing its crew, waking them and reaping the lost."""

@@ -1,0 +1,99 @@
+"""Serve the API with gunicorn, on a listening socket whose descriptor is the one argument."""
+
+import sys
+import threading
+from typing import Any
+
+from flask import Flask
+from gunicorn.app.base import BaseApplication
+from gunicorn.glogging import Logger
+from gunicorn.workers.gthread import ThreadWorker
+
+from rnmf_service.logs import configure_logging
+from rnmf_service.processes import end_with_parent
+from rnmf_service.settings import Settings
+
+WORKING_THREADS = 64
+IDLE_CONNECTIONS = 400
+SILENCE_SECONDS = 300
+
+
+class Server(BaseApplication):  # type: ignore[misc]
+    """One process with many threads, which share its cache and its metrics.
+
+    Heavy work releases the interpreter's lock, and a waiting caller has a thread of its own on
+    top of the working ones. To serve more, run more of these.
+    """
+
+    def __init__(self, settings: Settings, descriptor: int) -> None:
+        self.settings = settings
+        self.descriptor = descriptor
+        super().__init__()
+
+    def load_config(self) -> None:
+        threads = WORKING_THREADS + self.settings.max_waiting_callers
+        options = {
+            "bind": f"fd://{self.descriptor}",
+            "worker_class": PromptWorker,
+            "workers": 1,
+            "threads": threads,
+            "worker_connections": threads + IDLE_CONNECTIONS,
+            # Longer than clients and proxies keep a connection, so that they close it first.
+            "keepalive": 75,
+            "timeout": 120,
+            "graceful_timeout": 15,
+            "control_socket_disable": True,
+            "logger_class": SharedLogger,
+            "pre_request": _give_up_on_silence,
+        }
+        for name, value in options.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> Flask:
+        from rnmf_service.server.app import (
+            create_app,  # After the fork: Polars does not survive one.
+        )
+
+        return create_app(self.settings)
+
+
+class PromptWorker(ThreadWorker):  # type: ignore[misc]
+    """Keeps nobody waiting when it starts or stops."""
+
+    def run(self) -> None:
+        self.wsgi.extensions["watcher"].serving = lambda: self.alive
+        threading.Thread(target=_load_projection, name="warm-up").start()
+        super().run()
+
+    def set_accept_enabled(self, enabled: bool) -> None:
+        super().set_accept_enabled(enabled)
+        # Gunicorn would hold the port until its last request ends, and so block a successor.
+        if not enabled and not self.alive:
+            for listener in self.sockets:
+                listener.close()
+
+
+class SharedLogger(Logger):  # type: ignore[misc]
+    """Leaves gunicorn's warnings to the process's JSON log."""
+
+    def setup(self, cfg: Any) -> None:
+        self.error_log.propagate = True
+
+
+def _give_up_on_silence(_worker: Any, request: Any) -> None:
+    """A caller that vanishes in the middle of a transfer must not keep its thread for good."""
+    request.unreader.sock.settimeout(SILENCE_SECONDS)
+
+
+def _load_projection() -> None:
+    """Load or compile the one kernel that requests use, ahead of the first that does."""
+    from rnmf.kernels.projection import warm_up
+
+    warm_up()
+
+
+if __name__ == "__main__":
+    settings = Settings()
+    configure_logging(settings.log_level)
+    end_with_parent()
+    Server(settings, int(sys.argv[1])).run()
