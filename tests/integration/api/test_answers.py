@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from rnmf import Dataset
+from rnmf import Dataset, Model
 from rnmf.fitting.model_file import read_model
 from rnmf.params import SIDE_INPUTS
 from rnmf.simulation import simulate_till
@@ -76,7 +76,7 @@ def test_names_last_and_reach_every_answer(each_api):
 
     assert names == ["morning", "evening"] == ok(client.get(url))["component_names"]
     assert [each["name"] for each in ok(client.get(f"{url}/components"))["items"]] == names
-    downloaded = read_model(io.BytesIO(client.get(f"{url}/file").content))
+    downloaded = Model.of(read_model(io.BytesIO(client.get(f"{url}/file").content)))
     assert list(downloaded.names) == names
     assert_frame_equal(downloaded.unusual_days(), town().unusual_days())
 

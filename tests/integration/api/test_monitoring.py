@@ -52,7 +52,7 @@ def test_metrics_count_the_queue_and_do_not_fall_when_jobs_are_deleted(each_api)
         for _ in range(2):
             job = queue.claim_next_job(session, lease_seconds=60).job
             job.run_seconds, job.barrier_seconds, job.failures = 2, 0.25, 1
-            queue.succeed(session, job)
+            queue.complete_job(session, job, None)
 
     before = metrics(each_api)
     assert all(each_api.client.delete(f"/v1/jobs/{id}").is_success for id in jobs[:2])

@@ -93,16 +93,21 @@ def test_a_lost_trial_costs_only_its_candidate(api):
     assert api.client.post(f"/v1/studies/{id}/cancel").json()["status"] == "succeeded"
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_a_candidate_that_overflows_gives_the_same_table_as_in_the_library(api):
+    sides = {"totals": COUNTS[1, :2] * 1e33, "membership": np.eye(2)[np.arange(12) % 2]}
     request = REQUEST | {
-        "methods": ["regional"],
-        "params": {"rank": 2, "alpha": [1, 1e308], "max_iter": 20},
+        "methods": ["nmmf"],
+        "params": {"rank": 2, "alpha": [1, 1e12], "max_iter": 20},
     }
-    id = submit(api, **request)
+    ids = {role: api.dataset(data) for role, data in {"dataset": COUNTS[0], **sides}.items()}
+    id = submit(api, graph=None, **ids, **request)
     api.work()
 
     result = get(api, id)["result"]
-    assert without_times(result) == without_times(rnmf.study(COUNTS, EDGES, **request).model_dump())
+    assert without_times(result) == without_times(
+        rnmf.study(COUNTS[0], **sides, **request).model_dump()
+    )
     assert result["table"][0]["error"] is None
     assert "overflowed" in result["table"][1]["error"]
     assert [job["status"] for job in trials(api, id)].count("failed") == 2

@@ -122,9 +122,9 @@ def test_a_later_format_is_refused_by_name(api, monkeypatch):
 def test_the_cache_drops_the_least_recently_used():
     half = cache.CACHE_BYTES // 2
     for part in "abac":
-        cache.remembered("test", part, lambda: ("first", half))
+        cache.get_or_load("test", part, lambda: ("first", half))
 
-    found = [cache.remembered("test", part, lambda: ("again", 0)) for part in "acb"]
+    found = [cache.get_or_load("test", part, lambda: ("again", 0)) for part in "acb"]
     cache.forget("test")
 
     assert found == ["first", "first", "again"]
