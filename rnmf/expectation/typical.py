@@ -10,21 +10,24 @@ _PRIOR_COUNTS = 3
 """Added above and below a ratio of counts, so that a few counts say little."""
 
 
-def typical_values(history: History) -> Floats:
-    """Give level x profile for every cell, from the days on both sides but not from its own."""
+def typical_values(history: History, causal: bool = False) -> Floats:
+    """Give level x profile for every cell, from the other days, or if `causal` the earlier ones."""
     seen = (~np.isnan(history.counts)).astype(np.float32)
     counts = np.nan_to_num(history.counts)
     week = 7 if history.step == 1 else 1
-    ordinary = (~history.holiday).astype(np.float32)
+    ordinary = np.where(history.holiday, np.float32(1e-3), np.float32(1))
 
     def over_weeks(values: Floats, tau: float) -> Floats:
+        """Add up the same weekday. Failing that, near days count, and failing those, all."""
         values = values * ordinary
-        alike = smooth_days(values, tau, week, own=False)
-        alike += 0.01 * smooth_days(values, 7, own=False) + 1e-5 * values.sum(2)[..., None]
-        return alike
+        sums = smooth_days(values, tau, week, causal, own=False)
+        sums += 1e-4 * smooth_days(values, 7, 1, causal, own=False)
+        sums += 1e-7 * ((values.cumsum(2) if causal else values.sum(2)[..., None]) - values)
+        return sums
 
-    rough = over_weeks(counts, 60) / (over_weeks(seen, 60) + 1e-9)
-    totals, due = counts.sum(1), (rough * seen).sum(1)
-    above, below = (smooth_days(each * ordinary, 5, own=False) for each in (totals, due))
+    support = over_weeks(seen, 60)
+    rough = over_weeks(counts, 60) / (support + 1e-12)
+    totals, due = (counts * (support > 0)).sum(1), (rough * seen).sum(1)
+    above, below = (smooth_days(each * ordinary, 5, 1, causal, own=False) for each in (totals, due))
     level = ((above + _PRIOR_COUNTS) / (below + _PRIOR_COUNTS))[:, None]
-    return np.asarray(level * over_weeks(counts, 30) / (over_weeks(seen * level, 30) + 1e-9))
+    return np.asarray(level * over_weeks(counts, 30) / (over_weeks(seen * level, 30) + 1e-12))
