@@ -1,0 +1,1 @@
+"""Gaps, forecasts and alerts, scored beside what an analyst would write."""
