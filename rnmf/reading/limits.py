@@ -15,14 +15,35 @@ MAX_EDGES = 5_000_000
 MAX_LINES = min(200_000_000, usable_memory() // 100)
 MAX_TEXT_BYTES = min(MAX_UNPACKED_BYTES, usable_memory() // 4)
 MAX_CELLS = min(1_000_000_000, usable_memory() // 24)
+UNLIMITED = 2**62
+"""The allowance of data that is in memory already."""
 
 _ALWAYS_UNPACKED = 256 * 2**20
 _MOST_PACKING = 200
+_ALWAYS_ALLOWED = 2 * 2**30
+_MEMORY_PER_BYTE = 500
 
 
 def most_unpacked(packed_bytes: int) -> int:
     """Give the size to which a compressed file may grow."""
     return min(MAX_UNPACKED_BYTES, max(_ALWAYS_UNPACKED, _MOST_PACKING * packed_bytes))
+
+
+def allowance(sent_bytes: int) -> int:
+    """Give the memory that reading a file may take, so that a small one cannot ask for much."""
+    return max(_ALWAYS_ALLOWED, _MEMORY_PER_BYTE * sent_bytes)
+
+
+def most_lines(allowed: int, columns: int = 1) -> int:
+    return min(MAX_LINES, MAX_CELLS // (2 * columns), allowed // max(100, 32 * columns))
+
+
+def most_sheet_cells(allowed: int) -> int:
+    return min(MAX_CELLS // 10, allowed // 100)
+
+
+def most_text(allowed: int) -> int:
+    return min(MAX_TEXT_BYTES, allowed // 4)
 
 
 def check_limit(count: int, limit: int, what: str, field: str = "file") -> None:

@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 from rnmf.core.errors import InputError
 from rnmf.core.labels import as_label
 from rnmf.core.schema import Schema
+from rnmf.core.special_days import Events, Holidays
 
 DAY = 86_400
 AXES = ("region", "row", "column")
@@ -58,6 +59,11 @@ class FileFields(Schema):
         except (LookupError, ValueError):
             raise ValueError(f"{encoding!r} is no text encoding; try utf-8 or cp1252") from None
         return encoding
+
+    @property
+    def ragged(self) -> bool:
+        """Whether lines may have any number of fields."""
+        return False
 
 
 class Recipe(FileFields):
@@ -117,6 +123,11 @@ class Recipe(FileFields):
     service_dates: bool = False
     """The file already lists times before `day_start` under the date of the day before."""
 
+    holidays: Holidays = None
+    """The country or region whose public holidays are expected to differ, such as DE or US-NY."""
+    events: Events = ()
+    """Your own special days, such as "2024-11-03 Marathon" or "2024-08-26..2024-09-08 US Open"."""
+
     region_key: str | None = None
     """The column of `region_lookup` that holds the data's labels. Default: the one with the
     data's name for it, or else the first."""
@@ -146,6 +157,8 @@ class Recipe(FileFields):
 
     overlap: Literal["refuse", "replace", "add"] = "refuse"
     """What to do when a file holds cells of an earlier file or of the dataset it extends."""
+    inside: str | None = None
+    """The name or glob of the tables to read from a zip. Default: all with the named columns."""
     window: int | None = Field(None, ge=1, le=10_000_000)
     """Keep only this many of the last columns."""
 
@@ -189,7 +202,7 @@ class Recipe(FileFields):
     def check(self) -> None:
         """Refuse fields that contradict each other or would do nothing."""
         given, wide = self.given(), self.layout == "wide"
-        folding = "slot period slot_number"
+        folding = "slot period slot_number holidays events"
         timing = "timezone start end date_order time_format stamps day_start service_dates"
         rules: list[tuple[str, object, str]] = [
             ("row", self.column and not self.row, "is needed with column"),

@@ -29,7 +29,7 @@ from rnmf.reading.values.labels import natural_order
 
 VERSION = 1
 
-ONE_UPLOAD_ONLY = {"start", "end", "overlap", "separator", "header_line", "sheet"}
+ONE_UPLOAD_ONLY = {"start", "end", "overlap", "separator", "header_line", "sheet", "inside"}
 _TRIMMING = {"min_row_total", "min_column_total", "window"}
 _FIXED = ("slot", "period", "timezone", "day_start", "aggregate")
 _SETTLED = ("date_order", "first_slot")
@@ -74,6 +74,7 @@ class Reading:
         recipe = Recipe.parse(stored | {key: one for key, one in fields.items() if one is not None})
         if stored.get("time") or stored.get("row"):
             before = Recipe.parse(stored)
+            recipe = Recipe.parse(recipe.given() | {"events": before.events + recipe.events})
             for name in (*_FIXED, "absent") if before.absent else _FIXED:
                 if (was := getattr(before, name)) != getattr(recipe, name):
                     raise InputError(f"{name} must stay as the dataset has it: {was}", name)
@@ -131,6 +132,8 @@ class Reading:
                 raise InputError(f"{unused[0]} applies to tables, not to matrices", unused[0])
             self.keeps_order = True
             if isinstance(content, File):
+                if content.kind != "npz":
+                    raise InputError(f"{content.name} holds no table or matrix", "file")
                 return from_npz(content, recipe.absent or "zero")
             return from_json(content, recipe.absent or "zero")
 

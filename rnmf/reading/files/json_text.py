@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from rnmf.core.errors import InputError
+from rnmf.core.errors import InputError, LimitError
 from rnmf.core.labels import examples
-from rnmf.reading.limits import MAX_JSON_BYTES, MAX_JSON_DEPTH, check_limit
+from rnmf.reading.limits import MAX_JSON_BYTES, MAX_JSON_DEPTH, allowance, check_limit
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _ESCAPE = re.compile(rb"\\.", re.DOTALL)
@@ -32,9 +32,21 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
-def parse_json(raw: bytes) -> Any:
+def _check_weight(raw: bytes, allowed: int) -> None:
+    """Python holds a number in 40 bytes, a list or an object in five times that, and a text in two.
+
+    No other thread runs while it parses, so JSON gets only a part of the allowance.
+    """
+    values = raw.count(b",") + 5 * (raw.count(b"[") + raw.count(b"{")) + raw.count(b'"') // 2
+    if values > allowed // 160:
+        message = f"too many values for JSON of this size: about {values:,}, where the limit is"
+        raise LimitError(f"{message} {allowed // 160:,}. Send Parquet, NPZ or CSV", "file")
+
+
+def parse_json(raw: bytes, allowed: int | None = None) -> Any:
     """Parse a UTF-8 document, or say what is wrong with it."""
     check_limit(len(raw), MAX_JSON_BYTES, "bytes of JSON")
+    _check_weight(raw, allowed or allowance(len(raw)))
     check_depth(raw)
     try:
         document = json.loads(raw.decode("utf-8-sig"), object_pairs_hook=_unique_keys)

@@ -1,11 +1,11 @@
-"""Any source as named columns of unparsed cells, or as a JSON document or an NPZ file."""
+"""Any source as named columns of unparsed cells, or as a JSON document or another kind of file."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 import polars as pl
@@ -14,15 +14,16 @@ from rnmf.core.errors import InputError, RnmfError
 from rnmf.core.labels import as_label, examples
 from rnmf.reading.files.headers import find_header, folded, split_head
 from rnmf.reading.files.json_text import check_depth, parse_json
+from rnmf.reading.files.parquet import scan_parquet, spell_with_offset
 from rnmf.reading.files.quoting import has_loose_quotes, requoted
 from rnmf.reading.files.sources import CHUNK, File, is_file, opened
 from rnmf.reading.files.workbooks import read_sheet
 from rnmf.reading.limits import (
-    MAX_CELLS,
     MAX_COLUMNS,
     MAX_JSON_BYTES,
-    MAX_LINES,
+    UNLIMITED,
     check_limit,
+    most_sheet_cells,
 )
 from rnmf.reading.recipe import FileFields
 
@@ -42,6 +43,12 @@ class Table:
     separator: str | None = None
     swallowing: Sequence[int] = ()
     """The lines on which a stray quote mark may have joined the next lines into one field."""
+    allowance: int = UNLIMITED
+    """The memory that reading its lines may take."""
+    doubts: Mapping[str, str] = field(default_factory=dict)
+    """A warning, by header, for whoever uses that column."""
+    from_1904: bool = False
+    """Whether a spreadsheet's day numbers count from 1904."""
 
     @cached_property
     def _keys(self) -> dict[str, list[str]]:
@@ -97,7 +104,7 @@ def loaded(
     with opened(source, fields.encoding) as file:
         with parsing(file.name):
             content = _from_file(file, wanted, fields)
-        yield content
+        yield replace(content, allowance=file.allowance) if isinstance(content, Table) else content
 
 
 def as_table(content: object, field: str) -> Table:
@@ -109,19 +116,18 @@ def as_table(content: object, field: str) -> Table:
 def _from_file(
     file: File, wanted: Collection[str], fields: FileFields
 ) -> Table | Mapping[str, Any] | File:
-    if file.kind == "npz":
+    if file.kind in ("npz", "zip", "gpkg"):
         return file
     if file.kind == "json":
         return _from_json(file)
-    if file.kind == "xlsx":
-        header, lines_above, body = read_sheet(file, wanted, fields)
+    if file.kind in ("xlsx", "xls"):
+        header, lines_above, body, from_1904 = read_sheet(file, wanted, fields)
         table = _from_frame(file.name, body.lazy())
-        return replace(table, titles=_keyed(header), lines_above=lines_above)
+        return replace(table, titles=_keyed(header), lines_above=lines_above, from_1904=from_1904)
     if file.kind == "text":
         return _from_text(file, wanted, fields)
-    frame = pl.scan_parquet(file.content, glob=False, hive_partitioning=False)
-    check_limit(frame.select(pl.len()).collect().item(), MAX_LINES, f"lines in {file.name}")
-    return _from_frame(file.name, frame)
+    frame, doubts = scan_parquet(file)
+    return replace(_from_frame(file.name, frame), doubts=doubts)
 
 
 def _keyed(titles: Sequence[str]) -> dict[str, str]:
@@ -136,16 +142,16 @@ def _from_frame(name: str, frame: pl.LazyFrame) -> Table:
     return Table(name, titles, frame.select(pl.nth(at).alias(key) for at, key in enumerate(titles)))
 
 
-def _from_object(name: str, source: Any) -> Table | Mapping[str, Any]:
+def _from_object(name: str, source: Any, allowed: int = UNLIMITED) -> Table | Mapping[str, Any]:
     if isinstance(source, Mapping):
-        return _from_object(name, source["lines"]) if set(source) == {"lines"} else source
+        return _from_object(name, source["lines"], allowed) if set(source) == {"lines"} else source
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
         return _from_frame(name, source.lazy())
     if hasattr(source, "reset_index"):
         return _from_pandas(name, source)
     if isinstance(source, list) and source and all(isinstance(one, dict) for one in source):
         titles = dict.fromkeys(chain.from_iterable(source))
-        check_limit(len(titles) * len(source), MAX_CELLS // 10, "cells in JSON lines")
+        check_limit(len(titles) * len(source), most_sheet_cells(allowed), "cells in JSON lines")
         cells = {title: _as_text([line.get(title) for line in source]) for title in titles}
         table = _from_frame(name, pl.LazyFrame(cells))
         return replace(table, separator=",")
@@ -165,7 +171,11 @@ def _from_pandas(name: str, frame: Any) -> Table:
         kind = cells.dtype.kind
         if zone := getattr(cells.dtype, "tz", None):
             instants = pl.Series(cells.dt.tz_convert(None).to_numpy("datetime64[us]"))
-            columns[key] = instants.dt.convert_time_zone(re.sub("^UTC(?=.)", "", str(zone)))
+            zone = re.sub("^UTC(?=.)", "", str(zone))
+            if zone[0] in "+-":
+                columns[key] = spell_with_offset(instants, zone)
+            else:
+                columns[key] = instants.dt.convert_time_zone(zone)
         elif kind == "M":
             columns[key] = pl.Series(cells.to_numpy("datetime64[us]"))
         elif kind == "f":
@@ -191,13 +201,13 @@ def _from_json(file: File) -> Table | Mapping[str, Any]:
         # JSON Lines: a whole object on one line, and another object after it.
         if not re.match(rb"\s*\{[^\n]*\}[ \t]*\n\s*\{", head):
             check_limit(file.size, MAX_JSON_BYTES, "bytes of JSON")
-            document = parse_json(head + stream.read())
+            document = parse_json(head + stream.read(), file.allowance)
             flat = (
                 isinstance(document, dict)
                 and bool(document)
                 and not any(isinstance(member, list | dict) for member in document.values())
             )
-            return _from_object(file.name, [document] if flat else document)
+            return _from_object(file.name, [document] if flat else document, file.allowance)
         stream.seek(0)
         while lines := stream.readlines(CHUNK):
             check_depth(b"".join(lines))
@@ -212,6 +222,10 @@ def _from_text(file: File, wanted: Collection[str], fields: FileFields) -> Table
         head = stream.read(4 * CHUNK).decode(errors="ignore")
     separator, records = split_head(head, wanted, fields)
     header, lines_above = find_header(records, wanted, fields)
+    if fields.ragged:  # No header tells how long the longest line is.
+        with file.open() as stream:
+            width = 1 + max(map(bytes.count, stream, repeat(separator.encode())))
+        header += [str(number + 1) for number in range(len(header), min(width, MAX_COLUMNS + 1))]
     titles = _keyed(header)
     content, skipped = file.content, lines_above
     swallowing: list[int] = []

@@ -13,8 +13,6 @@ from rnmf.reading.values.lines import Column
 from rnmf.reading.values.numbers import marked_missing
 
 SECOND = 1_000_000
-SPREADSHEET_EPOCH = 25_569
-"""The number that spreadsheets give to 1 January 1970."""
 
 _SAMPLE = 10_000
 _MONTHS = "january february march april may june july august september october november december"
@@ -53,6 +51,11 @@ class Spelled(NamedTuple):
     """How far that clock is ahead of UTC, null where the cell does not say."""
 
 
+def spreadsheet_epoch(column: Column) -> int:
+    """Give the number that the column's spreadsheet has for 1 January 1970."""
+    return 24_107 if column.lines.table.from_1904 else 25_569
+
+
 def read_spellings(column: Column, recipe: Recipe) -> Spelled:
     text = column.cells
     if recipe.time_format:
@@ -64,7 +67,7 @@ def read_spellings(column: Column, recipe: Recipe) -> Spelled:
         # The parser would take the 24 of 24-03-01 for the year 24.
         if stamps.null_count() == text.null_count() and not (stamps < datetime(1000, 1, 1)).any():
             return Spelled(stamps.to_physical())
-    if numbered := _from_numbers(text, recipe, column.lines.notes.inferred):
+    if numbered := _from_numbers(column, recipe):
         return numbered
     # Stamps hardly repeat, but their dates and their times of day do. As codes they stay small.
     clock = pl.col("clock")
@@ -115,8 +118,9 @@ def _by_format(column: Column, pattern: str) -> Spelled:
     return Spelled(wall, wall * 0 if getattr(stamps.dtype, "time_zone", None) else None)
 
 
-def _from_numbers(text: pl.Series, recipe: Recipe, inferred: dict[str, str]) -> Spelled | None:
+def _from_numbers(column: Column, recipe: Recipe) -> Spelled | None:
     """Read Unix times from 2001 to 2029, and a spreadsheet's days from 1954 to 2064."""
+    text, inferred = column.cells, column.lines.notes.inferred
 
     def numbers(pattern: str) -> pl.Series | None:
         if not text.drop_nulls().head(_SAMPLE).str.contains(pattern).any():
@@ -131,7 +135,7 @@ def _from_numbers(text: pl.Series, recipe: Recipe, inferred: dict[str, str]) -> 
         return Spelled(seconds * SECOND, seconds * 0)
     if (found := numbers(r"^[2-5][0-9]{4}([.,][0-9]+)?$")) is not None:
         inferred["time"] = "spreadsheet day numbers"
-        days = found.str.replace(",", ".").cast(pl.Float64) - SPREADSHEET_EPOCH
+        days = found.str.replace(",", ".").cast(pl.Float64) - spreadsheet_epoch(column)
         return Spelled((days * DAY).round().cast(pl.Int64) * SECOND)
     return None
 

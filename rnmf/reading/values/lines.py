@@ -2,22 +2,30 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import polars as pl
 
-from rnmf.core.errors import InputError
+from rnmf.core.errors import InputError, LimitError
 from rnmf.reading.files.tables import OVERFLOW, Table, parsing
-from rnmf.reading.limits import MAX_CELLS, MAX_LINES, MAX_TEXT_BYTES, check_limit
+from rnmf.reading.files.workbooks import UNREAD
+from rnmf.reading.limits import check_limit, most_lines, most_text
 from rnmf.reading.notes import EXAMPLES, Notes
 
 LINE = "line"
 
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 _PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\ufeff"
+_UUID = r"^(.{8})(.{4})(.{4})(.{4})(.{12})$"
 _CLOSING_LINES = 20
 _MOST_DAYS = 10**7
 _CODED = pl.selectors.categorical() | pl.selectors.enum()
+
+
+def is_total(label: str) -> bool:
+    """Whether a label is just the word for a total. It may still be a brand's name."""
+    return bool(_TOTAL.fullmatch(label))
 
 
 @dataclass(frozen=True)
@@ -57,7 +65,7 @@ class Lines:
     ) -> None:
         self.table, self.notes = table, notes
         keys = list(dict.fromkeys(keys))
-        most = min(MAX_LINES, MAX_CELLS // (2 * max(1, len(keys))))
+        most = most_lines(table.allowance, max(1, len(keys)))
         with parsing(table.name):
             schema = table.frame.collect_schema()
             for key in keys:
@@ -67,11 +75,16 @@ class Lines:
                     raise InputError(message, "file")
             chosen = table.frame.select(*keys, *[OVERFLOW] * (OVERFLOW in schema)).head(most + 1)
             if not table.separator:
-                _check_text_size(chosen, table.name)
-            self.frame = _tidy(chosen).with_row_index(LINE, table.lines_above + 1).collect()
+                _check_text_size(chosen, table)
+            self.frame = (
+                _tidy(_decode(chosen)).with_row_index(LINE, table.lines_above + 1).collect()
+            )
             check_limit(self.frame.height, most, f"lines in {table.name}")
             self._drop_empty_lines(keys)
         notes.lines_read += self.frame.height
+        for key in keys:
+            if doubt := table.doubts.get(table.titles[key]):
+                notes.warn(doubt)
         if table.swallowing:
             notes.warn(
                 f"{len(table.swallowing):,} quoted fields of {table.name} seem to hold whole "
@@ -125,10 +138,7 @@ class Lines:
             self.leave_out(self.frame[LINE] >= below[0], "being a closing note", noted[0])
         for key in filled[last][:4]:
             cells, closing = self.frame[key], self.frame[LINE] == last
-            if (
-                _TOTAL.fullmatch(word := str(cells.filter(closing)[0]))
-                and (cells == word).sum() == 1
-            ):
+            if is_total(word := str(cells.filter(closing)[0])) and (cells == word).sum() == 1:
                 self.leave_out(closing, "being a closing total", key)
                 break
 
@@ -159,16 +169,35 @@ class Lines:
             self.frame = self.frame.filter(~mask.fill_null(False))
 
 
-def _check_text_size(frame: pl.LazyFrame, name: str) -> None:
+def _check_text_size(frame: pl.LazyFrame, table: Table) -> None:
     """A packed file stores a repeated text once, so measure before each line gets its own copy."""
     lengths = (
         pl.selectors.string().str.len_bytes(),
         pl.selectors.binary().bin.size(),
         _CODED.cat.len_bytes(),
     )
-    sizes = frame.select(length.cast(pl.Int64).sum() for length in lengths).collect()
+    sizes = frame.select(
+        *(length.cast(pl.Int64).sum() for length in lengths),
+        (pl.selectors.string() == UNREAD).any().name.suffix(UNREAD),
+    ).collect()
+    for key in frame.collect_schema():
+        if key + UNREAD in sizes and sizes[key + UNREAD].item():
+            message = f"the column {table.titles[key]!r} of {table.name} repeats a long text"
+            raise LimitError(f"{message} in too many cells to be read", "file")
     size = sum(column.item() for column in sizes)
-    check_limit(size, MAX_TEXT_BYTES, f"unpacked bytes of text in {name}")
+    check_limit(size, most_text(table.allowance), f"unpacked bytes of text in {table.name}")
+
+
+def _decode(frame: pl.LazyFrame) -> pl.LazyFrame:
+    """Spell bytes as the text that they hold, or else as UUIDs or in hexadecimal."""
+
+    def spell(cells: pl.Series) -> pl.Series:
+        with suppress(pl.exceptions.PolarsError):
+            if not (text := cells.cast(pl.String)).str.contains(r"[\x00-\x08]").any():
+                return text
+        return cells.bin.encode("hex").str.replace(_UUID, "$1-$2-$3-$4-$5")
+
+    return frame.with_columns(pl.selectors.binary().map_batches(spell, pl.String))
 
 
 def _tidy(frame: pl.LazyFrame) -> pl.LazyFrame:
@@ -179,7 +208,7 @@ def _tidy(frame: pl.LazyFrame) -> pl.LazyFrame:
         for part in (seconds // 3600, seconds // 60 % 60, seconds % 60)
     )
     text = pl.col(pl.String).str.strip_chars(_PADDING)
-    others = _CODED | pl.selectors.by_dtype(pl.Null, pl.Binary)
+    others = _CODED | pl.selectors.by_dtype(pl.Null)
     frame = frame.with_columns(others.cast(pl.String), hours + ":" + minutes + ":" + rest)
     # Databases write "infinity" as the largest stamp, which cannot even be shown.
     stamps = pl.selectors.date() | pl.selectors.datetime()

@@ -9,7 +9,7 @@ import polars as pl
 from rnmf.core.errors import InputError
 from rnmf.reading.limits import MAX_DAYS, check_limit
 from rnmf.reading.recipe import DAY, Recipe, slot_seconds
-from rnmf.reading.values.dates import SECOND, SPREADSHEET_EPOCH, Spelled, read_spellings
+from rnmf.reading.values.dates import SECOND, Spelled, read_spellings, spreadsheet_epoch
 from rnmf.reading.values.folding import day_number, day_start_seconds, iso_date
 from rnmf.reading.values.lines import Column, Lines
 from rnmf.reading.values.numbers import read_numbers
@@ -58,7 +58,9 @@ def _joined(lines: Lines, keys: Sequence[str], recipe: Recipe) -> Column:
     remedy = "Give time as that column alone"
     lines[keys[0]].refuse(date.str.contains(":"), "dates already hold a time", remedy, "time")
     if date.str.contains(r"^[2-5][0-9]{4}$").all():
-        date = (date.cast(pl.Int32) - SPREADSHEET_EPOCH).cast(pl.Date).cast(pl.String)
+        date = (
+            (date.cast(pl.Int32) - spreadsheet_epoch(lines[keys[0]])).cast(pl.Date).cast(pl.String)
+        )
     parts = [date, *(_clock_text(lines[key], recipe) for key in keys[1:])]
     if (
         len(parts) == 2 and not recipe.time_format and parts[1].str.contains(r"^[0-9]{3,6}$").any()

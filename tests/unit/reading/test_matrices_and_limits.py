@@ -11,9 +11,7 @@ from scipy import sparse
 from rnmf import Dataset, LimitError
 from rnmf.core.writing import member_name, write_csv, write_npz
 from rnmf.reading import limits
-from rnmf.reading.files import tables
 from rnmf.reading.files.json_text import parse_json
-from rnmf.reading.values import lines
 
 
 def npz(save=np.savez, *unnamed, **arrays):
@@ -77,7 +75,7 @@ def test_a_file_may_not_unpack_past_the_limit(monkeypatch):
 
 
 def test_parquet_lines_are_counted_before_they_are_read(monkeypatch):
-    monkeypatch.setattr(tables, "MAX_LINES", 5)
+    monkeypatch.setattr(limits, "MAX_LINES", 5)
     buffer = io.BytesIO()
     pl.DataFrame({"a": range(6), "b": 1}).write_parquet(buffer)
     with pytest.raises(LimitError, match="lines"):
@@ -117,7 +115,7 @@ def test_labels_cannot_leave_their_folder_in_an_npz():
 
 @pytest.mark.parametrize("kind", [pl.String, pl.Categorical, pl.Binary])
 def test_parquet_text_is_measured_before_it_is_unpacked(kind, monkeypatch):
-    monkeypatch.setattr(lines, "MAX_TEXT_BYTES", 10_000)
+    monkeypatch.setattr(limits, "MAX_TEXT_BYTES", 10_000)
     buffer = io.BytesIO()
     same = pl.Series(["x" * 1000] * 11).cast(kind)
     pl.DataFrame({"a": same, "b": 1}).write_parquet(buffer)
