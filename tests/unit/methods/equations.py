@@ -89,3 +89,53 @@ def mixed_step(X, Y, V, A, B, alpha):
     G = (V * c).T @ A
     B *= (P.T @ A + alpha * Q.T @ G) / (A.sum(axis=0) + alpha * G.sum(axis=0))
     return c
+
+
+def half_step(y, mine, other, loss):
+    """Update `mine` in place, for y ~ mine @ other.T: by HALS, or multiplicatively for KL."""
+    if loss == "kl":
+        mine *= (y / np.maximum(mine @ other.T, 1e-300)) @ other / other.sum(axis=0)
+        return
+    for k in range(mine.shape[1]):
+        if other[:, k].any():
+            change = (y - mine @ other.T) @ other[:, k] / (other[:, k] @ other[:, k])
+            mine[:, k] = np.maximum(mine[:, k] + change, 0)
+
+
+def gnmf_step(Y, H, U, W, alpha):
+    """Update H and U in place, and give the penalty."""
+    D = np.diag(W.sum(axis=1))
+    H *= Y @ U.T / (H @ U @ U.T + alpha * np.diag(U @ (D - W) @ U.T) * H)
+    a = alpha * (H**2).sum(axis=0)[:, None]
+    U *= (H.T @ Y + a * U @ (W + D)) / (H.T @ H @ U + 2 * a * U @ D)
+    return a[:, 0] @ np.diag(U @ (D - W) @ U.T)
+
+
+def khatri_rao(first, second):
+    return np.einsum("ik,jk->ijk", first, second).reshape(-1, first.shape[1])
+
+
+def ntf_step(tensor, regions, rows, columns, loss):
+    """Update the factors of a regions x rows x columns tensor in place."""
+    factors = regions, rows, columns
+    for axis in (1, *(0, 2) * (1 if loss == "kl" else 3)):
+        unfolded = np.moveaxis(tensor, axis, 0).reshape(tensor.shape[axis], -1)
+        others = khatri_rao(*factors[:axis], *factors[axis + 1 :])
+        half_step(unfolded, factors[axis], others, loss)
+
+
+def nmmf_step(X, Y, V, A, B, alpha, beta):
+    """Update A and B in place. Give W and U, which start with ten steps of their own."""
+    W, U = np.ones((len(Y), A.shape[1])), np.ones((V.shape[1], A.shape[1]))
+
+    def update_sides():
+        half_step(Y, W, B, "kl")
+        half_step(V.T, U, A, "kl")
+
+    for _ in range(10):
+        update_sides()
+    A *= (X / (A @ B.T) @ B + beta * V / (A @ U.T) @ U) / (B.sum(axis=0) + beta * U.sum(axis=0))
+    P, Q = X / np.maximum(A @ B.T, 1e-300), Y / (W @ B.T)
+    B *= (P.T @ A + alpha * Q.T @ W) / (A.sum(axis=0) + alpha * W.sum(axis=0))
+    update_sides()
+    return W, U
