@@ -1,7 +1,7 @@
 """The facts that reading leaves with a dataset or a graph. They are stored as JSON."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 Period = Literal["day", "week", "year"]
 
@@ -20,6 +20,36 @@ class Calendar(TypedDict):
     """The row and column of each slot that a clock change left out."""
     doubled: list[list[str]]
     """The same for each slot that a clock change repeated, which holds both counts."""
+    until: NotRequired[list[str]]
+    """The row and column of the last slot that the lines wholly cover. Later ones are to come."""
+
+
+class Fault(TypedDict):
+    """A run of readings from a dead or stuck sensor. Its cells are missing in the dataset."""
+
+    region: str
+    kind: Literal["dead", "stuck"]
+    value: float
+    """What each slot read."""
+    first: list[str]
+    """The row and column of the run's first slot."""
+    last: list[str]
+    slots: int
+
+
+class Carried(TypedDict, total=False):
+    """What an extension must know of the lines before it, and the cells do not tell."""
+
+    readings: dict[str, int]
+    """By region, the number of readings that fill a slot, where that is several."""
+    lanes: bool
+    """Whether a region has several readings with one stamp."""
+    unfinished: list[tuple[str, str, str, float, int]]
+    """The region, row, column, sum and readings of each partly measured slot at the end."""
+    meters: dict[str, tuple[int, float]]
+    """Each cumulative meter's last moment, in microseconds, and its reading then."""
+    ids: dict[str, str]
+    """The id that the file gave beside each region's name."""
 
 
 class About(TypedDict, total=False):
@@ -36,6 +66,9 @@ class About(TypedDict, total=False):
     """The larger label that each one in the file was added to, by axis."""
     calendar: Calendar
     """Only where a reader folded time. Ask a dataset's own `calendar`, which also reads labels."""
+    faults: list[Fault]
+    """The dead and stuck runs that were made missing, where there are any."""
+    carried: Carried
 
 
 class GraphAbout(TypedDict, total=False):
