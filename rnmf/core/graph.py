@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import rustworkx
@@ -16,6 +16,30 @@ from rnmf.core.labels import Labels, as_label
 from rnmf.core.positions import locate
 from rnmf.core.records import promote
 from rnmf.core.spelling import describe_matches, match_spellings, respell
+
+
+class EdgeList(NamedTuple):
+    """Edges as a source lists them, with any repeats and loops."""
+
+    nodes: Labels
+    ends: Integers
+    """Shape (edges, 2): positions in `nodes`."""
+    weights: Floats
+
+    @classmethod
+    def of(cls, edges: Iterable[tuple[str, str, float]], nodes: Iterable[str] = ()) -> "EdgeList":
+        position = {label: at for at, label in enumerate(dict.fromkeys(nodes))}
+        ends: list[int] = []
+        weights = []
+        for a, b, weight in edges:
+            ends += position.setdefault(a, len(position)), position.setdefault(b, len(position))
+            weights.append(weight)
+        return cls(tuple(position), np.array(ends, np.int64).reshape(-1, 2), np.array(weights))
+
+    def plus(self, other: "EdgeList") -> "EdgeList":
+        nodes = tuple(dict.fromkeys((*self.nodes, *other.nodes)))
+        ends = np.vstack([self.ends, locate(other.nodes, nodes)[other.ends]])
+        return EdgeList(nodes, ends, np.concatenate([self.weights, other.weights]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,18 +73,17 @@ class GraphRecord:
             cells = sparse.coo_array(edges)
             nodes = (*range(cells.shape[0]), *nodes)
             edges = zip(cells.row.tolist(), cells.col.tolist(), cells.data.tolist(), strict=True)
-        position = {label: at for at, label in enumerate(dict.fromkeys(map(as_label, nodes)))}
-        weights: dict[tuple[int, ...], float] = {}
-        for a, b, weight in map(as_edge, edges):
-            ends = tuple(sorted(position.setdefault(end, len(position)) for end in (a, b)))
-            if ends[0] != ends[1] and weight > weights.get(ends, 0):
-                weights[ends] = weight
-        pairs = sorted(weights)
-        return cls(
-            tuple(position),
-            np.array(pairs, dtype=np.int64).reshape(-1, 2),
-            np.array([weights[pair] for pair in pairs]),
-        )
+        return cls.merge(EdgeList.of(map(as_edge, edges), map(as_label, nodes)))
+
+    @classmethod
+    def merge(cls, listed: EdgeList) -> Self:
+        """Keep each pair once, with its largest weight, and no loop or edge of weight 0."""
+        ends, count = np.sort(listed.ends, axis=1), max(len(listed.nodes), 1)
+        proper = (ends[:, 0] != ends[:, 1]) & (listed.weights > 0)
+        pairs, at = np.unique(ends[proper] @ np.array([count, 1]), return_inverse=True)
+        weights = np.zeros(len(pairs))
+        np.maximum.at(weights, at, listed.weights[proper])
+        return cls(listed.nodes, np.column_stack(np.divmod(pairs, count)), weights)
 
     @property
     def report(self) -> Mapping[str, Any]:

@@ -3,33 +3,38 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import polars as pl
 
+from rnmf.core.arrays import Floats
 from rnmf.core.errors import InputError
+from rnmf.core.graph import EdgeList
 from rnmf.core.labels import as_labels, examples, numbered
+from rnmf.core.positions import locate
 from rnmf.reading.files.headers import folded
 from rnmf.reading.files.tables import Table
 from rnmf.reading.graphs.recipe import GraphRecipe
 from rnmf.reading.limits import MAX_EDGES, check_limit
 from rnmf.reading.notes import Notes
-from rnmf.reading.values.labels import encode, respelled
-from rnmf.reading.values.lines import Column, Lines
+from rnmf.reading.values.labels import BLANK, Axis, encode, respelled
+from rnmf.reading.values.lines import Column, Lines, is_total
 from rnmf.reading.values.numbers import read_numbers
 
 SOURCES = ("source", "from", "src", "origin")
 TARGETS = ("target", "to", "dst", "destination")
 
-Listing = tuple[list[Sequence[Any]], list[str]]
-"""Edges as pairs or weighted triples, and nodes."""
-
 _NUMBER = re.compile(r"[+-]?[0-9.,]+(e[+-]?[0-9]+)?")
 _HEADER_WORD = re.compile(r"\b(from|to|source|target|neighbou?r|adjacent)|id\b")
+_PAIR_WORD = re.compile(r"from|source|target|neighbou?r|adjacent|origin|dest|start|end|\bto|to\b")
+_DISTANCE = re.compile(
+    r"distance|length|duration|travel.?time"
+    r"|(?<![a-z])(dist|cost|km|m|mi|miles?|met(er|re)s?|minutes?|mins?|seconds?|secs?|time)(?![a-z])"
+)
+_CLOSENESS = re.compile(r"inv|per|border|shared|bound|overlap|weight|1/")
 
 
-def read_edges(table: Table, recipe: GraphRecipe, notes: Notes) -> tuple[str, Listing]:
+def read_edges(table: Table, recipe: GraphRecipe, notes: Notes) -> tuple[str, EdgeList]:
     """Give the table's layout and what it lists."""
     source, target = (
         table.find(title, field) if title else table.first_of(*usual)
@@ -45,7 +50,7 @@ def read_edges(table: Table, recipe: GraphRecipe, notes: Notes) -> tuple[str, Li
     keys = [key for key, title in table.titles.items() if title or lines.frame[key].count()]
     if recipe.layout != "edges" and (matrix := _as_matrix(lines, keys, recipe)):
         notes.lines_read += len(lines)
-        return "adjacency", matrix
+        return "adjacency", matrix._replace(weights=as_closeness(matrix.weights, "", recipe, notes))
     if recipe.layout == "adjacency" or (len(keys) > 3 and not table.titles[keys[0]]):
         message = "an adjacency matrix needs the same labels across the top and down the side"
         raise InputError(f"{message}; for an edge list, give source and target", "layout")
@@ -55,6 +60,8 @@ def read_edges(table: Table, recipe: GraphRecipe, notes: Notes) -> tuple[str, Li
         raise InputError(f"{table.name} needs two columns, source and target", "file")
     ends = [source or rest.pop(0), target or rest.pop(0)]
     headless = recipe.header_line == 0
+    if not (source or target or recipe.layout):
+        _check_both_hold_nodes(lines, ends)
     if table.lines_above and not (source or target or recipe.header_line):
         headless = _header_is_an_edge(lines, ends)
         table = _with_header_as_line(table) if headless else table
@@ -65,6 +72,34 @@ def read_edges(table: Table, recipe: GraphRecipe, notes: Notes) -> tuple[str, Li
         raise InputError(f"give source and target among the columns {found}", "source")
     notes.inferred |= {"source": table.titles[ends[0]], "target": table.titles[ends[1]]}
     return "edges", _from_list(table, ends, recipe, notes)
+
+
+def _check_both_hold_nodes(lines: Lines, ends: Sequence[str]) -> None:
+    """Refuse ids beside their counts or names. In edges, both columns draw on the same nodes."""
+    first, second = (lines.table.titles[key] for key in ends)
+    left, right = (set(encode(lines[key].cells).labels) for key in ends)
+    if 2 * len(left & right) >= max(len(left), len(right)) or _name_a_pair(first, second):
+        return
+    numeric = all(map(_NUMBER.fullmatch, right))
+    if _NUMBER.fullmatch(second):  # With no header, whole numbers beside numbers may be ids.
+        unlike = "." in "".join(right) or not any(map(_NUMBER.fullmatch, left))
+        suspect = numeric and unlike and not left & right
+    else:
+        suspect = numeric or (len(left) == len(lines) > 2 and not left & right)
+    if suspect:
+        raise InputError(
+            f"{lines.table.name} seems to be no list of edges: {second!r} holds "
+            f"{examples(sorted(right - left), 3)}, and {first!r} has no such nodes. "
+            "If both columns do hold nodes, give them as source and target",
+            "target",
+        )
+
+
+def _name_a_pair(first: str, second: str) -> bool:
+    """Whether two headers are like zone_a and zone_b, or like zone and neighbour."""
+    a, b = folded(first), folded(second)
+    twins = a.rstrip("_ .ab12xyij") == b.rstrip("_ .ab12xyij") and not _NUMBER.fullmatch(a)
+    return twins or (a, b) == ("u", "v") or _PAIR_WORD.search(b) is not None
 
 
 def _header_is_an_edge(lines: Lines, ends: Sequence[str]) -> bool:
@@ -92,40 +127,77 @@ def _with_header_as_line(table: Table) -> Table:
     return replace(table, titles=titles, frame=frame, lines_above=table.lines_above - 1)
 
 
+def as_closeness(weights: Floats, title: str, recipe: GraphRecipe, notes: Notes) -> Floats:
+    """Give weights in which larger means closer. `title` is the name of their column."""
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", title).lower()
+    named_so = _DISTANCE.search(name) and not _CLOSENESS.search(name)
+    if (recipe.weight_means or ("distance" if named_so else "closeness")) == "closeness":
+        return weights
+    if not recipe.weight_means:
+        notes.inferred["weight_means"] = "distance"
+        notes.warn(
+            f"{title!r} looks like a distance, so smaller values were taken as closer. "
+            'If larger means closer, give weight_means as "closeness".'
+        )
+    positive = weights[weights > 0]
+    if not len(positive):
+        return np.ones_like(weights)
+    return np.asarray(np.median(positive) / np.maximum(weights, positive.min()))
+
+
 def _weights(column: Column, recipe: GraphRecipe) -> pl.Series:
     weights = read_numbers(column, recipe.decimal, field="weight")
     column.refuse(weights < 0, "weights are negative", "Larger must mean closer", "weight")
     return weights
 
 
-def _from_list(table: Table, ends: list[str], recipe: GraphRecipe, notes: Notes) -> Listing:
+def _from_list(table: Table, ends: list[str], recipe: GraphRecipe, notes: Notes) -> EdgeList:
     weight = table.find(recipe.weight, "weight") if recipe.weight else table.first_of("weight", "w")
     lines = Lines(table, [*ends, *filter(None, [weight])], notes, may_be_empty=True)
     lines.drop_non_data(ends)
-    check_limit(len(lines), 2 * MAX_EDGES, "edges")
-    written = [label for key in ends for label in encode(lines[key].cells).per_line()]
-    spelled = respelled(encode(pl.Series(written, dtype=pl.String)), notes).per_line()
-    sources, targets = spelled[: len(lines)], spelled[len(lines) :]
-    weights = [1.0] * len(lines)
+    _check_edge_count(lines, ends)
+    codes, nodes = respelled(_read_ends(lines, ends), notes)
+    pairs = codes.reshape(-1, 2).astype(np.int64)
+    whole = (pairs != BLANK).all(axis=1)
+    weights: Floats = np.ones(whole.sum())
     if weight:
         numbers = _weights(lines[weight], recipe)
-        whole = lines.frame[ends[0]].is_not_null() & lines.frame[ends[1]].is_not_null()
-        lines[weight].refuse(numbers.is_null() & whole, "edges lack a weight", "Add it", "weight")
-        weights = numbers.to_list()
+        lacking = numbers.is_null() & pl.Series(whole)
+        lines[weight].refuse(lacking, "edges lack a weight", "Add it", "weight")
+        weights = numbers.to_numpy().astype(np.float64)[whole]
+        weights = as_closeness(weights, table.titles[weight], recipe, notes)
     elif others := [title for key, title in table.titles.items() if title and key not in ends]:
         notes.warn(f"Edges are unweighted. To use {examples(others)}, give it as weight.")
-    edges = list(zip(sources, targets, weights, strict=True))
-    nodes = [node for edge in edges for node in edge[:2] if node is not None]
-    if lone := [a or b for a, b, _ in edges if (a is None) != (b is None)]:
-        notes.warn(
-            f"Lines with one end only were taken as nodes: {examples(list(map(str, lone)))}."
-        )
-    return [edge for edge in edges if None not in edge], nodes
+    if lone := [nodes[code] for code in pairs[~whole].max(axis=1) if code != BLANK]:
+        notes.warn(f"Lines with one end only were taken as nodes: {examples(lone)}.")
+    return EdgeList(nodes, pairs[whole], weights)
 
 
-def _as_matrix(lines: Lines, keys: list[str], recipe: GraphRecipe) -> Listing | None:
-    titles = [lines.table.titles[key] for key in keys]
+def _check_edge_count(lines: Lines, ends: Sequence[str]) -> None:
+    """Count distinct pairs before any label is handled in Python, which is what takes time."""
+    check_limit(len(lines), 2 * MAX_EDGES, "edges")
+    if len(lines) > MAX_EDGES:
+        a, b = (lines.frame[key].cast(pl.String).hash().to_numpy() for key in ends)
+        check_limit(pl.Series((a + b)[a != b]).n_unique(), MAX_EDGES, "edges")
+
+
+def _read_ends(lines: Lines, ends: Sequence[str]) -> Axis:
+    """Give both ends of each line in turn, with the nodes in order of first appearance."""
+    sides = (encode(lines[key].cells) for key in ends)
+    text = [pl.Series([*labels, None], dtype=pl.String).gather(codes) for codes, labels in sides]
+    in_turn = np.arange(2 * len(lines)).reshape(2, -1).T.ravel()
+    return encode(pl.concat(text).gather(in_turn))
+
+
+def _as_matrix(lines: Lines, keys: list[str], recipe: GraphRecipe) -> EdgeList | None:
     side = encode(lines[keys[0]].cells).per_line()
+    if (
+        len(keys) > 3
+        and is_total(lines.table.titles[keys[-1]])
+        and not any(map(is_total, filter(None, side)))
+    ):
+        keys = keys[:-1]  # Its line has been left out already, as any table's total is.
+    titles = [lines.table.titles[key] for key in keys]
     # Three columns are usually weighted edges, which do not end on a diagonal of zeros.
     hollow = len(keys) == 3 and len(side) > 1
     hollow = hollow and {lines.frame[keys[at]][at] for at in (-2, -1)} <= {"0", "0.0", 0}
@@ -147,7 +219,9 @@ def _as_matrix(lines: Lines, keys: list[str], recipe: GraphRecipe) -> Listing | 
     weights = _weights(lines.stacked(keys), recipe).fill_null(0).to_numpy()
     square = weights.reshape(len(keys), -1)
     check_limit(int(np.count_nonzero(square)), 2 * MAX_EDGES, "edges")
-    return [(rows[b], nodes[a], square[a, b]) for a, b in np.argwhere(square)], list(nodes)
+    across, down = np.nonzero(square)
+    ends = np.column_stack([locate(map(str, rows), nodes)[down], across])
+    return EdgeList(nodes, ends, square[across, down].astype(np.float64))
 
 
 def _is_corner(titles: Sequence[str]) -> bool:

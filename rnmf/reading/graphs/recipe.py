@@ -20,11 +20,15 @@ class GraphRecipe(FileFields):
     target: str | None = None
     """The column of an edge's other end. Default: target or to, or else the second."""
     weight: str | None = None
-    """The column of edge weights; larger means closer. Default: the one named weight."""
+    """The column of edge weights. Default: the one named weight."""
+    weight_means: Literal["closeness", "distance"] | None = None
+    """Distances are inverted. Default: distance if the column's name says so, such as km."""
+    layer: str | None = None
+    """The layer of a GeoPackage or TopoJSON file, or the shapefile in a zip, if it has several."""
     id_property: str | None = None
-    """The GeoJSON property, or the column of a table of points, that holds the node ids."""
+    """The property or column of a map that holds the node ids."""
     name_property: str | None = None
-    """The GeoJSON property, or the column of a table of points, that holds display names."""
+    """The property or column of a map that holds display names."""
     tolerance: float = Field(5.0, ge=0, le=100_000)
     """Polygons this close are neighbours: in metres, or in the units of a projected map."""
     neighbors: int = Field(3, ge=1, le=100)

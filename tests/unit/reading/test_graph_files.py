@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from rnmf import Graph
+from rnmf import Graph, LimitError
 
 PATH = {("a", "b"): 1, ("b", "c"): 1}
 WEIGHTED = {("a", "b"): 1.5, ("b", "c"): 2}
@@ -123,3 +123,10 @@ def test_columns_with_other_names_are_chosen_by_fields():
 def test_a_matrix_of_three_nodes_is_not_taken_for_weighted_edges(header, nodes):
     graph = Graph.read(f"{header}0,1,0\n1,0,1\n0,1,0\n".encode())
     assert list(graph.triples()) == [(*nodes[:2], 1), (*nodes[1:], 1)]
+
+
+def test_the_limit_counts_each_pair_once(monkeypatch):
+    monkeypatch.setattr("rnmf.reading.graphs.edges.MAX_EDGES", 2)
+    assert edges(Graph.read(b"source,target\na,b\nb,a\nb,c\nc,c\n")) == PATH
+    with pytest.raises(LimitError, match="too many edges: 3"):
+        Graph.read(b"source,target\na,b\nb,c\nc,d\n")
