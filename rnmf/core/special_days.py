@@ -41,7 +41,7 @@ def special_days(recipe: Mapping[str, Any], first: int, last: int) -> dict[int, 
 
 
 def _date(day: int) -> date:
-    return _EPOCH + timedelta(days=min(day, (date.max - _EPOCH).days))
+    return _EPOCH + timedelta(days=min(int(day), (date.max - _EPOCH).days))
 
 
 def _public_holidays(place: str, years: range) -> Mapping[date, str]:

@@ -1,0 +1,171 @@
+"""Forecasts and their intervals, beside the best baseline and Chronos-2, and what they cost.
+
+Set `RNMF_CHRONOS_FORECASTS` to a folder in which to keep Chronos-2's forecasts, or to find them.
+"""
+
+import os
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import rnmf
+from benchmarks.expectation import chronos_peer, protocol
+
+HOLIDAYS = {name: "NZ-AUK" if name == "auckland" else "US-NY" for name in protocol.SETS}
+TOTALS = {"day": (1,), "slot": (0,), "total": (0, 1)}
+"""The axes of regions x slots x days that each kind of total adds up."""
+VALUES = ("expected", "low", "high")
+
+
+def fit_first_days(count_set, days, holidays):
+    """Fit the days before every origin. The later ones are `given` to each forecast."""
+    data = count_set.dataset(count_set.counts[:, :, :days])
+    if holidays:
+        slot = f"{1440 // len(count_set.rows)}min"
+        fields = {"region": "region", "time": ["column", "row"], "value": "value", "slot": slot}
+        lines = data.to_frame().rename({"observed": "value"}, strict=False)
+        data = rnmf.Dataset.read(lines, absent="missing", holidays=holidays, **fields)
+    return rnmf.fit(data, count_set.edges)
+
+
+def run_trials(count_set, case, seed, holidays=None, by="cell"):
+    """Yield each trial's counts, its hidden cells, the forecast and its CPU seconds."""
+    trials = list(protocol.trials(count_set.counts, case, seed))
+    fitted = min(part.shape[2] for part, _ in trials) - 8
+    model = fit_first_days(count_set, fitted, holidays)
+    for part, hidden in trials:
+        given = count_set.dataset(np.where(hidden, np.nan, part)[:, :, fitted:], fitted)
+        days = int(hidden.any((0, 1)).sum())
+        frame, _, seconds = protocol.timed(lambda: model.forecast(days, given, by=by))  # noqa: B023
+        yield part, hidden, frame, seconds
+
+
+def in_order_of_time(cells, hidden):
+    """Give the hidden cells as regions x time, which is the order of a forecast's lines."""
+    return cells.transpose(0, 2, 1)[hidden.transpose(0, 2, 1)].reshape(len(cells), -1)
+
+
+def collect(count_set, case, seed, holidays=None):
+    """Give the truth, the `VALUES` (each regions x all trials' slots) and the mean seconds."""
+    truth, values, seconds = [], [], []
+    for part, hidden, frame, took in run_trials(count_set, case, seed, holidays):
+        truth.append(in_order_of_time(part, hidden))
+        values.append(frame.select(VALUES).to_numpy().T.reshape(3, *truth[-1].shape))
+        seconds.append(took)
+    return np.concatenate(truth, 1), np.nan_to_num(np.concatenate(values, 2)), np.mean(seconds)
+
+
+def collect_baseline(count_set, case, seed, truth):
+    """Give the estimates of the baseline with the lowest error."""
+    found = {}
+    for part, hidden in protocol.trials(count_set.counts, case, seed):
+        for name, values in protocol.baseline_values(np.where(hidden, np.nan, part)):
+            found.setdefault(name, []).append(in_order_of_time(values, hidden))
+    return min((np.concatenate(each, 1) for each in found.values()), key=lambda x: wape(x, truth))
+
+
+def collect_peer(count_set, case, seed):
+    """Give Chronos-2's quantiles and its mean seconds, or None where it cannot be had."""
+    kept = os.environ.get("RNMF_CHRONOS_FORECASTS")
+    found = [
+        chronos_peer.forecast(part, int(hidden[0].sum()), Path(kept) if kept else None)
+        for part, hidden in protocol.trials(count_set.counts, case, seed)
+    ]
+    if not all(found):
+        return None
+    return np.concatenate([each for each, _ in found], 1), np.mean([took for _, took in found])
+
+
+def wape(estimates, truth):
+    return np.nansum(np.abs(estimates - truth)) / np.nansum(truth)
+
+
+def share_held(low, high, truth):
+    return float(((low <= truth) & (truth <= high))[~np.isnan(truth)].mean())
+
+
+def score_intervals(truth, low, high, baseline):
+    """The baseline's intervals are each region's quantiles of the very errors that are scored."""
+    by_size = np.argsort(np.nan_to_num(truth).sum(1))
+    quiet, busy = np.array_split(by_size[np.nansum(truth, 1)[by_size] > 0], 2)
+    used = np.concatenate([quiet, busy])
+    errors = np.nanquantile((truth - baseline)[used], [0.05, 0.95], axis=1, keepdims=True)
+    theirs = np.diff((baseline[used] + errors).clip(0), axis=0)
+    return {
+        "held, busy": share_held(low[busy], high[busy], truth[busy]),
+        "held, quiet": share_held(low[quiet], high[quiet], truth[quiet]),
+        "width / baseline's": (high - low)[used].mean() / theirs.mean(),
+    }
+
+
+def score_totals(count_set, case, seed, by):
+    """Give the share of totals that their intervals hold. Sums with a gap in them are left out."""
+    truth, limits = [], []
+    for part, hidden, frame, _ in run_trials(count_set, case, seed, by=by):
+        sums = part.sum(TOTALS[by], keepdims=True)
+        truth.append(in_order_of_time(sums, hidden.any(TOTALS[by], keepdims=True)).ravel())
+        limits.append(frame.select("low", "high").to_numpy())
+    return share_held(*np.concatenate(limits).T, np.concatenate(truth))
+
+
+def main(folder, seed):
+    errors, intervals = [], []
+    for name in protocol.SETS:
+        count_set = protocol.load_set(folder, name)
+        for case in protocol.FORECASTS:
+            truth, (expected, low, high), seconds = collect(count_set, case, seed)
+            baseline = collect_baseline(count_set, case, seed, truth)
+            with_holidays = collect(count_set, case, seed, HOLIDAYS[name])[1][0]
+            peer, least = collect_peer(count_set, case, seed), wape(baseline, truth)
+            line = {"set": name, "case": case}
+            errors.append(
+                line
+                | {"baseline's error": least, "rnmf": wape(expected, truth) / least}
+                | {"with holidays": wape(with_holidays, truth) / least}
+                | {"Chronos-2": peer and wape(peer[0][..., 1], truth) / least}
+                | {"rnmf, CPU s": seconds, "Chronos-2, CPU s": peer and peer[1]}
+            )
+            held = {f"held, by {by}": score_totals(count_set, case, seed, by) for by in TOTALS}
+            intervals.append(line | score_intervals(truth, low, high, baseline) | held)
+    means = {
+        key: protocol.geometric_mean([line[key] for line in errors])
+        for key in list(errors[0])[2:]
+        if all(line[key] for line in errors)
+    }
+    errors.append({"set": "geometric mean"} | means)
+    protocol.print_table("Forecasts: error over the best baseline's", errors)
+    protocol.print_table("Forecasts: 90% intervals", intervals)
+
+
+def measure_cost(count_set, counts):
+    """Time a default fit and a week's forecast, and find the forecast's peak memory."""
+    model, fit_seconds, _ = protocol.timed(lambda: count_set.fit(counts))
+    seconds = min(protocol.timed(model.forecast)[1] for _ in range(2))
+    tracemalloc.start()
+    model.forecast()
+    peak = tracemalloc.get_traced_memory()[1] / 1e6
+    tracemalloc.stop()
+    return {
+        "fit, s": fit_seconds,
+        "forecast, s": seconds,
+        "fits": seconds / fit_seconds,
+        "MB": peak,
+    }
+
+
+def timing(folder):
+    lines = []
+    for name in protocol.SETS:
+        count_set = protocol.load_set(folder, name)
+        count_set.fit(count_set.counts[:, :, :21]).forecast()  # Loads the kernels and the networks.
+        lines.append({"data": name} | measure_cost(count_set, count_set.counts))
+    small = protocol.load_set(folder, "auckland")
+    year = small.counts[:, :, -365:]
+    for label, regions, years in (("a year", 1, 1), ("10 x regions", 10, 1), ("10 x days", 1, 10)):
+        counts = np.tile(year[:, :, :364], (regions, 1, years))
+        names = pl.int_range(len(counts), eager=True).cast(pl.String).to_list()
+        larger = protocol.CountSet(counts, names, small.rows, small.first_date, None)
+        lines.append({"data": f"auckland, {label}"} | measure_cost(larger, counts))
+    protocol.print_table("Forecasts: the cost of a week", lines)

@@ -1,0 +1,206 @@
+"""The forecast of every cell, and intervals for cells and for their totals."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Literal, get_args
+
+import numpy as np
+
+from rnmf.core.arrays import Arrays, Floats
+from rnmf.core.errors import InputError
+from rnmf.core.special_days import SpecialDay
+from rnmf.expectation.forecasting.analogs import ORDINARY, Days
+from rnmf.expectation.forecasting.backtest import draw_cells, draw_examples
+from rnmf.expectation.forecasting.features import Cells, Features
+from rnmf.expectation.forecasting.network import Network, Reach, load_network
+from rnmf.expectation.history import History
+from rnmf.expectation.intervals import bounds, calibrate
+
+By = Literal["cell", "day", "slot", "total"]
+"""A region's slot, a region's day, a slot of all regions, or a day of all regions."""
+EVERY_BY: tuple[By, ...] = get_args(By)
+
+FEWEST_DAYS, FEWEST_WEEKS = 14, 8
+_MOST_DAYS = 800
+"""Enough to see what happened a year ago from origins that span a year."""
+_MOST_CELLS, _DAYS_OF_ANY_SIZE = 8_000_000, 120
+_EXAMPLES, _STEPS, _RATE = 30_000, 150, 0.001
+_CHECKS, _CHECK_DAYS = 12_000, 90
+_IMAGINED_CHECKS = 100
+_CELLS_AT_ONCE = 16_384
+
+
+def forecast_counts(
+    history: History,
+    special: Mapping[int, SpecialDay],
+    clock_changes: Iterable[tuple[int, int, float]],
+    days: int,
+    wanted: Collection[By],
+) -> Arrays:
+    """Forecast so many columns from the first one that is not over, for `bound_forecast` to read.
+
+    A column is over when its last slot, or any later one, has been measured in some region. The
+    result's `first_day` is that column's day, and `to_come` marks the days x slots that lie ahead.
+    `clock_changes` gives the slot, column and relative length of slots that are not as usual.
+    """
+    counts, first_day, known = _select_recent(history)
+    today = len(counts) - 1
+    calendar = Days.of(first_day, history.step, today + days + 1, special)
+    if _count_days(counts[calendar.names[: today + 1] == ORDINARY]) < _fewest(history.step):
+        calendar = Days.of(first_day, history.step, today + days + 1, {})
+    features = Features(counts, calendar, known)
+    found = {"cell": _forecast_series(features, days, adapt=True)}
+    expected = np.where(
+        _find_measured(counts, calendar.week, days), found["cell"]["centre"], np.nan
+    )
+    first_day += today * history.step
+    lengths = np.ones((days, 1, counts.shape[2]), np.float32)
+    for slot, column, length in clock_changes:
+        if 0 <= (ahead := column - (first_day - history.first_day) // history.step) < days:
+            lengths[ahead, 0, slot] = length
+    expected *= lengths
+    expected[0, :, :known] = np.where(np.isnan(expected[0, :, :known]), np.nan, features.so_far())
+    to_come = lengths[:, 0] > 0
+    to_come[0, :known] = False
+    for by in wanted:
+        axes = {"cell": (), "day": (2,), "slot": (1,), "total": (1, 2)}[by]
+        if axes:
+            found[by] = _forecast_totals(features, axes, days)
+        if 2 not in axes:
+            for name in ("centre", "spread"):
+                found[by][name] = found[by][name] * lengths
+        some = ~np.isnan(expected).all(axes, keepdims=True)
+        found[by]["expected"] = np.where(some, np.nansum(expected, axes, keepdims=True), np.nan)
+        passed = expected[0, :, : known if 2 in axes else 0]
+        found[by]["so_far"] = np.nansum(passed, (0, 1) if 1 in axes else 1, keepdims=True)
+    arrays = {f"{by}.{name}": values for by in wanted for name, values in found[by].items()}
+    facts = {"first_day": first_day, "known": known, "to_come": to_come, "unit": history.unit}
+    return arrays | {name: np.array(value) for name, value in facts.items()}
+
+
+def bound_forecast(arrays: Arrays, by: By, level: float) -> tuple[Floats, Floats, Floats]:
+    """Give expected, low and high in the data's units. Each is days x regions x slots, or sums."""
+    expected, centre, spread = (arrays[f"{by}.{name}"] for name in ("expected", "centre", "spread"))
+    limits, begun = np.empty((2, *expected.shape)), int(arrays["known"] > 0)
+    for reach, days in (("today", slice(begun)), ("later", slice(begun, None))):
+        if centre[days].size:
+            table = {name: arrays[f"{by}.{reach}.{name}"] for name in ("sizes", "quantiles")}
+            limits[:, days] = bounds(table, centre[days], spread[days], level)
+    limits[:, 0] += arrays[f"{by}.so_far"]
+    low, high = np.minimum(limits[0], expected), np.maximum(limits[1], expected)
+    return expected.astype(np.float64) * arrays["unit"], low * arrays["unit"], high * arrays["unit"]
+
+
+def _select_recent(history: History) -> tuple[Floats, int, int]:
+    """Give days x regions x slots up to today, their first day, and today's slots so far."""
+    regions, slots, _ = history.counts.shape
+    measured = np.flatnonzero(~np.isnan(history.counts).all(0).T)
+    today, known = divmod(int(measured.max(initial=-1)) + 1, slots)
+    if known and measured[-1] % slots == (measured % slots).max() and today:
+        today, known = today + 1, 0  # No day has ever had a later slot.
+    most = np.clip(_MOST_CELLS // (regions * slots), _DAYS_OF_ANY_SIZE, _MOST_DAYS)
+    start = int(measured[measured >= (today - most) * slots].min(initial=today * slots)) // slots
+    counts = np.full((today + 1 - start, regions, slots), np.nan, np.float32)
+    recent = history.counts[..., start : today + 1].transpose(2, 0, 1)
+    counts[: len(recent)] = recent
+    if (found := _count_days(counts[:-1])) < (fewest := _fewest(history.step)):
+        word = "days" if history.step == 1 else "weeks"
+        among = f" among its last {most}" if measured.size and measured[0] < start * slots else ""
+        message = f"a forecast needs at least {fewest} {word} of history"
+        raise InputError(f"{message}, and the data has {found}{among}", "data")
+    apart = np.median(np.diff(np.flatnonzero(~np.isnan(counts).all((1, 2))))) * history.step
+    if apart > 14:
+        message = (
+            f"a forecast needs data for every day or week, and this has a date every {apart:g}"
+        )
+        raise InputError(f"{message} days", "data")
+    return counts, history.first_day + start * history.step, known
+
+
+def _fewest(step: int) -> int:
+    return FEWEST_DAYS if step == 1 else FEWEST_WEEKS
+
+
+def _count_days(counts: Floats) -> int:
+    return int(np.count_nonzero(~np.isnan(counts).all((1, 2))))
+
+
+def _find_measured(counts: Floats, week: int, days: int) -> Floats:
+    """Mark the cells to come whose region, slot and weekday have each been measured before."""
+    seen = ~np.isnan(counts[:-1])
+    weekdays = np.flatnonzero(seen.any((1, 2))) % week
+    by_day = np.isin((len(seen) + np.arange(days)) % week, weekdays)
+    return np.asarray(by_day[:, None, None] & seen.any((0, 2), keepdims=True) & seen.any((0, 1)))
+
+
+def _forecast_series(features: Features, days: int, adapt: bool) -> Arrays:
+    """Give each cell's `centre` and `spread`, and the tables that turn them into intervals."""
+    _, regions, slots = features.counts.shape
+    today, begun = len(features.counts) - 1, int(features.known > 0)
+    centre, spread = np.zeros((2, days, regions, slots), np.float32)
+    found = {"centre": centre, "spread": spread}
+    # Learning from a whole week even for fewer days keeps tomorrow's forecast the same.
+    spans: dict[Reach, range] = {"today": range(begun), "later": range(begun, max(days, 7))}
+    for reach, ahead in spans.items():
+        places = range(ahead.start * regions * slots, min(ahead.stop, days) * regions * slots)
+        if not places:
+            continue
+        network = load_network(reach)
+        if adapt:
+            network = _adapt_network(network, features, ahead)
+        for start in places[::_CELLS_AT_ONCE]:
+            at = np.arange(start, min(start + _CELLS_AT_ONCE, places.stop))
+            day, region, slot = np.unravel_index(at, centre.shape)
+            cells = Cells(np.full_like(day, today), today + day, region, slot)
+            centre.flat[at], spread.flat[at] = network.predict(*features.describe(cells))
+        table = _check_network(network, features, ahead)
+        found |= {f"{reach}.{name}": values for name, values in table.items()}
+    return found
+
+
+def _adapt_network(network: Network, features: Features, ahead: range) -> Network:
+    """Go on learning from the series' own origins, the further the more of them there are."""
+    examples = draw_examples(features, ahead, _EXAMPLES, memory=365)
+    evidence = min(len(features.counts) / 200, 1) * len(examples.base) / _EXAMPLES
+    steps = int(_STEPS * evidence)
+    return network.train(examples, steps, _RATE) if steps else network
+
+
+def _check_network(network: Network, features: Features, ahead: range) -> Arrays:
+    """Tabulate the errors from recent origins. Where those are few, the spread is believed."""
+    cells, _ = draw_cells(features, ahead, _CHECKS, 0, _CHECK_DAYS, seed=1)
+    expected, spread = network.predict(*features.describe(cells))
+    observed = features.counts[cells.day, cells.region, cells.slot]
+    shares = (np.arange(_IMAGINED_CHECKS) + 0.5) / _IMAGINED_CHECKS - 0.5
+    laplace = -np.sign(shares) * np.log1p(-2 * np.abs(shares))
+    sizes = np.random.default_rng(0).choice(expected if len(expected) else np.ones(1), len(shares))
+    imagined = (sizes, sizes + laplace, np.ones_like(sizes))
+    return calibrate(*map(np.concatenate, zip((expected, observed, spread), imagined, strict=True)))
+
+
+def _forecast_totals(features: Features, axes: tuple[int, ...], days: int) -> Arrays:
+    """Forecast the sums as series of their own, since the errors of their cells are related."""
+    known, calendar = features.known, features.days
+    if 2 not in axes:
+        return _forecast_series(
+            Features(_add_up(features, axes, None), calendar, known), days, False
+        )
+    whole = _add_up(features, axes, [0])
+    whole[-1] = np.nan
+    found = _forecast_series(Features(whole, calendar, 0), days, False)
+    if known:
+        halves = Features(_add_up(features, axes, [0, known]), calendar, 1)
+        rest = _forecast_series(halves, 1, False)
+        for name in ("centre", "spread"):
+            found[name][0] = rest.pop(name)[0, :, 1:]
+        found |= rest
+    return found
+
+
+def _add_up(features: Features, axes: tuple[int, ...], starts: list[int] | None) -> Floats:
+    """Sum over regions, and from each of `starts` to the next. Sums mostly of gaps are missing."""
+    expected = features.past.expected
+    sums = []
+    for values in (features.filled, expected * ~np.isnan(features.counts), expected):
+        values = values.sum(1, keepdims=True) if 1 in axes else values
+        sums.append(values if starts is None else np.add.reduceat(values, starts, 2))
+    return np.where(sums[1] > 0.7 * sums[2], sums[0], np.nan)
