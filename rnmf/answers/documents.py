@@ -45,11 +45,13 @@ class Deviation(Document):
     total: float
     """The sum of its observed cells."""
     typical: float
-    """The sum of the same cells on a typical such weekday."""
+    """The sum of the same cells on a typical such weekday at that time."""
     deviance: float
     """The Poisson deviance of those cells from the typical ones."""
     score: float | None
     """How far out its cells or its total are: 1 is ordinary; null if no cell was observed."""
+    event: str | None = None
+    """The name of its holiday or event, and "lasting shift" on the first day of one."""
 
 
 class DayScore(Deviation):
@@ -60,6 +62,25 @@ class DayScore(Deviation):
 class RegionDayScore(Deviation):
     region: str
     name: str
+
+
+class Alert(Document):
+    region: str | None
+    """Null for an episode that the regions share."""
+    name: str
+    column: str
+    first_slot: str | None
+    last_column: str
+    last_slot: str | None
+    """For a shift, the end of the fortnight that showed it to last."""
+    kind: Literal["surge", "dip", "dead", "shift"]
+    observed: float
+    expected: float
+    """Both are sums over the observed cells from the first slot to the last."""
+    score: float
+    """About the number of standard deviations between the two."""
+    event: str | None
+    """The name of the holiday or event on which it began."""
 
 
 class MemberScore(Document):

@@ -13,6 +13,7 @@ from rnmf.answers.exports import MAX_JSON_NUMBERS, by_component, stacked
 from rnmf.answers.new_data import new_data, on_model_labels
 from rnmf.answers.offers import ranked_items
 from rnmf.answers.surprise import column_figures, fitted_perplexities, perplexities
+from rnmf.answers.typical_days import find_typical_days
 from rnmf.answers.unusual import compared, day_scores
 from rnmf.core.arrays import Floats
 from rnmf.core.errors import InputError, LimitError
@@ -118,7 +119,9 @@ def _new_columns(model: Factorization, data: Dataset) -> tuple[list[Floats], pl.
         solve_weights(model.basis[region], matrix, Loss.named(model.params["loss"]), data.absent)
         for region, matrix in zip(data.regions, data.matrices, strict=True)
     ]
-    return weights, day_scores(model, data.regions, data.columns, column_figures(model, data))
+    typical = find_typical_days(model, data, weights)
+    figures = column_figures(model, data, typical)
+    return weights, day_scores(model, data.regions, data.columns, figures, typical.shifts)
 
 
 def _new_rows(model: Factorization, data: Dataset) -> tuple[list[Floats], pl.DataFrame]:

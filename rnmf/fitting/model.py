@@ -85,8 +85,18 @@ class Model(Factorization):
 
         return recommend(self, member, group, top, include_bought, region)
 
+    def alerts(self, data: Any = None, rate: float = 0.01, **fields: Any) -> "pl.DataFrame":
+        """Give surges, dips, dead sensors and lasting shifts as episodes, the worst first.
+
+        `rate` is the share of ordinary region-days that may raise one. With `data`, in any form
+        that `project` takes, its days are judged, each from the days before it alone.
+        """
+        from rnmf.answers.alerts import alerts
+
+        return alerts(self, data, rate, fields)
+
     def unusual_days(self, top: int | None = 10, *, region: object = None) -> "pl.DataFrame":
-        """Give the columns furthest from their weekday's typical one, overall or in a region."""
+        """Give the columns furthest from what was typical at the time, overall or in a region."""
         from rnmf.answers.unusual import unusual_days
 
         return unusual_days(self, top, region)

@@ -1,0 +1,164 @@
+"""Everything in a history that may be an alert at some rate."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from rnmf.core.arrays import Floats
+from rnmf.expectation.episodes import CANDIDATE, DEAD, DIP, LEAST_SCORE, SHIFT, SURGE, rank_scores
+from rnmf.expectation.history import History
+from rnmf.expectation.incidents import scan_days
+from rnmf.expectation.levels import share_slots, steady_values, total_days
+from rnmf.expectation.shifts import EVERYWHERE, find_shifts, move_together
+from rnmf.expectation.silences import find_silences, find_silent_days
+
+Candidates = NDArray[Any]
+"""Records of `CANDIDATE`."""
+
+
+class Outage(NamedTuple):
+    """A region's slots that are missing because they held only a dead sensor's `value`."""
+
+    region: int
+    start: int
+    stop: int
+    value: float
+    """In counts."""
+
+
+def find_candidates(
+    history: History, first_new: int | None = None, outages: Sequence[Outage] = ()
+) -> Candidates:
+    """With `first_new`, judge only the days from that column on, each from earlier days alone."""
+    causal, slots = first_new is not None, history.counts.shape[1]
+    # The day on which every sensor failed is then told once, like any other day of zeros.
+    counts = _write_outages(history.counts, [each._replace(value=0) for each in outages])
+    silent = find_silent_days(counts, history.step)
+    live = history.with_counts(np.where(silent[:, None], np.nan, history.counts))
+    typical = steady_values(live, first_new)
+    started = np.logical_or.accumulate((counts > 0).any(1), axis=1)
+    counts = np.where(started[:, None], counts, np.nan)
+
+    found, scores, expected = _scan(counts, typical, silent, causal, history.neighbours)
+    scores[np.isnan(history.counts).all(1) | (silent & started)] = np.nan
+    regions, starts, stops = np.array([each[:3] for each in outages], int).reshape(-1, 3).T
+    found = np.append(found, _list(regions, DEAD, starts, stops, score=0, rarity=0))
+    _add_amounts(found, _write_outages(history.counts, outages), expected)
+    # An outage is certain, and as bad as what it lost.
+    lost = np.diff(found["expected"][found["rarity"] == 0])[:, 0]
+    found["score"][found["rarity"] == 0] = LEAST_SCORE + np.sqrt(lost)
+    if len(counts) > 1:
+        found = np.append(found, _scan_total(counts, typical, silent, causal))
+
+    found = found[found["stop"] > (first_new or 0) * slots]
+    unsure = np.isnan(found["rarity"])
+    days = (found["stop"][unsure] - 1) // slots
+    found["rarity"][unsure] = rank_scores(found["score"][unsure], days, scores, causal)
+    found = np.concatenate([found, *_list_shifts(live, first_new)])
+    found["observed"] *= history.unit
+    found["expected"] *= history.unit
+    return found
+
+
+def _scan(
+    counts: Floats,
+    typical: Floats,
+    silent: NDArray[np.bool_],
+    causal: bool,
+    neighbours: sparse.csr_array | None = None,
+) -> tuple[Candidates, Floats, Floats]:
+    """Give the stretches and runs of zeros, each region-day's score, and the expected cells."""
+    slots = counts.shape[1]
+    live = np.where(silent[:, None], np.nan, counts)
+    stretches, expected = scan_days(live, typical, causal, neighbours)
+    runs = find_silences(counts, np.minimum(typical, expected), silent, causal)
+    at = runs.region, (runs.stop - 1) // slots
+    starts, stops = (each + slots * np.arange(counts.shape[2]) for each in stretches[1:])
+    # A dip that lies mostly in a run of zeros is that run.
+    shared = np.minimum(stops[at], runs.stop) - np.maximum(starts[at], runs.start)
+    same = (stretches.score[at] < 0) & (2 * shared >= stops[at] - starts[at])
+    run_scores = np.maximum(runs.score, -stretches.score[at] * same)
+    scores = np.abs(stretches.score)
+    scores[at[0][same], at[1][same]] = 0
+
+    far = np.nonzero(scores >= LEAST_SCORE)
+    kinds = np.where(stretches.score[far] > 0, SURGE, DIP)
+    found = np.append(
+        _list(far[0], kinds, starts[far], stops[far], scores[far]),
+        _list(runs.region, DEAD, runs.start, runs.stop, run_scores),
+    )
+    np.maximum.at(scores, at, run_scores)
+    return found, scores, expected
+
+
+def _scan_total(
+    counts: Floats, typical: Floats, silent: NDArray[np.bool_], causal: bool
+) -> Candidates:
+    """Scan the sum over regions, and keep what is not the doing of a few of them."""
+    slots = counts.shape[1]
+    empty = np.nansum(counts, axis=(0, 1)) == 0
+    counted = ~np.isnan(counts) & (~silent | empty)[:, None]
+    observed, due = np.where(counted, counts, 0), typical * counted
+    total = np.where(counted.any(0), observed.sum(0), np.nan)[None]
+    found, _, expected = _scan(
+        total, due.sum(0)[None], (silent & counted.any(1)).any(0, keepdims=True), causal
+    )
+    _add_amounts(found, total, expected)
+    shared = found["kind"] == DEAD
+    for at in np.flatnonzero(~shared):
+        day, start = divmod(int(found["start"][at]), slots)
+        cells = np.s_[:, start : found["stop"][at] - day * slots, day]
+        shared[at] = move_together(observed[cells].sum(1), due[cells].sum(1))
+    found["region"] = EVERYWHERE
+    return np.compress(shared, found)
+
+
+def _list_shifts(history: History, first_new: int | None) -> Iterator[Candidates]:
+    counts, slots = history.counts, history.counts.shape[1]
+    totals, coverage = total_days(counts, share_slots(counts[:, :, :first_new]))
+    for shift in find_shifts(totals, history.step, hindsight=first_new is None):
+        if shift.confirmed >= (first_new or 0):
+            where = slice(None) if shift.region == EVERYWHERE else [shift.region]
+            days = slice(shift.day, shift.confirmed + 1)
+            ends = [days.start * slots], [days.stop * slots]
+            found = _list([shift.region], SHIFT, *ends, score=shift.score, rarity=0)
+            seen = coverage[where, days]
+            found["observed"][0, 1] = np.nansum(counts[where, :, days], dtype=float)
+            # A region with no weeks before it is taken to have stayed as it is.
+            before = np.where(np.isnan(shift.before), totals[where, days], shift.before)
+            found["expected"][0, 1] = np.nansum(before * seen, dtype=float)
+            yield found
+
+
+def _list(
+    region: Any, kind: Any, start: Any, stop: Any, score: Any, rarity: float = np.nan
+) -> Candidates:
+    found = np.zeros(len(region), CANDIDATE)
+    found["region"], found["kind"], found["start"], found["stop"] = region, kind, start, stop
+    found["score"], found["rarity"] = score, rarity
+    return found
+
+
+def _add_amounts(found: Candidates, observed: Floats, expected: Floats) -> None:
+    """Set the running sums over the observed cells, and call a dip to nothing dead."""
+    order = np.argsort(found["region"], kind="stable")
+    regions, firsts = np.unique(found["region"][order], return_index=True)
+    ends = np.stack([found["start"], found["stop"]], axis=1)
+    for region, lines in zip(regions, np.split(order, firsts[1:]), strict=False):
+        missing = np.isnan(observed[region].T)
+        for name, cells in (("observed", observed), ("expected", expected)):
+            sums = np.cumsum(np.where(missing, 0, cells[region].T), dtype=float)
+            found[name][lines] = np.append(0, sums)[ends[lines]]
+    nothing = np.diff(found["observed"])[:, 0] == 0
+    found["kind"][nothing & (found["kind"] == DIP)] = DEAD
+
+
+def _write_outages(counts: Floats, outages: Sequence[Outage]) -> Floats:
+    written = counts.copy() if outages else counts
+    for region, start, stop, value in outages:
+        days, slots = np.divmod(np.arange(start, stop), counts.shape[1])
+        written[region, slots, days] = np.nan_to_num(counts[region, slots, days], nan=value)
+    return written

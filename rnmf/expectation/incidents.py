@@ -1,0 +1,243 @@
+"""The stretch of each region's day that lies furthest from what was expected.
+
+Residuals are taken between square roots, in which chance adds the same variance to any count. What
+the other regions' residuals predict is taken off. The rest is matched against a change by one
+factor over every stretch of slots, by generalised least squares: with x the day's residuals, C
+their covariance and s the change, t = s' C^-1 x / sqrt(s' C^-1 s). So a region that often has
+slow days or busy evenings needs more of them for the same score.
+
+Whatever is learnt for a block of days comes from the other blocks, or only the earlier ones.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from rnmf.core.arrays import Floats, Integers
+from rnmf.expectation.regression import regress_on_others, split_regions
+from rnmf.expectation.smoothing import smooth_days
+
+MOST_SLOTS = 48
+"""In a day. Finer slots are added up first, since the cost grows with the square of this."""
+_CHANCE = 0.25
+"""The variance of the root of a Poisson count."""
+_CLIP = 5
+"""In standard deviations. A residual teaches no more than one of this size."""
+_FIRST_BLOCKS = (0, 4, 7, 14, 21, 28, 42, 56, 70)
+_BLOCK_DAYS = 28
+_MEMORY = 10
+"""In blocks."""
+_VALUES_AT_ONCE = 1_000_000
+
+
+class Stretches(NamedTuple):
+    """Regions x days of each. A score is negative for a dip."""
+
+    score: Floats
+    start: Integers
+    stop: Integers
+
+
+@dataclass(frozen=True)
+class _Blocks:
+    """The days in blocks, which later days do not move. They are short while little is known."""
+
+    days: int
+    causal: bool
+
+    @cached_property
+    def starts(self) -> Integers:
+        starts = np.append(_FIRST_BLOCKS, np.arange(3 * _BLOCK_DAYS, self.days, _BLOCK_DAYS))
+        return starts[starts < self.days]
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        return [slice(*ends) for ends in pairwise([*self.starts.tolist(), self.days])]
+
+    def pool(self, sums: Floats) -> Floats:
+        """Give each block, on the last axis, the sums of those that it may learn from."""
+        return smooth_days(sums, _MEMORY, causal=self.causal, own=False)
+
+    def pool_days(self, values: Floats) -> Floats:
+        return self.pool(np.add.reduceat(values, self.starts, axis=-1))
+
+    def repeat(self, values: Floats) -> Floats:
+        return np.repeat(values, np.diff(self.starts, append=self.days), axis=-1)
+
+
+def scan_days(
+    counts: Floats, typical: Floats, causal: bool, neighbours: sparse.csr_array | None = None
+) -> tuple[Stretches, Floats]:
+    """Give the worst stretches, and what each cell should have held given the other regions.
+
+    Both arrays are regions x slots x days. With `causal`, no day has a say in an earlier one.
+    """
+    regions, slots, days = counts.shape
+    blocks, width = _Blocks(days, causal), -(-slots // MOST_SLOTS)
+    found = Stretches(*(np.zeros((regions, days), kind) for kind in (np.float32, int, int)))
+    expected = np.empty_like(typical)
+    for group in split_regions(regions, neighbours):
+        observed, due, seen = counts[group], typical[group], ~np.isnan(counts[group])
+        parts = [np.nan_to_num(observed), due * seen, seen.astype(np.float32)]
+        if width > 1:
+            parts = [np.add.reduceat(part, np.arange(0, slots, width), axis=1) for part in parts]
+        stretches, factor = _scan_group(parts[0], parts[1], np.minimum(parts[2], 1), blocks)
+        expected[group] = due * np.repeat(factor, width, axis=1)[:, :slots]
+        for whole, part in zip(found, stretches, strict=True):
+            whole[group] = part
+    return Stretches(
+        found.score, found.start * width, np.minimum(found.stop * width, slots)
+    ), expected
+
+
+def _scan_group(
+    counts: Floats, typical: Floats, seen: Floats, blocks: _Blocks
+) -> tuple[Stretches, Floats]:
+    # The second root is the mean of the first under a Poisson law.
+    roots = np.sqrt(counts + 0.375)
+    due = np.sqrt(typical + 0.125 + 0.25 * np.exp(-1.2 * np.minimum(typical, 30)))
+    alone = (roots - due) * seen
+    spread = _estimate_spread(alone, typical, seen, blocks)
+    expected, residuals = typical, alone
+    if len(counts) > 1:
+        moved = np.maximum(due + spread * _predict(alone / spread, seen * (typical > 2), blocks), 0)
+        expected, residuals = typical * np.square(moved / due), (roots - moved) * seen
+        spread = _estimate_spread(residuals, expected, seen, blocks)
+    spread = spread * _estimate_unrest(residuals / spread, seen, blocks)[:, None]
+
+    inputs = residuals / spread, alone / spread, np.sqrt(expected + 0.125) / spread, expected, seen
+    size = counts.shape[1] ** 2 * max(len(blocks.starts), _BLOCK_DAYS)
+    batches = np.array_split(np.arange(len(counts)), -(-len(counts) * size // _VALUES_AT_ONCE))
+    found = [_match(*(each[at] for each in inputs), blocks=blocks) for at in batches if len(at)]
+    stretches = Stretches(*map(np.concatenate, zip(*found, strict=True)))
+    return stretches, (expected + 1e-6) / (typical + 1e-6)
+
+
+def _estimate_spread(residuals: Floats, expected: Floats, seen: Floats, blocks: _Blocks) -> Floats:
+    """Fit variance = chance + c x expected, with one c for each region, slot and block."""
+    near, squares = _weigh_slots(residuals.shape[1], hours=0.5), np.square(residuals)
+    variance = _CHANCE + 0.005 * expected
+    for _ in range(2):
+        weights = seen * expected / np.square(variance)
+        excess = np.minimum(squares, _CLIP**2 * variance) - _CHANCE
+        above, below = (near @ blocks.pool_days(weights * each) for each in (excess, expected))
+        variance = _CHANCE + expected * blocks.repeat(np.maximum((above + 1) / (below + 100), 1e-4))
+    return np.sqrt(variance)
+
+
+def _predict(residuals: Floats, busy: Floats, blocks: _Blocks) -> Floats:
+    """Regress on the other regions, apart for the slow and the quick part of the day's course."""
+    regions, slots, _ = residuals.shape
+    # One region's incident must not pass to the others, while a day that is odd everywhere must.
+    common = (np.minimum(np.square(residuals), 25) * busy).sum(0) / (busy.sum(0) + 1)
+    limit = 4 * np.sqrt(np.maximum(common, 1))
+    clipped = np.clip(residuals, -limit, limit)
+    slow = _weigh_slots(slots, hours=1) @ clipped
+    samples = slots * blocks.pool_days(np.sign(busy.sum(axis=(0, 1))))
+    active = blocks.pool_days(busy.sum(axis=(0, 1))) / (samples + 1)
+    predicted = np.zeros_like(residuals)
+    for part in (slow, clipped - slow) if slots > 1 else (slow,):
+        lines = [part[:, :, span].reshape(regions, -1) for span in blocks.spans]
+        grams = blocks.pool(np.stack([line @ line.T for line in lines], axis=-1))
+        for at, (span, line) in enumerate(zip(blocks.spans, lines, strict=True)):
+            ridge = 0.05 + 4 * (active[at] + 1) / (samples[at] + 1)
+            others = regress_on_others(grams[..., at], ridge) @ line
+            predicted[:, :, span] += others.reshape(regions, slots, -1)
+    return predicted
+
+
+def _estimate_unrest(residuals: Floats, seen: Floats, blocks: _Blocks) -> Floats:
+    """Give regions x days of factors on the spread, for restless weeks and days odd everywhere."""
+    slots = residuals.shape[1]
+    squares, cells = np.minimum(np.square(residuals), _CLIP**2).sum(1), seen.sum(1)
+    usual = blocks.repeat((blocks.pool_days(squares) + slots) / (blocks.pool_days(cells) + slots))
+    squares /= usual
+    prior = 3 * slots + 10
+    lately, count = (smooth_days(each, 10, 1, blocks.causal, False) for each in (squares, cells))
+    unrest = np.maximum((lately + prior) / (count + prior), 0.6)
+    # A geometric mean over regions, drawn towards 1 so that a few regions cannot hide themselves.
+    weights = np.minimum(usual, 1) * cells / slots
+    logs = weights * np.log((squares / unrest + 2) / (cells + 2))
+    everywhere = np.exp((logs.sum(0) - logs) / (weights.sum(0) - weights + 2))
+    return np.asarray(np.sqrt(unrest * np.maximum(everywhere, 0.7)))
+
+
+def _match(
+    residuals: Floats, alone: Floats, change: Floats, expected: Floats, seen: Floats, *,
+    blocks: _Blocks,
+) -> Stretches:  # fmt: skip
+    """Find each day's best stretch. `change` is what doubling the root would add to a residual."""
+    regions, slots, days = residuals.shape
+    starts, stops = _list_stretches(slots)
+    boxes = (np.arange(slots) >= starts[:, None]) & (np.arange(slots) < stops[:, None])
+    boxes = boxes.astype(np.float32)
+    widths = boxes.sum(1)
+    means = boxes.T / np.sqrt(widths)
+    holds = (starts <= starts[:, None]) & (stops >= stops[:, None])
+    covariances = _estimate_covariances(residuals, expected, seen, blocks)
+    shapes = (blocks.pool_days(change * seen) + 1) / (blocks.pool_days(seen) + 1)
+    found = Stretches(*(np.zeros((regions, days), kind) for kind in (np.float32, int, int)))
+    for at, span in enumerate(blocks.spans):
+        precision = np.linalg.inv(covariances[at])
+        day, shape = residuals[:, :, span].transpose(0, 2, 1), shapes[:, None, :, at]
+        signals = boxes * shape
+        filters = signals @ precision
+        filters /= np.sqrt(np.einsum("rbn,rbn->rb", filters, signals))[..., None]
+        matched = day @ filters.transpose(0, 2, 1)
+        # A stretch must itself depart that way, with the other regions' say and without it.
+        plain = day @ means
+        own = alone[:, :, span].transpose(0, 2, 1) @ means
+        matched *= (matched * plain > 0) & (own * plain > np.square(plain) / 3)
+        # A single slot is far out by chance more often than a normal law allows.
+        matched *= np.sqrt(widths / (widths + slots / 48))
+        best = np.abs(matched).argmax(2)[..., None]
+        score = np.take_along_axis(matched, best, 2)[..., 0]
+
+        # A day that is restless outside the stretch counts for less, as under a Student law.
+        rest = np.maximum(((day @ precision) * day).sum(2) - np.square(score), 0)
+        prior = slots / 2 + 4
+        rest = (rest + prior) / (seen[:, :, span].sum(1) - 1 + prior)
+        found.score[:, span] = score / np.sqrt(np.clip(rest, 1, 3))
+        # The match favours sharp edges, so the stretch grows to take in its shoulders.
+        widest = (plain * np.sign(score)[..., None] * holds[best[..., 0]]).argmax(2)
+        found.start[:, span], found.stop[:, span] = starts[widest], stops[widest]
+    return found
+
+
+def _estimate_covariances(
+    residuals: Floats, expected: Floats, seen: Floats, blocks: _Blocks
+) -> Floats:
+    """Give blocks x regions x slots x slots, drawn towards one correlation for each lag."""
+    slots = residuals.shape[1]
+    clipped, identity = np.clip(residuals, -_CLIP, _CLIP), np.eye(slots, dtype=np.float32)
+    parts = (clipped[:, :, span] for span in blocks.spans)
+    sums = blocks.pool(np.stack([part @ part.transpose(0, 2, 1) for part in parts], axis=-1))
+    days = blocks.pool_days(seen.mean(1)).T[..., None, None]
+    own = (np.moveaxis(sums, -1, 0) + identity) / (days + 1)
+
+    # Few counts are never steadier than chance, though they seem so while none comes.
+    usual = np.moveaxis(blocks.pool_days(expected * seen) / (blocks.pool_days(seen) + 1), -1, 0)
+    lacking = np.maximum(1 / (1 + usual / 10) - np.diagonal(own, axis1=2, axis2=3), 0)
+    own += identity * (lacking + 1e-3)[..., None]
+    by_lag = np.stack([np.trace(own, lag, 2, 3) for lag in range(slots)], axis=-1) / slots
+    share = np.maximum(slots / (slots + days), 0.3)
+    lags = np.abs(np.subtract.outer(np.arange(slots), np.arange(slots)))
+    return np.asarray((1 - share) * own + share * by_lag[..., lags], np.float32)
+
+
+def _list_stretches(slots: int) -> tuple[Integers, Integers]:
+    """Give the starts and stops of all stretches up to 8 slots, and of longer ones more thinly."""
+    widths = {*range(1, 9), 10, 12, 14, 16, 20, 24, 32, 40, slots}
+    pairs = [(at, at + width) for width in sorted(widths) for at in range(slots - width + 1)]
+    starts, stops = np.array(pairs).T
+    return starts, stops
+
+
+def _weigh_slots(slots: int, hours: float) -> Floats:
+    lags = np.abs(np.subtract.outer(np.arange(slots), np.arange(slots))) * 24 / slots
+    weights = np.exp(-np.minimum(lags / hours, 30))
+    return np.asarray(weights / weights.sum(1, keepdims=True), np.float32)

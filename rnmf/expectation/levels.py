@@ -1,0 +1,122 @@
+"""The level of the time: typical values that follow a lasting change but not a few odd days."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from rnmf.core.arrays import Floats
+from rnmf.expectation.history import History
+from rnmf.expectation.typical import typical_values
+
+PADDING = 5
+"""Counts added to a day's total before its logarithm is taken, so that a few counts say little."""
+LEAST_COVERAGE = 0.25
+"""A day's total is unknown if its observed slots usually hold less than this share of it."""
+_ODD_DAY = 5
+"""In median absolute departures from the level. Such a day does not shape what is typical."""
+_VALUES_AT_ONCE = 4_000_000
+
+
+class DailyTotals(NamedTuple):
+    """Regions x days."""
+
+    totals: Floats
+    """Scaled up for the missing slots. NaN where too many are missing."""
+    coverage: Floats
+    """The share of a usual day's counts that falls in the observed slots."""
+
+
+def take_median(values: Floats) -> Floats:
+    """Give the median along the last axis of all but NaN. It is much faster than `nanmedian`."""
+    ordered = np.sort(values, axis=-1)
+    count = np.count_nonzero(ordered == ordered, axis=-1, keepdims=True)
+    low, high = (np.take_along_axis(ordered, at, -1) for at in ((count - 1) // 2, count // 2))
+    return np.asarray((low + high)[..., 0] / 2)
+
+
+def run_median(values: Floats, width: int, causal: bool = False) -> Floats:
+    """Give the median of the `width` values around each one, or with `causal` before it.
+
+    At either end the window stops moving. Unlike a mean, it leaves a step as sharp as it was.
+    """
+    length = values.shape[-1]
+    lines = values.reshape(-1, length)
+    if causal:
+        lines = np.hstack([np.full((len(lines), width), np.nan, lines.dtype), lines[:, :-1]])
+        starts = np.arange(length)
+    else:
+        width = min(width, length)
+        starts = np.clip(np.arange(length) - width // 2, 0, length - width)
+    parts = np.array_split(lines, min(-(-lines.size * width // _VALUES_AT_ONCE), len(lines)))
+    medians = np.vstack([take_median(sliding_window_view(part, width, 1)) for part in parts])
+    return medians[:, starts].reshape(values.shape)
+
+
+def run_weekday_median(values: Floats, week: int, weeks: int, causal: bool = False) -> Floats:
+    """Do the same for each weekday apart, where `week` columns make a week."""
+    medians = np.empty_like(values)
+    for weekday in range(min(week, values.shape[-1])):
+        medians[..., weekday::week] = run_median(values[..., weekday::week], weeks, causal)
+    return medians
+
+
+def carry_forward(values: Floats, start: Floats | float) -> Floats:
+    """Replace each NaN in a line by the last number before it, or else by the line's `start`."""
+    last = np.maximum.accumulate(np.where(np.isnan(values), 0, np.arange(values.shape[1])), axis=1)
+    carried = np.take_along_axis(values, last, 1)
+    return np.where(np.isnan(carried), start, carried)
+
+
+def count_week(step: int) -> int:
+    """Give the columns after which the weekday repeats."""
+    return 7 if step == 1 else 1
+
+
+def count_fewest_columns(step: int) -> int:
+    """Give the columns that it takes to tell what is usual: each weekday twice, or eight weeks."""
+    return 14 if step == 1 else 8
+
+
+def count_level_columns(step: int) -> int:
+    """Give the columns whose median is the level. A change that fills half of them moves it."""
+    return 29 if step == 1 else 7
+
+
+def share_slots(counts: Floats) -> Floats:
+    """Give each slot's usual share of its region's day, regions x slots x 1."""
+    # The mean of roots is little moved by a few absurd values.
+    seen = np.count_nonzero(counts == counts, axis=2)
+    usual = np.square(np.nansum(np.sqrt(counts + 0.01), axis=2) / np.maximum(seen, 1)) + 1e-9
+    return np.asarray(usual / usual.sum(1, keepdims=True), np.float32)[..., None]
+
+
+def total_days(counts: Floats, shares: Floats) -> DailyTotals:
+    coverage = (shares * (counts == counts)).sum(1)
+    known = np.where(coverage < LEAST_COVERAGE, np.nan, coverage)
+    return DailyTotals(np.nansum(counts, axis=1) / known, coverage)
+
+
+def steady_values(history: History, first_new: int | None = None) -> Floats:
+    """Give `typical_values` around a running median of each region's days, without odd days.
+
+    With `first_new`, no day from that column on has a say in an earlier day or in itself.
+    """
+    causal, week = first_new is not None, count_week(history.step)
+    shares = share_slots(history.counts[:, :, :first_new])
+    logs = np.log(total_days(history.counts, shares).totals + PADDING)
+    usual = np.nan_to_num(take_median(logs[:, :first_new]), nan=np.log(PADDING))[:, None]
+
+    # A week's median holds every weekday once, so it needs no weekday's factor.
+    weekdays = run_weekday_median(logs - run_median(logs, week, causal), week, 9, causal)
+    logs -= np.nan_to_num(weekdays) * (week > 1)
+    width = max(week, 3) if causal else count_level_columns(history.step)
+    level = carry_forward(run_median(logs, width, causal), usual)
+    departures = np.abs(logs - level)
+    ordinary = run_median(departures, 57, causal) + np.exp(-level / 2) / 4
+    odd = departures > _ODD_DAY * np.where(np.isnan(ordinary), np.inf, ordinary)
+
+    scale, padding = np.exp(level - usual)[:, None], PADDING * shares
+    steady = np.where(odd[:, None], np.nan, (history.counts + padding) / scale)
+    typical = typical_values(history.with_counts(steady), causal)
+    return np.asarray(np.maximum(typical * scale - padding, 0), np.float32)

@@ -1,0 +1,67 @@
+"""Runs of zeros where counts were due, as a dead sensor or a closure leaves them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rnmf.core.arrays import Floats, Integers
+from rnmf.expectation.levels import carry_forward, count_week, run_weekday_median
+from rnmf.expectation.smoothing import smooth_days
+
+LEAST_SCORE = 3
+_BUSY_DAY = 20
+"""A day without a count is no chance where this many are usual."""
+_CLUMPING = 0.1
+"""An hour's count is taken as negative binomial, with variance mean + this x mean^2."""
+
+
+class Silences(NamedTuple):
+    """A run of zeros once for each day that it touches, as far as it had come by then."""
+
+    region: Integers
+    start: Integers
+    """Slots are counted on from the first day's first."""
+    stop: Integers
+    score: Floats
+
+
+def find_silent_days(counts: Floats, step: int) -> NDArray[np.bool_]:
+    """Mark regions x days of zeros that say nothing about what is usual.
+
+    They come before a region's first count, or in a run of empty days that took in a busy one.
+    """
+    totals = np.where(np.isnan(counts).all(1), np.nan, np.nansum(counts, axis=1))
+    usual = run_weekday_median(totals, count_week(step), 5, causal=True)
+    ended = np.where(totals > 0, 0, np.nan)
+    silent = carry_forward(np.where((totals == 0) & (usual >= _BUSY_DAY), 1, ended), 1)
+    return np.asarray((silent == 1) & (totals == 0))
+
+
+def find_silences(
+    counts: Floats, expected: Floats, silent: NDArray[np.bool_], causal: bool
+) -> Silences:
+    """Score each run of zeros by its chance, as a normal deviate. Missing cells do not end one."""
+    regions, slots, _ = counts.shape
+    clumping = _CLUMPING * slots / 24
+    evidence = np.log1p(clumping * expected) / clumping
+    evidence *= expected.sum(1, keepdims=True) >= _BUSY_DAY / 2
+    # Where a slot is often empty, on any day or on its weekday, that is how its counts come.
+    tried = (counts == counts) & ~silent[:, None]
+    for cells, stride in ((tried & (evidence > 2), 1), (tried, 7)):
+        empty, times = (
+            smooth_days(each, 30, stride, causal, False) for each in (cells & (counts == 0), cells)
+        )
+        habit = np.maximum(empty - 0.8, 0) / np.maximum(times - 0.8, 0.2)
+        evidence = np.minimum(evidence, -np.log(np.minimum(habit, 1) + 1e-30))
+
+    timeline = counts.transpose(0, 2, 1).reshape(regions, -1)
+    region, slot = np.nonzero(timeline == 0)
+    run = np.cumsum(timeline > 0, axis=1, dtype=np.int32)[region, slot]
+    begins = (np.diff(run, prepend=-1) != 0) | (np.diff(region, prepend=-1) != 0)
+    ends = np.flatnonzero(np.roll(begins | (np.diff(slot // slots, prepend=-1) != 0), -1))
+    first = np.flatnonzero(begins)[np.cumsum(begins)[ends] - 1]
+    summed = np.append(0, np.cumsum(evidence[region, slot % slots, slot // slots], dtype=float))
+    score = np.sqrt(2 * np.maximum(summed[ends + 1] - summed[first], 0))
+    kept = score >= LEAST_SCORE
+    return Silences(region[ends][kept], slot[first][kept], slot[ends][kept] + 1, score[kept])
