@@ -9,10 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
+from rnmf.answers.unusual import UNUSUAL_SCORE
 from rnmf.core.arrays import Floats
 from rnmf.report.curves import FULL_WIDTH, filled_curve, label_amounts, label_positions
 from rnmf.report.drawing import ALERT, INK, MUTED, RULE, canvas, color_of, shades, svg
-from rnmf.report.findings import UNUSUAL_SCORE, Line
+from rnmf.report.findings import Line, is_shift
 from rnmf.report.subject import Subject
 
 CALENDAR_DAYS = range(120, 1500)
@@ -54,12 +55,16 @@ def timeline(subject: Subject, days: list[Line], marked: int) -> Markup:
     typical = np.array([line["typical"] for line in days])
     axes.plot(*_with_gaps(dates, typical), color=RULE, linewidth=1, label="Typical")
     axes.plot(*_with_gaps(dates, totals), color=INK, linewidth=0.9, label="Observed")
+    shifts = np.array(dates, dtype="datetime64[D]")[[is_shift(line) for line in days]]
+    if len(shifts):
+        across = axes.get_xaxis_transform()
+        axes.vlines(shifts, 0, 1, ALERT, "dotted", label="Lasting shift", transform=across, lw=1)
     at = np.array(dates[:marked], dtype="datetime64[D]")
     colors = [ALERT if line["score"] >= UNUSUAL_SCORE else MUTED for line in days[:marked]]
     axes.scatter(at, totals[:marked], 190, colors, zorder=3, clip_on=False)
     for place, spot in enumerate(zip(at, totals, strict=False), 1):
         axes.text(*spot, str(place), color="white", size=9, ha="center", va="center_baseline")
-    figure.legend(loc="upper right", ncols=2, borderaxespad=0)
+    figure.legend(loc="upper right", ncols=3, borderaxespad=0)
     axes.margins(y=0.1)
     label_amounts(axes)
     _label_dates(axes, dates)

@@ -8,15 +8,15 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from rnmf.answers.components import Entry, Ranking
+from rnmf.answers.typical_days import fitted_shifts
+from rnmf.answers.unusual import LASTING_SHIFT, UNUSUAL_SCORE
 from rnmf.report.subject import Subject
 from rnmf.report.wording import change, counted, day, listed, number, percent
 
 MOST_TOLD = 5
 MARKED_RATIO = 1.25
 """A ratio under this is not worth a remark."""
-UNUSUAL_SCORE = 2
-"""A day stands out once it is this many times further from typical than the median day."""
-
+SHIFTS_TOLD = 3
 ORDINARY_DEPARTURE = 0.1
 SECOND_PEAK = 0.4
 """A second peak counts once it rises from its valley by this share of the first one's height."""
@@ -70,7 +70,8 @@ def findings(subject: Subject, days: list[Line]) -> Iterator[Finding]:
         rest = percent(subject.shares[others].sum())
         yield Finding(f"The remaining {rest}", f"is in {counted(len(others), subject.noun)}.")
     if days and subject.dated:
-        yield _unusual(subject, days)
+        yield from describe_shifts(subject)
+        yield _unusual(subject, [line for line in days if not is_shift(line)])
     if not subject.model.metrics["converged"]:
         yield Finding(
             "The fit had not settled",
@@ -165,11 +166,34 @@ def _leaning(subject: Subject, k: int) -> Leaning | None:
     )
 
 
+def is_shift(line: Line) -> bool:
+    """Whether a line of `unusual_days` is the first day of a lasting shift."""
+    return LASTING_SHIFT in (line["event"] or "").split("; ")
+
+
+def name_day(subject: Subject, line: Line) -> str:
+    """Give a line of `unusual_days` its date, and its holiday or event if it has one."""
+    return subject.column_name(line["column"]) + (f" ({line['event']})" if line["event"] else "")
+
+
+def describe_shifts(subject: Subject) -> Iterator[Finding]:
+    """Tell the largest shifts in the level of the whole, in order of time."""
+    alone = len(subject.model.regions) == 1
+    shifts = [shift for shift in fitted_shifts(subject.model) if alone or shift.region is None]
+    largest = sorted(shifts, key=lambda shift: -abs(np.log(shift.ratio)))[:SHIFTS_TOLD]
+    for shift in sorted(largest, key=lambda shift: shift.day):
+        first = day(np.datetime64(shift.day, "D").item())
+        yield Finding(
+            f"A lasting {'rise' if shift.ratio > 1 else 'fall'} began on {first}.",
+            f"The weeks that followed were {change(shift.ratio, 1)} those before.",
+        )
+
+
 def _unusual(subject: Subject, days: list[Line]) -> Finding:
     noun = subject.column_noun
     odd = [line for line in days[:3] if line["score"] >= UNUSUAL_SCORE]
     first = odd[0] if odd else max(days, key=_departure)
-    name, total = subject.column_name(first["column"]), first["total"]
+    name, total = name_day(subject, first), first["total"]
     kind = f"{date.fromisoformat(first['column']):%A}" if noun == "day" else noun
     against = f"{change(total, first['typical'])} a typical {kind}'s"
     if not odd:
@@ -181,7 +205,7 @@ def _unusual(subject: Subject, days: list[Line]) -> Finding:
     if _departure(first) < ORDINARY_DEPARTURE:
         detail = f"Its total was ordinary for a {kind}, but was spread differently."
     if odd[1:]:
-        detail += f" Next: {listed(subject.column_name(line['column']) for line in odd[1:])}."
+        detail += f" Next: {listed(name_day(subject, line) for line in odd[1:])}."
     return Finding(
         f"The most unusual {noun} {'began on' if noun == 'week' else 'was'} {name}.", detail
     )

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from markupsafe import Markup
 
+from rnmf.answers.typical_days import fitted_span
 from rnmf.fitting.model import Model
 from rnmf.inputs import Graph
 from rnmf.report import calendars, curves, evidence, findings, mixes
@@ -68,6 +69,7 @@ def sections(subject: Subject) -> Markup:
             group_mixes=mixes.group_mixes(subject),
             days=days[:UNUSUAL_COUNT],
             region_days=region_days,
+            levelled=days and fitted_span(model),
             timeline=days and subject.dated and calendars.timeline(subject, days, UNUSUAL_COUNT),
             convergence=model.history and evidence.convergence(model),
             rank_search=search and evidence.rank_search(search),

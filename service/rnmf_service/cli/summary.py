@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from rnmf.answers.unusual import UNUSUAL_SCORE
 from rnmf.core.arrays import Floats
 from rnmf.fitting.model import Model
-from rnmf.report.findings import UNUSUAL_SCORE, describe, scope
+from rnmf.report.findings import describe, describe_shifts, is_shift, scope
 from rnmf.report.subject import Subject
 from rnmf.report.wording import SCORE_NAMES, counted, number, percent, precise
 from rnmf_service.cli.terminal import paragraph, say, warn
@@ -59,12 +60,15 @@ def describe_model(model: Model) -> None:
         paragraph(describe(subject, k))
     say()
     if subject.dated:
-        noun, days = subject.column_noun, model.unusual_days(UNUSUAL_DAYS).to_dicts()
-        days = [day for day in days if day["score"] >= UNUSUAL_SCORE]
+        noun, days = subject.column_noun, model.unusual_days(None).to_dicts()
+        days = [day for day in days if day["score"] >= UNUSUAL_SCORE and not is_shift(day)]
+        for shift in describe_shifts(subject):
+            paragraph(f"{shift.headline} {shift.detail}")
         say(f"The most unusual {noun}s" if days else f"No {noun} stands far out.", bold=True)
-        for day in days:
+        for day in days[:UNUSUAL_DAYS]:
             amounts = f"{number(day['total'])} against a typical {number(day['typical'])}"
-            say(f"  {subject.column_name(day['column']):<15}  {amounts}")
+            event = f" ({day['event']})" if day["event"] else ""
+            say(f"  {subject.column_name(day['column']):<15}  {amounts}{event}")
         say()
 
 

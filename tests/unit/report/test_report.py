@@ -75,7 +75,7 @@ def test_it_leads_with_when_and_where_each_pattern_happens(holiday):
     assert "It peaks at 20:00, and is 3.0 times as strong at weekends." in opening
     assert "It is largest in Centre, and especially typical of Old Town." in opening
     assert "The most unusual day was Wed 10 Jan 2024." in opening
-    assert "75% below a typical Wednesday's" in opening
+    assert "74% below a typical Wednesday's" in opening
 
 
 def test_it_draws_curves_weights_maps_heat_maps_days_and_convergence(holiday):
