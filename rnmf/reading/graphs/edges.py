@@ -86,7 +86,7 @@ def _check_both_hold_nodes(lines: Lines, ends: Sequence[str]) -> None:
         suspect = numeric and unlike and not left & right
     else:
         suspect = numeric or (len(left) == len(lines) > 2 and not left & right)
-    if suspect:
+    if suspect and right:
         raise InputError(
             f"{lines.table.name} seems to be no list of edges: {second!r} holds "
             f"{examples(sorted(right - left), 3)}, and {first!r} has no such nodes. "
