@@ -1,5 +1,6 @@
 """The methods and their parameters. Validation, OpenAPI, the CLI and the docs all read these."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -155,3 +156,9 @@ def method_named(name: str) -> Method:
     if name not in METHODS:
         raise InputError(f"unknown method {name!r}; choose from {', '.join(METHODS)}", "method")
     return METHODS[name]
+
+
+def sides_taken_by(methods: Iterable[str]) -> list[str]:
+    """Give those of `SIDE_INPUTS` that any of the methods takes."""
+    taken = {role for name in methods for role in method_named(name).inputs}
+    return [role for role in SIDE_INPUTS if role in taken]

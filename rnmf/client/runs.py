@@ -12,7 +12,7 @@ from rnmf.client.connection import Answer
 from rnmf.client.errors import ApiError, CancelledError, FailedError, WaitTimeoutError
 from rnmf.client.inputs import Datasets
 from rnmf.client.progress import ProgressBar
-from rnmf.params import FURTHER_INPUTS, method_named
+from rnmf.params import FURTHER_INPUTS, sides_taken_by
 from rnmf.views import UNFINISHED, JobEstimate, JobView, Status, StudyView
 
 Run = TypeVar("Run", bound=JobView | StudyView)
@@ -65,8 +65,8 @@ class Runs(Collection[Run]):
 
     def _with_sides(self, body: dict[str, Any], methods: Sequence[Any]) -> dict[str, Any]:
         """Add the totals and membership that came with a till export, if a method lacks them."""
-        taken = (method_named(getattr(one, "method", one)).inputs for one in methods)
-        if not (lacking := {role for roles in taken for role in roles if not body.get(role)}):
+        taken = sides_taken_by(getattr(one, "method", one) for one in methods)
+        if not (lacking := [role for role in taken if not body.get(role)]):
             return body
         dataset = Datasets(self._connection).get(body["dataset"])
         return body | {role: getattr(dataset, role) for role in lacking}

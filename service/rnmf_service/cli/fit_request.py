@@ -1,7 +1,7 @@
-"""What `rnmf fit` was asked for, checked before any file is read."""
+"""What `rnmf fit` or `rnmf study` was asked for, checked before any file is read."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -9,11 +9,11 @@ from typing import Any, NamedTuple, Self
 import typer
 
 from rnmf.core.errors import InputError
-from rnmf.core.schema import Schema
 from rnmf.params import method_named
 from rnmf.reading.graphs.recipe import GraphRecipe
 from rnmf.reading.recipe import Recipe
-from rnmf_service.cli.flags import FURTHER_FILES, Group, given, spellings
+from rnmf.studies.request import StudyRequest
+from rnmf_service.cli.flags import given, naming_flags, parse_flags, spellings
 
 # These choose among the data's lines and labels, and would empty or distort another file.
 _DATA_ONLY = ("group", "min_row_total", "min_column_total", "window", "start", "end")
@@ -26,14 +26,11 @@ class Source(NamedTuple):
 
 
 @dataclass(frozen=True)
-class FitRequest:
+class InputFiles:
     data: Source
     graph: Source | None
     sides: Mapping[str, Source]
     """The `totals`, `membership` and `validation` that come as files of their own."""
-    method: str
-    params: Mapping[str, Any]
-    init: str | None
 
     @classmethod
     def of(
@@ -41,13 +38,11 @@ class FitRequest:
         context: typer.Context,
         files: list[Path],
         graph: Path | None,
-        method: str | None,
         sides: Mapping[str, Path | None],
         totals_row: str | None,
-        init: str | None,
     ) -> Self:
-        fields = _checked(context, "dataset", Recipe)
-        graph_fields = _checked(context, "graph", GraphRecipe)
+        fields = parse_flags(context, "dataset", Recipe)
+        graph_fields = parse_flags(context, "graph", GraphRecipe)
         if graph_fields and not graph:
             raise InputError(f"{spellings('graph')[min(graph_fields)]} needs --graph")
         if totals_row and not sides["totals"]:
@@ -56,8 +51,6 @@ class FitRequest:
             raise InputError(
                 "--group makes the totals and the membership, so give no files of them"
             )
-        method = method or ("mixed" if "group" in fields or sides["totals"] else "regional")
-        params = _checked(context, "params", method_named(method).params)
 
         alike = {name: one for name, one in fields.items() if name not in _DATA_ONLY}
         by_group = {name: one for name, one in alike.items() if name not in _OF_MEMBERS}
@@ -68,30 +61,44 @@ class FitRequest:
         }
         further = {role: Source(path, by_role[role]) for role, path in sides.items() if path}
         joined = Source(graph, graph_fields) if graph else None
-        return cls(Source(files, fields), joined, further, method, params, init)
+        return cls(Source(files, fields), joined, further)
 
     @property
     def is_till(self) -> bool:
         return "group" in self.data.fields
 
-
-@contextmanager
-def naming_flags(group: Group) -> Iterator[None]:
-    """Errors name fields. Add the flags that set them."""
-    try:
-        yield
-    except InputError as error:
-        known = spellings(group)
-        fields = (field.removeprefix("params.") for field in error.fields)
-        if flags := [known[field] for field in fields if field in known]:
-            raise InputError(f"{str(error).rstrip('.')}. See {', '.join(flags)}") from None
-        raise
+    @property
+    def default_method(self) -> str:
+        return "mixed" if self.is_till or "totals" in self.sides else "regional"
 
 
-def _checked(context: typer.Context, group: Group, schema: type[Schema]) -> dict[str, Any]:
-    fields = given(context, group)
-    files = {
-        role: Path(fields.pop(role)) for role in FURTHER_FILES.get(group, ()) if role in fields
-    }
-    with naming_flags(group):
-        return schema.parse(fields).model_dump(mode="json", exclude_unset=True) | files
+def parse_fit(context: typer.Context, method: str) -> dict[str, Any]:
+    """Give the method and its parameters, as arguments of `rnmf.fit`."""
+    return {"method": method, **parse_flags(context, "params", method_named(method).params)}
+
+
+def parse_study(context: typer.Context, methods: list[str]) -> dict[str, Any]:
+    """Give the arguments of `rnmf.study`, which itself checks each candidate."""
+    params, request = given(context, "params"), given(context, "study")
+    if "holdout" in params:
+        request["holdout"] = params.pop("holdout")
+    request["methods"] = [name.strip() for each in methods for name in each.split(",")]
+    request["params"] = {name: _parse_grid(value) for name, value in params.items()}
+    for method in request["methods"]:
+        method_named(method)
+    with naming_flags("study", "params"):
+        return StudyRequest.parse(request).model_dump(mode="json", exclude_unset=True)
+
+
+def _parse_grid(flag: str | bool) -> Any:
+    if isinstance(flag, bool):
+        return flag
+    values = [_number_or_word(text.strip()) for text in flag.split(",")]
+    return values if len(values) > 1 else values[0]
+
+
+def _number_or_word(text: str) -> int | float | str:
+    for number in (int, float):
+        with suppress(ValueError):
+            return number(text)
+    return text

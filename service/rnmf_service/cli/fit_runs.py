@@ -1,7 +1,8 @@
-"""Carrying out `rnmf fit`, in this process or on a server."""
+"""Carrying out `rnmf fit` and `rnmf study`, in this process or on a server."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, Literal
 
 import rnmf
 from rnmf.client import Client
@@ -9,23 +10,23 @@ from rnmf.client.inputs import uploads_for_run
 from rnmf.client.progress import ProgressBar
 from rnmf.fitting.model import Model
 from rnmf.inputs import Dataset, Graph
-from rnmf.params import METHODS
-from rnmf.views import JobView
-from rnmf_service.cli.fit_request import FitRequest, naming_flags
+from rnmf.params import sides_taken_by
+from rnmf_service.cli.fit_request import InputFiles
+from rnmf_service.cli.flags import naming_flags
 from rnmf_service.cli.results import Results
 from rnmf_service.cli.summary import describe_reading
 from rnmf_service.cli.terminal import note, print_json, say, warn
 
 
-def preview(request: FitRequest, server: str | None, as_json: bool) -> None:
+def preview(inputs: InputFiles, server: str | None, as_json: bool) -> None:
     """Say how the data is read, and do no more."""
     with naming_flags("dataset"):
         if server is None:
-            data, _ = _read(request)
+            data = _read_data(inputs, ())["data"]
             shape, report = data.shape, data.report
         else:
             with Client(server) as client:
-                summary = client.datasets.preview(request.data.files, **request.data.fields)
+                summary = client.datasets.preview(inputs.data.files, **inputs.data.fields)
             shape, report = dict(summary.shape), summary.report
     if as_json:
         print_json({"shape": shape, "report": report})
@@ -33,79 +34,105 @@ def preview(request: FitRequest, server: str | None, as_json: bool) -> None:
         describe_reading(shape, report, say)
 
 
-def fit_here(request: FitRequest, results: Results, name: str | None) -> None:
-    graph = None
-    if request.graph:
-        with naming_flags("graph"):
-            graph = Graph.read(request.graph.files, **request.graph.fields)
-        warn(graph.report["warnings"])
-    with naming_flags("dataset"):
-        data, inputs = _read(request)
-    describe_reading(data.shape, data.report, note)
-    for role, (file, fields) in request.sides.items():
-        inputs[role] = Dataset.read(file, **fields)
-        warn(f"{role}: {warning}" for warning in inputs[role].report["warnings"])
-    init = Model.load(request.init) if request.init else None
+def fit_here(
+    inputs: InputFiles,
+    settings: Mapping[str, Any],
+    init: str | None,
+    results: Results,
+    name: str | None,
+) -> None:
+    read = _read_inputs(inputs, [settings["method"]])
+    start = Model.load(init) if init else None
     results.prepare()
     with naming_flags("params"), ProgressBar() as bar:
         model = rnmf.fit(
-            data,
-            graph,
-            request.method,
-            init=init,
+            **read,
+            **settings,
+            init=start,
             progress=lambda step: bar.show(step.stage, step.iteration, step.max_iter),
-            **inputs,
-            **request.params,
         )
-    results.of_local(model, name or request.data.files[0].name)
+    results.write_local(model, name or inputs.data.files[0].name)
 
 
-def fit_on_server(
-    request: FitRequest,
+def study_here(
+    inputs: InputFiles, request: Mapping[str, Any], results: Results, name: str | None
+) -> None:
+    read = _read_inputs(inputs, _methods_of(request))
+    results.prepare()
+    with naming_flags("study", "params"), ProgressBar() as bar:
+        study = rnmf.study(**read, **request, progress=partial(bar.show, "trials"))
+    results.write_local(study.model, name or inputs.data.files[0].name, study)
+
+
+def run_on_server(
+    noun: Literal["job", "study"],
+    inputs: InputFiles,
+    settings: Mapping[str, Any],
+    naming: Mapping[str, Any],
     results: Results,
     server: str,
-    naming: Mapping[str, Any],
-    workers: int | None,
     detach: bool,
 ) -> None:
+    """Upload the files and queue a job or a study. A refusal at any step leaves nothing stored."""
     with Client(server) as client:
+        runs = client.jobs if noun == "job" else client.studies
         if not detach:
             results.prepare()
-        job = _submit(client, request, naming, workers)
+        with uploads_for_run(client.datasets, client.graphs) as uploads:
+            _upload_inputs(client, inputs, naming, uploads)
+            with naming_flags("study", "params"):
+                run = runs.submit(**uploads, **naming, **settings)
         if detach:
-            warn(job.warnings)
-            print_json(job) if results.as_json else say(job.id)
+            warn(run.warnings)
+            print_json(run) if results.as_json else say(run.id)
             return
-        note(f"Submitted {job.id}.")
-        results.of_job(client, client.jobs.finish(job))
+        note(f"Submitted {run.id}.")
+        model = runs.finish(run).model
+        assert model
+        results.write_stored(client, model, **{noun: run.id})
 
 
-def _submit(
-    client: Client, request: FitRequest, naming: Mapping[str, Any], workers: int | None
-) -> JobView:
-    """Upload the files and queue the job. A refusal at any step leaves nothing stored."""
-    with uploads_for_run(client.datasets, client.graphs) as inputs:
-        if request.graph:
-            with naming_flags("graph"):
-                files, fields = request.graph
-                inputs["graph"] = client.graphs.upload(files, **fields, **naming)
-            warn(inputs["graph"].report["warnings"])
-        with naming_flags("dataset"):
-            files, fields = request.data
-            data = inputs["dataset"] = client.datasets.upload(files, **fields, **naming)
-        describe_reading(dict(data.shape), data.report, note)
-        for role, (file, fields) in request.sides.items():
-            inputs[role] = client.datasets.upload(file, **fields)
-            warn(f"{role}: {warning}" for warning in inputs[role].report["warnings"])
-        settings = {**naming, "init": request.init, "workers": workers, **request.params}
-        with naming_flags("params"):
-            return client.jobs.submit(method=request.method, **inputs, **settings)
+def _upload_inputs(
+    client: Client, inputs: InputFiles, naming: Mapping[str, Any], uploads: dict[str, Any]
+) -> None:
+    if inputs.graph:
+        with naming_flags("graph"):
+            files, fields = inputs.graph
+            uploads["graph"] = client.graphs.upload(files, **fields, **naming)
+        warn(uploads["graph"].report["warnings"])
+    with naming_flags("dataset"):
+        files, fields = inputs.data
+        data = uploads["dataset"] = client.datasets.upload(files, **fields, **naming)
+    describe_reading(dict(data.shape), data.report, note)
+    for role, (file, fields) in inputs.sides.items():
+        uploads[role] = client.datasets.upload(file, **fields)
+        warn(f"{role}: {warning}" for warning in uploads[role].report["warnings"])
 
 
-def _read(request: FitRequest) -> tuple[Dataset, dict[str, Dataset]]:
-    """Give the data and, from a till export, the further inputs that the method takes."""
-    files, fields = request.data
-    if not request.is_till:
-        return Dataset.read(files, **fields), {}
+def _read_inputs(inputs: InputFiles, methods: Sequence[str]) -> dict[str, Any]:
+    """Give the data, the graph and the further datasets, as arguments of a fit or a study."""
+    graph = None
+    if inputs.graph:
+        with naming_flags("graph"):
+            graph = Graph.read(inputs.graph.files, **inputs.graph.fields)
+        warn(graph.report["warnings"])
+    with naming_flags("dataset"):
+        read = _read_data(inputs, methods)
+    describe_reading(read["data"].shape, read["data"].report, note)
+    for role, (file, fields) in inputs.sides.items():
+        read[role] = Dataset.read(file, **fields)
+        warn(f"{role}: {warning}" for warning in read[role].report["warnings"])
+    return {**read, "graph": graph}
+
+
+def _read_data(inputs: InputFiles, methods: Sequence[str]) -> dict[str, Dataset]:
+    """Give the data and, from a till export, the further inputs that the methods take."""
+    files, fields = inputs.data
+    if not inputs.is_till:
+        return {"data": Dataset.read(files, **fields)}
     till = Dataset.read_till(files, **fields)
-    return till.data, {role: getattr(till, role) for role in METHODS[request.method].inputs}
+    return {role: getattr(till, role) for role in ("data", *sides_taken_by(methods))}
+
+
+def _methods_of(request: Mapping[str, Any]) -> list[str]:
+    return [each["method"] for each in request["methods"]]

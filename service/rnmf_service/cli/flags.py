@@ -1,22 +1,34 @@
-"""A flag for each dataset field, graph field and method parameter, made from their schemas."""
+"""A flag for each field of a dataset, a graph, a method and a study, made from their schemas."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from inspect import Parameter, Signature
+from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
 from pydantic.fields import FieldInfo
 
+from rnmf.core.errors import InputError
 from rnmf.core.schema import Schema
 from rnmf.params import METHODS
 from rnmf.reading.graphs.recipe import GRAPH_ROLES, GraphRecipe
 from rnmf.reading.recipe import LOOKUP_ROLES, Recipe
+from rnmf.studies.request import StudyRequest
+from rnmf_service.http.fields import Reading
 
-Group = Literal["dataset", "graph", "params"]
-PANELS = {"dataset": "Dataset fields", "graph": "Graph fields", "params": "Method parameters"}
+Group = Literal["dataset", "graph", "params", "study", "lines"]
+PANELS = {
+    "dataset": "Dataset fields",
+    "graph": "Graph fields",
+    "params": "Method parameters",
+    "study": "Study",
+    "lines": "Reading new lines",
+}
 FURTHER_FILES: Mapping[Group, tuple[str, ...]] = {"dataset": LOOKUP_ROLES, "graph": GRAPH_ROLES}
+AS_IN_A_FIT = ("methods", "params", "holdout")
 
 
 @dataclass(frozen=True)
@@ -50,11 +62,14 @@ def all_flags() -> list[Flag]:
         for group, roles in FURTHER_FILES.items()
         for role in roles
     ]
-    return [*_flags("dataset", Recipe), *_flags("graph", GraphRecipe), *further, *_parameters()]
+    # A study's methods, parameters and holdout have the flags that they have in a fit.
+    study = [flag for flag in _flags("study", StudyRequest) if flag.path[0] not in AS_IN_A_FIT]
+    read = [*_flags("dataset", Recipe), *_flags("graph", GraphRecipe), *further]
+    return [*read, *_parameters(), *study, *_flags("lines", Reading)]
 
 
-def options() -> list[Any]:
-    """Make the flags into Typer's options, which leave their values for `given`."""
+def options(groups: Collection[str]) -> list[Any]:
+    """Make some groups' flags into Typer's options, which leave their values for `given`."""
 
     def keep(context: typer.Context, param: typer.CallbackParam, value: Any) -> None:
         context.meta[f"flag.{param.name}"] = value
@@ -74,7 +89,9 @@ def options() -> list[Any]:
 
     def command() -> None: ...
 
-    vars(command)["__signature__"] = Signature(list(map(declare, all_flags())))
+    vars(command)["__signature__"] = Signature(
+        [declare(flag) for flag in all_flags() if flag.group in groups]
+    )
     app = typer.Typer(add_completion=False)
     app.command()(command)
     return list(typer.main.get_command(app).params)
@@ -132,3 +149,26 @@ def _help(field: FieldInfo) -> str:
     if field.default:
         text += f" Default: {field.default}."
     return text
+
+
+@contextmanager
+def naming_flags(*groups: Group) -> Iterator[None]:
+    """Errors name fields. Add the flags that set them."""
+    try:
+        yield
+    except InputError as error:
+        known = {path: flag for group in groups for path, flag in spellings(group).items()}
+        fields = (field.removeprefix("params.") for field in error.fields)
+        if flags := [known[field] for field in fields if field in known]:
+            raise InputError(f"{str(error).rstrip('.')}. See {', '.join(flags)}") from None
+        raise
+
+
+def parse_flags(context: typer.Context, group: Group, schema: type[Schema]) -> dict[str, Any]:
+    """Give one group's fields as their schema reads them, with its further files."""
+    fields = given(context, group)
+    files = {
+        role: Path(fields.pop(role)) for role in FURTHER_FILES.get(group, ()) if role in fields
+    }
+    with naming_flags(group):
+        return schema.parse(fields).model_dump(mode="json", exclude_unset=True) | files

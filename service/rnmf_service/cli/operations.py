@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from rnmf.core.errors import InputError, RnmfError
-from rnmf_service.cli.terminal import AsJson
+from rnmf_service.cli.options import AsJson
 
 if TYPE_CHECKING:
     from rnmf_service.settings import Settings

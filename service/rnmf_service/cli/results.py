@@ -1,19 +1,27 @@
-"""The folder of results that `fit` and `download` write, and `recommend` reads."""
+"""The folder of results that `fit`, `study` and `download` write, and the questions read."""
 
+import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import to_json
+
 from rnmf.client import Client
-from rnmf.core.kind import Kind
+from rnmf.core.writing import replacing, write_csv
 from rnmf.fitting.model import Model
 from rnmf.inputs import Dataset
-from rnmf.views import JobView
+from rnmf.report import model_report, study_report
+from rnmf.studies.results import Study, StudyResult
+from rnmf_service.cli.comparison import describe_study
+from rnmf_service.cli.options import Format
 from rnmf_service.cli.terminal import print_json, say, warn
 
-MODEL, REPORT = "model.rnmf", "report.html"
-INPUT = "model-{}.npz"
+MODEL, REPORT, STUDY = "model.rnmf", "report.html", "study.csv"
+FACTORS, INPUT = "factors.{}", "model-{}.npz"
+REPORT_INPUTS = "report-inputs.json"
+"""What a report shows and a model's file lacks: the title, the map and a study's result."""
 
 
 @dataclass(frozen=True)
@@ -26,62 +34,68 @@ class Results:
         """Find out before a long fit that the folder cannot be made."""
         self.folder.mkdir(parents=True, exist_ok=True)
 
-    def of_local(self, model: Model, title: str) -> None:
-        from rnmf.report import model_report
+    def write_local(self, model: Model, title: str, study: Study | None = None) -> None:
+        files = self._write(model, title, study)
+        _draw_report(self.folder, model, title, study)
+        self._show(model, study, files, {})
 
-        files = self._write(model)
-        model_report(model, title).save(self.folder / REPORT)
-        self._show(model, files, {})
-
-    def of_job(self, client: Client, job: JobView) -> None:
-        assert job.model
-        self.of_stored(client, job.model, job=job.id)
-
-    def of_stored(self, client: Client, id: str, **ids: str) -> None:
-        view, model = client.models.get(id), client.models.load(id, data=False)
-        if _can_recommend(model):
-            model = client.models.load(id)
-        files = self._write(model)
+    def write_stored(self, client: Client, id: str, **ids: str) -> None:
+        """`ids` may name the `job` or `study` that made the model."""
+        view, model, study = client.models.get(id), client.models.load(id), None
         if "study" in ids:
+            study = Study(**dict(client.studies.get(ids["study"]).result or {}), model=model)
+        files = self._write(model, view.name, study)
+        if study:
             client.studies.download_report(ids["study"], self.folder / REPORT)
         else:
             client.models.download_report(id, self.folder / REPORT)
-        self._show(model, files, {"model": id, "dataset": view.dataset, **ids})
+        self._show(model, study, files, {"model": id, "dataset": view.dataset, **ids})
 
-    def _write(self, model: Model) -> list[Path]:
+    def _write(self, model: Model, title: str | None, study: Study | None) -> list[Path]:
         self.prepare()
-        files = [self.folder / f"factors.{format}" for format in self.formats or ["csv"]]
+        files = [self.folder / FACTORS.format(format) for format in self.formats or ["csv"]]
         for path in files:
             model.export(path)
         files.append(self.folder / MODEL)
         model.save(files[-1])
-        # Recommendations leave out what was bought, which the model's file does not hold.
+        # Gaps, forecasts, alerts and offers need the data, which the model's file does not hold.
         inputs = {"data": model.data, "membership": model.inputs.get("membership")}
         for role, dataset in inputs.items():
-            if dataset and _can_recommend(model):
-                files.append(self.folder / INPUT.format(role))
-                dataset.write(files[-1], format="npz")
+            path = self.folder / INPUT.format(role)
+            if dataset is None:
+                path.unlink(missing_ok=True)  # An earlier fit's would pass for this one's.
+                continue
+            files.append(path)
+            with replacing(path) as file:
+                dataset.write(file, format="npz")
+        if study:
+            files.append(self.folder / STUDY)
+            write_csv(study.table_frame(), files[-1])
+        files.append(self.folder / REPORT_INPUTS)
+        kept = {"title": title, "map": model.graph and model.graph.about, "study": study}
+        files[-1].write_bytes(to_json(kept))
         return files
 
-    def _show(self, model: Model, files: list[Path], ids: dict[str, Any]) -> None:
+    def _show(
+        self, model: Model, study: Study | None, files: list[Path], ids: dict[str, Any]
+    ) -> None:
         warn(model.warnings)
         files = [self.folder / REPORT, *files]
         if self.as_json:
             fit = {"method": model.method, "params": dict(model.params)}
-            found = {"metrics": dict(model.metrics), "components": model.components(3)}
+            found: dict[str, Any] = {
+                "metrics": dict(model.metrics),
+                "components": model.components(3),
+            }
+            found |= {"result": study} if study else {}
             print_json({**ids, **fit, **found, "warnings": model.warnings, "files": files})
             return
         from rnmf_service.cli.summary import describe_model  # It loads Matplotlib.
 
-        describe_model(model)
+        describe_study(study) if study else describe_model(model)
         if ids:
             say(f"Stored as {ids['model']}.")
         say(f"Wrote {', '.join(map(str, files))}")
-
-
-def _can_recommend(model: Model) -> bool:
-    """Whether its rows can be members, as opposed to times."""
-    return model.kind is not Kind.CALENDAR
 
 
 def read_results(path: Path) -> Model:
@@ -90,4 +104,31 @@ def read_results(path: Path) -> Model:
     folder = path if path.is_dir() else path.parent
     files = {role: folder / INPUT.format(role) for role in ("data", "membership")}
     inputs = {role: Dataset.read(file) for role, file in files.items() if file.exists()}
-    return model.with_data(**inputs) if "data" in inputs else model
+    if "data" not in inputs:
+        return model
+    inputs["data"] = replace(inputs["data"], about=model.about, absent=model.absent)
+    return model.with_data(**inputs)
+
+
+def rewrite_results(path: Path, model: Model) -> list[Path]:
+    """Write a renamed model back to its file or folder, and give the files that changed."""
+    if not path.is_dir():
+        model.save(path)
+        return [path]
+    model.save(path / MODEL)
+    files = [file for format in Format if (file := path / FACTORS.format(format)).exists()]
+    for file in files:
+        model.export(file)
+    if not (path / REPORT_INPUTS).exists():
+        warn([f"{path / REPORT} keeps the old names, since the folder has no {REPORT_INPUTS}"])
+        return [path / MODEL, *files]
+    kept = json.loads((path / REPORT_INPUTS).read_bytes())
+    if model.graph and kept["map"]:
+        model = replace(model, graph=replace(model.graph, about=kept["map"]))
+    study = kept["study"] and Study(**dict(StudyResult.model_validate(kept["study"])), model=model)
+    _draw_report(path, model, kept["title"], study)
+    return [path / REPORT, path / MODEL, *files]
+
+
+def _draw_report(folder: Path, model: Model, title: str | None, study: Study | None) -> None:
+    (study_report(study, title) if study else model_report(model, title)).save(folder / REPORT)

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from rnmf.core.errors import InputError
-from rnmf_service.cli.terminal import AsJson, note, print_json, print_table, say
+from rnmf_service.cli.options import AsJson, Format, Formats, Server, connect
+from rnmf_service.cli.terminal import note, print_json, print_table, say
 
 if TYPE_CHECKING:
     from rnmf.client import Client
@@ -32,10 +33,7 @@ COLUMNS = {
     "graphs": ("node_count", "edge_count"),
 }
 Kind = StrEnum("Kind", ("jobs", "studies", "models", "datasets", "graphs"))
-Format = StrEnum("Format", ("csv", "parquet", "npz", "json"))
 
-Server = Annotated[str | None, typer.Option(help="Default: RNMF_URL, or else the local server.")]
-Formats = Annotated[list[Format] | None, typer.Option(help="Repeatable. Default: csv.")]
 AnyId = Annotated[str, typer.Argument(help="As `rnmf list` shows it.")]
 RunId = Annotated[str, typer.Argument(help="The id of a job or a study.")]
 
@@ -53,7 +51,7 @@ def list_stored(
     """List a server's jobs, studies, models, datasets or graphs, newest first."""
     if status and kind not in (Kind.jobs, Kind.studies):
         raise InputError("only jobs and studies have a --status")
-    with _client(server) as client:
+    with connect(server) as client:
         found = getattr(client, kind).list(name=name, tags=tags or (), status=status)
         views = list(islice(found, limit or None))
         more = next(found, None)
@@ -72,7 +70,7 @@ def list_stored(
 @commands.command()
 def show(id: AnyId, server: Server = None, as_json: AsJson = False) -> None:
     """Print all that a server says about one job, study, model, dataset or graph."""
-    with _client(server) as client:
+    with connect(server) as client:
         view = _collection(client, id).get(id)
     if as_json:
         print_json(view)
@@ -90,7 +88,7 @@ def watch(
     """Follow a job or study to its end. The exit status tells how it ended."""
     from rnmf.client.errors import RunError
 
-    with _client(server, patient=True) as client:
+    with connect(server, patient=True) as client:
         try:
             run = _collection(client, id, RUNS).wait(id, timeout=timeout, progress=True)
         except RunError as error:
@@ -103,7 +101,7 @@ def watch(
 @commands.command()
 def cancel(id: RunId, server: Server = None, as_json: AsJson = False) -> None:
     """Cancel a job or study. One that has ended stays as it is."""
-    with _client(server) as client:
+    with connect(server) as client:
         run = _collection(client, id, RUNS).cancel(id)
     print_json(run) if as_json else say(f"{run.id}: {run.status}")
 
@@ -120,7 +118,7 @@ def download(
     from rnmf_service.cli.results import Results
 
     results, noun = Results(out, format, as_json), id.partition("_")[0]
-    with _client(server, patient=True) as client:
+    with connect(server, patient=True) as client:
         collection = _collection(client, id, ("model", *RUNS, "dataset"))
         if noun == "dataset":
             files = [
@@ -128,15 +126,15 @@ def download(
             ]
             print_json({"files": files}) if as_json else say(f"Wrote {', '.join(map(str, files))}")
         elif noun == "model":
-            results.of_stored(client, id)
+            results.write_stored(client, id)
         else:
-            results.of_stored(client, collection.wait(id).model, **{noun: id})
+            results.write_stored(client, collection.wait(id).model, **{noun: id})
 
 
 @commands.command()
 def delete(id: AnyId, server: Server = None) -> None:
     """Delete a job, study, model, dataset or graph, unless it is in use."""
-    with _client(server) as client:
+    with connect(server) as client:
         _collection(client, id).delete(id)
     say(f"Deleted {id}.")
 
@@ -166,7 +164,7 @@ def recommend(
     if server is None and not is_reference(model):
         lines = offers.from_folder(Path(model), query, out)
     else:
-        with _client(server) as client:
+        with connect(server) as client:
             lines = offers.from_server(client, model, query, out)
     if out:
         print_json({"files": [out]}) if as_json else say(f"Wrote {out}")
@@ -174,13 +172,6 @@ def recommend(
         print_json(lines)
     else:
         offers.print_offers(lines)
-
-
-def _client(server: str | None, *, patient: bool = False) -> "Client":
-    """A quick command soon says that the server is away, and a long one outlasts a restart."""
-    from rnmf.client import Client
-
-    return Client(server) if patient else Client(server, retries=2)
 
 
 def _collection(client: "Client", id: str, nouns: tuple[str, ...] = tuple(COLLECTIONS)) -> Any:

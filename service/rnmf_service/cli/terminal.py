@@ -4,11 +4,9 @@ import json
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Any
+from typing import Any
 
 import typer
-
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 WIDTH = 80
 # Control characters, line separators, overrides of the text's direction and lone surrogates.

@@ -1,10 +1,13 @@
 """The fields that several requests share."""
 
-from typing import Annotated, Any
+from datetime import date
+from typing import Annotated, Any, Literal
 
 from pydantic import AliasChoices, BeforeValidator, Field
 
+from rnmf.core.matrices import Absent
 from rnmf.core.schema import Schema
+from rnmf.reading.recipe import FileFields
 
 
 def _split_at_commas(tags: Any) -> Any:
@@ -29,3 +32,15 @@ class Naming(Schema):
 class DryRun(Schema):
     dry_run: bool = Field(False, validation_alias=AliasChoices("dry_run", "validate_only"))
     """Read the data and give the report, with status 200, but store nothing."""
+
+
+class Reading(FileFields):
+    """The dataset fields that new lines may need to differ in. The rest are the stored recipe's."""
+
+    start: date | None = None
+    """The first date to keep."""
+    end: date | None = None
+    """The last date to keep."""
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    absent: Absent | None = None
+    negative: Literal["refuse", "net", "clip", "drop"] | None = None

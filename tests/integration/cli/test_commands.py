@@ -152,6 +152,9 @@ def test_everything_stored_can_be_listed_and_downloaded(api, run):
         (["fit", "till.csv", *TILL, "--id-property", "zone"], "needs --graph"),
         (["fit", "till.csv", *TILL, "--detach"], "--server"),
         (["fit", "till.csv", *TILL, "--init", "till.csv"], "model"),
+        (["study", "till.csv", *TILL[:4], "--rank", "2,many"], "--rank"),
+        (["study", "till.csv", *TILL, "--splits", "1", "--server"], "--splits"),
+        (["study", "till.csv", *TILL, "--method", "nmf,pca"], "regional"),
         (["recommend", "nowhere"], "nowhere: No such file"),
         (["fit", "--server", "till.csv", *TILL, "--value", "price"], "--value"),
         (["watch", "model_1"], "job_"),
@@ -193,3 +196,19 @@ def test_only_days_that_stand_out_are_told_as_unusual(run, holiday, told):
     printed = run("fit", "counts.csv", *fields).out
     assert [line[2:12] for line in printed.splitlines() if "against a typical" in line] == told
     assert ("No day stands far out." in printed) == (not told)
+
+
+def test_a_study_gives_the_same_table_here_and_on_a_server(run, till):
+    asked = ["study", "till.csv", *TILL[:4], "--group", "group", "--method", "mixed,nmf"]
+    asked += ["--rank", "1,2", "--max-iter", "20", "--splits", "2", "--resamples", "0"]
+    asked += ["--holdout-share", "0.2", "--metric", "rmse"]
+    here = run(*asked, "--out", "here", "--json").json()
+    there = run(*asked, "--out", "there", "--server")
+
+    assert here["result"]["metric"] == "rmse"
+    assert here["result"]["recommendation"]["params"]["rank"] in (1, 2)
+    assert Path("here/study.csv").read_text() == Path("there/study.csv").read_text()
+    assert sorted(here["files"]) == sorted(map(str, Path("here").iterdir()))
+    assert all(row["label"] in there.out for row in here["result"]["table"])
+    assert f"Recommended: {here['result']['recommendation']['label']}" in there.out
+    assert len(here["result"]["table"]) == 4
