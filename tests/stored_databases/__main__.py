@@ -22,6 +22,7 @@ if __name__ == "__main__":
             api.configure(api_key=SecretStr(KEY))
             install_first_key(api.store)
             ids = api.one_of_each()
+            api.client.get(f"/v1/models/{ids['models']}/report").raise_for_status()
             api.job(
                 dataset=ids["datasets"], graph=ids["graphs"], init=ids["models"], params={"rank": 2}
             )

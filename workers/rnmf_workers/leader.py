@@ -16,6 +16,7 @@ from rnmf.engine.exchange import Alone
 from rnmf.problem.definition import Problem
 from rnmf.studies.plan import Outcome
 from rnmf.studies.trial_scores import run_trial
+from rnmf_service.jobs.answers import prepare_answer
 from rnmf_service.jobs.sizing import crew_size, fewest_workers, fits_in_memory
 from rnmf_service.processes import pulse
 from rnmf_service.store import presence, queue
@@ -57,7 +58,9 @@ def lead_job(attempt: Attempt) -> None:
     with ExitStack() as scope, attempt.handle_errors(), pulse(heartbeat.beat, BEAT_SECONDS):
         fit = partial(_fit_with_crew, attempt, heartbeat, scope)
         try:
-            if attempt.job.study is None:
+            if attempt.job.is_answer:
+                prepare_answer(attempt.worker.store, attempt.claim)
+            elif attempt.job.study is None:
                 _store_result(attempt, heartbeat, fit()[1])
             else:
                 _lead_trial(attempt, heartbeat, fit)

@@ -88,7 +88,7 @@ class JobQuery(ListQuery):
     """The trials of this study. Without it, no trial is listed."""
 
 
-add_collection(routes, Job, JobView, JobQuery, where=lambda query: [Job.study == query.study])
+add_collection(routes, Job, JobView, JobQuery, where=lambda query: [Job.listed(query.study)])
 
 
 @routes.post("")

@@ -28,7 +28,7 @@ ERRORS = {
     415: "The body is of a type that this call does not take",
     422: "A field is wrong, or the input is past a limit",
     429: "The project has too many jobs waiting; see Retry-After",
-    503: "The database or broker is unavailable; see Retry-After",
+    503: "The database or broker is away, or the answer is not ready; see Retry-After",
 }
 IDEMPOTENCY_KEY = {
     "name": "Idempotency-Key",

@@ -10,7 +10,13 @@ from werkzeug.http import HTTP_STATUS_CODES
 
 from rnmf.core.errors import InputError, LimitError
 from rnmf.views import FieldProblem, Problem
-from rnmf_service.store.errors import ConflictError, NotFoundError, QueueFullError
+from rnmf_service.store.errors import (
+    AnswerFailedError,
+    ConflictError,
+    NotFoundError,
+    NotReadyError,
+    QueueFullError,
+)
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +38,13 @@ KINDS = {
     500: "internal-error",
     503: "unavailable",
 }
-_STATUSES = {NotFoundError: 404, ConflictError: 409, QueueFullError: 429}
+_STATUSES = {
+    NotFoundError: 404,
+    ConflictError: 409,
+    QueueFullError: 429,
+    AnswerFailedError: 500,
+    NotReadyError: 503,
+}
 _DATABASE_AWAY = (
     sqlalchemy.exc.OperationalError,
     sqlalchemy.exc.InterfaceError,

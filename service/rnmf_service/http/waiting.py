@@ -1,4 +1,4 @@
-"""`Prefer: wait=N`. However many callers wait, one thread asks the database for all of them."""
+"""Callers who wait for a job or an answer. One thread asks the database for all of them."""
 
 import logging
 import re
@@ -12,8 +12,15 @@ from flask import current_app, request
 from sqlalchemy import select
 from sqlalchemy.exc import SQLAlchemyError
 
-from rnmf_service.http.context import find_row, store
+from rnmf.views import UNFINISHED, Status
+from rnmf_service.http.context import find_row, store, wake_workers
+from rnmf_service.jobs.answers import raise_refusal, stand_in_for_worker
+from rnmf_service.store import answers, presence
+from rnmf_service.store.answers import AnswerState, Question
+from rnmf_service.store.chunks import Part
 from rnmf_service.store.database import Store
+from rnmf_service.store.errors import AnswerFailedError, NotReadyError
+from rnmf_service.store.job_tables import Job
 from rnmf_service.store.resources import Stored
 from rnmf_service.store.tables import FitRequest
 
@@ -21,6 +28,9 @@ log = logging.getLogger(__name__)
 
 # Polling adds at most this share to a wait, within these bounds in seconds.
 POLL_SHARE, SHORTEST_POLL, LONGEST_POLL = 0.04, 0.008, 0.1
+LEAST_ANSWER_SECONDS = 60
+"""A caller waits at least this long for an answer, however short `Prefer: wait` is kept."""
+WORKER_CHECK_SECONDS = 0.5
 
 
 @dataclass(eq=False)
@@ -44,12 +54,15 @@ class Watcher:
     def waiting(self) -> int:
         return len(self._waiters)
 
-    def wait(self, table: type[FitRequest], id: str, seconds: float) -> None:
-        """Block until the row is finished or gone, holding no connection. A full house does not."""
+    def wait(self, table: type[FitRequest], id: str, seconds: float) -> bool:
+        """Block until the row is finished or gone, holding no connection.
+
+        Gives False at once if the API is stopping, or holds as many callers as it may.
+        """
         waiter = _Waiter(table, id)
         with self._changed:
-            if self.waiting >= self._store.settings.max_waiting_callers:
-                return
+            if self.waiting >= self._store.settings.max_waiting_callers or not self.serving():
+                return False
             self._waiters.add(waiter)
             self._changed.notify()
             if not self._watching:
@@ -58,6 +71,7 @@ class Watcher:
         waiter.released.wait(seconds)
         with self._changed:
             self._waiters.remove(waiter)
+        return True
 
     def _watch(self) -> None:
         while True:
@@ -100,3 +114,36 @@ def await_row(table: type[Stored], row: Stored) -> Stored:
         return find_row(table, row.id)
     except SQLAlchemyError:  # A 503 would tell the caller that an accepted job was not.
         return row
+
+
+def await_answer(question: Question) -> Part:
+    """Give a question's kept result, waiting for a worker to prepare it if this is its first time.
+
+    While no worker is alive this process prepares it, so that the call still succeeds.
+    """
+    deadline = time.monotonic() + max(store().settings.max_wait_seconds, LEAST_ANSWER_SECONDS)
+    while True:
+        state = answers.request_answer(store(), question)
+        if state.status == Status.QUEUED:
+            wake_workers(1)
+        # Only a delete takes an answer away, and asking again then says what is missing.
+        if (owner := _await_result(state, deadline)) and (
+            result := answers.load_result(store(), owner)
+        ):
+            raise_refusal(result)
+            return result
+
+
+def _await_result(state: AnswerState | None, deadline: float) -> str | None:
+    while state and state.status in UNFINISHED:
+        with store().read() as session:
+            staffed = presence.any_of_this_release(session)
+        if staffed or not stand_in_for_worker(store(), state.job):
+            in_time = time.monotonic() < deadline
+            if not (in_time and watcher().wait(Job, state.job, WORKER_CHECK_SECONDS)):
+                raise NotReadyError("the answer is still being prepared; ask again shortly")
+        state = answers.read_state(store(), state.job)
+    if state and state.status != Status.SUCCEEDED:
+        reason = state.error or "its job was cancelled"
+        raise AnswerFailedError(f"the answer could not be prepared: {reason}")
+    return state and state.result

@@ -93,7 +93,7 @@ def write_chunks(store: Store, rows: Iterable[Row]) -> Iterator[Session]:
     drafts: set[str] = set()
     batches = _batches(rows)
     try:
-        batch = next(batches)
+        batch = next(batches, [])
         for following in batches:
             new = {row["owner"] for row in batch} - drafts
             drafts |= new

@@ -39,7 +39,7 @@ def save_dataset(
         row = Filing(filing.project, name, filing.tags).new(StoredDataset, **summarise(side))
         setattr(main, role, row.id)
         rows[row] = side
-    encoded = (chunk for row in rows for chunk in chunks.encode(row.id, _parts(rows[row])))
+    encoded = (chunk for row in rows for chunk in chunks.encode(row.id, dataset_parts(rows[row])))
     with chunks.write_chunks(store, encoded) as session:
         for row in rows:
             resources.add(session, row)
@@ -68,7 +68,8 @@ def load_dataset(store: Store, id: str) -> Dataset:
     return Dataset(matrices=StoredMatrices(store, id, block_starts), **fields)
 
 
-def _parts(data: Dataset) -> Iterator[tuple[str, Part]]:
+def dataset_parts(data: Dataset) -> Iterator[tuple[str, Part]]:
+    """Give the named parts that `load_dataset` reads."""
     block_starts = [0]
     for number, block in enumerate(blocks(data.matrices)):
         block_starts.append(block_starts[-1] + block.header["regions"])

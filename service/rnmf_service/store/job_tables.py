@@ -1,6 +1,6 @@
-"""The tables of work: jobs, their checkpoints, studies, trials and the workers that run them."""
+"""The tables of work: jobs, their checkpoints and answers, studies, trials and workers."""
 
-from sqlalchemy import BigInteger, ColumnElement, Dialect, ForeignKey, Text, TypeDecorator
+from sqlalchemy import BigInteger, ColumnElement, Dialect, ForeignKey, Text, TypeDecorator, false
 from sqlalchemy.orm import Mapped, mapped_column
 
 from rnmf.views import UNFINISHED, Status
@@ -30,6 +30,8 @@ class Job(FitRequest):
     warnings: Mapped[list[str]] = mapped_column(default=list)
     study: Mapped[str | None] = mapped_column(ForeignKey("studies.id", ondelete="CASCADE"))
     """The study that this job is a trial of."""
+    is_answer: Mapped[bool] = mapped_column(default=False, server_default=false())
+    """Whether it prepares an answer, whose kind is `method` and whose arguments are `params`."""
 
     status: Mapped[Status] = mapped_column(StatusText, default=Status.QUEUED)
     progress: Mapped[Document | None]
@@ -60,6 +62,35 @@ class Job(FitRequest):
     @classmethod
     def unfinished(cls) -> ColumnElement[bool]:
         return cls.status.in_(UNFINISHED)
+
+    @classmethod
+    def listed(cls, study: str | None = None) -> ColumnElement[bool]:
+        """The fits that callers submitted, or else a study's trials."""
+        return (cls.study == study) & ~cls.is_answer
+
+    @classmethod
+    def needs(cls) -> tuple[ColumnElement[bool], tuple[str, ...]]:
+        """An answer's job stands in nobody's way: it is deleted with what it is about."""
+        which, columns = super().needs()
+        return which & ~cls.is_answer, columns
+
+
+class PreparedAnswer(Base):
+    """What a job was asked, and where its result is kept. The two are deleted together."""
+
+    __tablename__ = "answers"
+
+    job: Mapped[str] = mapped_column(primary_key=True)
+    digest: Mapped[str] = mapped_column(unique=True)
+    """SHA-256 of the whole question, so that it is queued once however many ask."""
+    model: Mapped[str | None] = mapped_column(index=True)
+    study: Mapped[str | None] = mapped_column(index=True)
+    dataset: Mapped[str | None] = mapped_column(index=True)
+    """New data that was named by its id."""
+    has_data: Mapped[bool]
+    """Whether there is new data. Data that was sent is in chunks under `job` until it is used."""
+    result: Mapped[str | None]
+    """The owner of the result's chunks."""
 
 
 class Checkpoint(Base):

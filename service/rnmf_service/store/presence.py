@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
+import rnmf
 from rnmf.views import Status
 from rnmf_service.store.database import DatabaseNow
 from rnmf_service.store.job_tables import Job, Worker
@@ -42,6 +43,10 @@ def forget_dead(session: Session) -> None:
 
 def count_idle(session: Session) -> int:
     return sum(live.job is None for live in live_workers(session))
+
+
+def any_of_this_release(session: Session) -> bool:
+    return any(live.worker.version == rnmf.__version__ for live in live_workers(session))
 
 
 def live_workers(session: Session) -> list[LiveWorker]:

@@ -45,6 +45,8 @@ def _unneeded(
     query = select(table.id).where(age >= seconds).order_by(table.id)
     if project is not None:
         query = query.where(table.project == project)
+    if table is Job:
+        query = query.where(~Job.is_answer)
     if issubclass(table, FitRequest):
         query = query.where(~table.unfinished())
     with store.read() as session:

@@ -66,18 +66,23 @@ def cancel_study(session: Session, study_id: str) -> None:
             cancel_job(session, job_id)
 
 
-def count_queued(session: Session, project: str) -> int:
+def count_queued(session: Session, project: str, *, answers: bool = False) -> int:
+    """Count a project's waiting fits, or else its waiting answers."""
     queued = select(func.count()).where(Job.project == project, Job.status == Status.QUEUED)
-    return session.scalar(queued) or 0
+    return session.scalar(queued.where(Job.is_answer == answers)) or 0
 
 
 def count_due(session: Session) -> int:
     return session.scalar(select(func.count()).where(_due())) or 0
 
 
-def claim_next_job(session: Session, lease_seconds: float) -> Claim | None:
-    """Start an attempt at the waiting job that has run least, the oldest first among equals."""
-    job = session.scalar(_least_served(_with_service().where(_due())))
+def claim_next_job(session: Session, lease_seconds: float, only: str | None = None) -> Claim | None:
+    """Start an attempt at the waiting job that has run least, or else at the job named `only`.
+
+    Among equals an answer goes first, since a caller is waiting for it, and then the oldest.
+    """
+    due = _with_service().where(_due())
+    job = session.scalar(_least_served(due if only is None else due.where(Job.id == only)))
     if job is None:
         return None
     job.status = Status.RUNNING
@@ -241,5 +246,6 @@ def _with_service() -> Select[Job, float]:
 
 
 def _least_served(query: Select[Job, float]) -> Select[Job, float]:
-    ordered = query.order_by(Job.interrupted.desc(), query.selected_columns.service, Job.id)
+    service = query.selected_columns.service
+    ordered = query.order_by(Job.interrupted.desc(), service, Job.is_answer.desc(), Job.id)
     return ordered.limit(1).with_for_update(of=Job, skip_locked=True)

@@ -4,13 +4,23 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, CompoundSelect, delete, exists, func, select, true, union_all
+from sqlalchemy import (
+    ColumnElement,
+    CompoundSelect,
+    delete,
+    exists,
+    func,
+    or_,
+    select,
+    true,
+    union_all,
+)
 from sqlalchemy.orm import Session, aliased
 
 from rnmf.core.errors import InputError
 from rnmf_service.store import cache, chunks, statistics
 from rnmf_service.store.errors import ConflictError, NotFoundError
-from rnmf_service.store.job_tables import Job
+from rnmf_service.store.job_tables import Job, PreparedAnswer
 from rnmf_service.store.tables import Base, FitRequest, Resource, Tag
 
 Stored = TypeVar("Stored", bound=Resource)
@@ -131,14 +141,21 @@ def remove(session: Session, table: type[Resource], project: str, id: str) -> No
 
 
 def erase(session: Session, table: type[Resource], ids: Collection[str]) -> None:
-    """Delete rows that are known to be free."""
+    """Delete rows that are known to be free, with their trials and the answers about them."""
     if table is Job:
         statistics.carry_over(session, ids)
+        answers = delete(PreparedAnswer).where(PreparedAnswer.job.in_(ids))
+        results = list(filter(None, session.scalars(answers.returning(PreparedAnswer.result))))
+        chunks.drop(session, *results)
+        cache.forget(*results)
     else:
+        about = (PreparedAnswer.model, PreparedAnswer.study, PreparedAnswer.dataset)
+        answering = select(PreparedAnswer.job).where(or_(*(column.in_(ids) for column in about)))
+        trials = select(Job.id).where(Job.study.in_(ids))
         # Locked before the totals are, as a job that is deleted alone is, or the two deadlock.
-        own = select(Job.id).where(Job.study.in_(ids)).order_by(Job.id).with_for_update()
-        if trials := session.scalars(own).all():
-            erase(session, Job, trials)
+        own = select(Job.id).where(Job.id.in_(union_all(answering, trials))).order_by(Job.id)
+        if jobs := session.scalars(own.with_for_update()).all():
+            erase(session, Job, jobs)
     session.execute(delete(table).where(table.id.in_(ids)))
     session.execute(delete(Tag).where(Tag.resource.in_(ids)))
     chunks.drop(session, *ids)

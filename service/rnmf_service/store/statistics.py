@@ -1,4 +1,4 @@
-"""Running totals of finished jobs, which deleting a job does not lower."""
+"""Running totals of finished fits, which deleting a job does not lower."""
 
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -40,4 +40,4 @@ def _totals(*conditions: ColumnElement[bool]) -> Select[Any]:
     bucket = case(*steps, else_=len(BOUNDS)).label("bucket")
     sums = [func.sum(getattr(Job, name)).label(name) for name in SUMS[1:]]
     query = select(Job.status, bucket, func.count().label("jobs"), *sums)
-    return query.where(*conditions).group_by(Job.status, "bucket")
+    return query.where(~Job.is_answer, *conditions).group_by(Job.status, "bucket")

@@ -10,8 +10,7 @@ from rnmf.report.page import STYLESHEET
 from rnmf.views import Status
 from rnmf_service.api import jobs, reports, studies
 from rnmf_service.http.collection import ListQuery, read_page
-from rnmf_service.http.context import find_row, store
-from rnmf_service.jobs.reports import report_on_model, report_on_study
+from rnmf_service.http.context import find_row
 from rnmf_service.store.job_tables import Job, StoredStudy
 from rnmf_service.store.tables import Resource, StoredDataset, StoredGraph, StoredModel
 from rnmf_service.web.sessions import back
@@ -33,8 +32,8 @@ def listing(collection: str) -> str:
     """A study's trials are not among the jobs: its progress stands for them."""
     table = TABLES[collection]
     given = {name: value for name in ListQuery.model_fields if (value := request.args.get(name))}
-    no_trials = [Job.study.is_(None)] if table is Job else []
-    page = read_page(table, ListQuery.parse(given), *no_trials)
+    submitted = [Job.listed()] if table is Job else []
+    page = read_page(table, ListQuery.parse(given), *submitted)
     kept = {name: value for name, value in given.items() if name != "page_token"}
     return render_template(
         f"{collection}.html",
@@ -49,13 +48,12 @@ def listing(collection: str) -> str:
 def single(collection: str, id: str) -> str:
     """Show a report where there is one, and otherwise the list's line in full."""
     row = find_row(TABLES[collection], id)
-    if isinstance(row, StoredModel):
-        report = report_on_model(store(), row)
-    elif isinstance(row, StoredStudy) and row.status == Status.SUCCEEDED:
-        report = report_on_study(store(), row)
-    else:
-        return render_template(f"{collection}.html", collection=collection, rows=[row], single=row)
-    return render_template("report.html", collection=collection, row=row, report=report)
+    if isinstance(row, StoredModel) or (
+        isinstance(row, StoredStudy) and row.status == Status.SUCCEEDED
+    ):
+        report = reports.await_report(row)
+        return render_template("report.html", collection=collection, row=row, report=report)
+    return render_template(f"{collection}.html", collection=collection, rows=[row], single=row)
 
 
 @routes.get("/<any(models, studies):collection>/<id>/report")

@@ -6,8 +6,10 @@ The walk reads the app's own routes and document, so it covers a new route witho
 import re
 
 import pytest
+from sqlalchemy import select
 
 from rnmf_service.store import keys
+from rnmf_service.store.job_tables import PreparedAnswer
 from rnmf_service.store.migration import all_tables
 
 OPEN = {"/healthz", "/readyz", "/openapi.json", "/docs"}
@@ -35,9 +37,14 @@ def calls(api, ids):
 
 
 def contents(api):
+    """Give every row, but for those of prepared answers, which any key may ask for."""
     with api.store.read() as session:
+        answers = session.execute(select(PreparedAnswer.job, PreparedAnswer.result))
+        prepared = {id for pair in answers for id in pair}
         return {
-            table.name: sorted(map(repr, session.execute(table.select())))
+            table.name: sorted(
+                repr(row) for row in session.execute(table.select()) if row[0] not in prepared
+            )
             for table in all_tables().sorted_tables
         }
 
@@ -85,7 +92,9 @@ def test_a_read_only_key_reads_everything_and_changes_nothing(each_api):
 
     for path, call in calls(each_api, ids):
         status = reader.request(**call).status_code
-        if call["method"] == "GET" or path.endswith(("/expected", "/projections")):
+        if call["method"] == "GET" or path.endswith(
+            ("/expected", "/projections", "/forecast", "/alerts")
+        ):
             assert status in (200, 422), call  # 422: the answer does not apply to this model.
         else:
             assert status == 403, call

@@ -73,6 +73,8 @@ def test_a_database_of_each_revision_opens(revision, database_url, tmp_path):
         cells = load_dataset(api.store, items("datasets")[0]["id"]).matrices[:]
 
         assert differences(api.store) == []
+        for model in items("models"):
+            assert "</html>" in client.get(f"/v1/models/{model['id']}/report").text
         assert [job["status"] for job in items("jobs")] == ["succeeded"] * 2
         assert items("studies")[0]["result"]["table"]
         assert items("graphs")[0]["edge_count"] == 2

@@ -1,0 +1,107 @@
+"""Preparing the answers that cost too much for a request. `PREPARERS` lists their kinds."""
+
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from rnmf.core.errors import InputError, LimitError
+from rnmf.fitting.model import Model
+from rnmf.report import model_report, study_report
+from rnmf.studies.results import Study, StudyResult
+from rnmf_service.processes import pulse
+from rnmf_service.store import answers, queue
+from rnmf_service.store.answers import Question
+from rnmf_service.store.chunks import Part
+from rnmf_service.store.database import Store
+from rnmf_service.store.graphs import load_graph
+from rnmf_service.store.models import load_model
+
+log = logging.getLogger(__name__)
+
+_standing_in = threading.Lock()
+
+
+def _draw_report(store: Store, question: Question) -> Part:
+    """A study whose model has since been deleted has the comparison alone."""
+    model, study = question.model, question.study
+    subject = study or model
+    assert subject is not None
+    result = StudyResult.model_validate(study.result) if study else None
+    graph = load_graph(store, subject.graph, geometry=True) if model and subject.graph else None
+    named = (
+        replace(load_model(store, model), names=tuple(question.arguments["names"]))
+        if model
+        else None
+    )
+    if result is None:
+        assert named is not None
+        report = model_report(named, subject.name, graph)
+    else:
+        whole = Study(**dict(result), model=named) if named else result
+        report = study_report(whole, subject.name, graph)
+    return Part({"title": report.title, "body": str(report.body)}, {})
+
+
+def _model_of(store: Store, question: Question) -> Model:
+    assert question.model is not None
+    return load_model(store, question.model)
+
+
+PREPARERS: dict[str, Callable[[Store, Question], Part]] = {
+    "report": _draw_report,
+}
+"""Each gives the same result for the same question, or raises an `InputError`."""
+
+
+def prepare_answer(store: Store, claim: queue.Claim) -> None:
+    """Answer a claimed job's question and keep the result. A refusal is a result too."""
+    question = answers.load_question(store, claim.job)
+    try:
+        result = PREPARERS[question.kind](store, question)
+    except InputError as error:
+        limit = isinstance(error, LimitError)
+        result = Part({"refusal": [str(error), error.fields, limit]}, {})
+    answers.keep_result(store, claim, result)
+    log.info(
+        "the answer is ready", extra={"kind": question.kind, "seconds": round(claim.seconds, 3)}
+    )
+
+
+def raise_refusal(result: Part) -> None:
+    """Raise the error that preparing this result met, if it met one."""
+    if "refusal" in result.header:
+        message, fields, limit = result.header["refusal"]
+        raise (LimitError if limit else InputError)(message, fields=fields)
+
+
+def stand_in_for_worker(store: Store, job_id: str) -> bool:
+    """Prepare an answer in this process, one at a time, and say whether it was free to take."""
+    if not _standing_in.acquire(blocking=False):
+        return False
+    try:
+        with store.write() as session:
+            claim = queue.claim_next_job(session, store.settings.lease_seconds, only=job_id)
+        if claim is not None:
+            with suppress(queue.SupersededError):
+                _prepare_under_lease(store, claim)
+        return claim is not None
+    finally:
+        _standing_in.release()
+
+
+def _prepare_under_lease(store: Store, claim: queue.Claim) -> None:
+    lease = store.settings.lease_seconds
+
+    def renew() -> None:
+        with suppress(queue.SupersededError), store.write() as session:
+            queue.renew_lease(queue.hold_job(session, claim), lease)
+
+    try:
+        with pulse(renew, lease / 4):
+            prepare_answer(store, claim)
+    except Exception:
+        with store.write() as session:
+            queue.fail_job(session, queue.hold_job(session, claim), "the API's log has the cause")
+        raise
