@@ -1,5 +1,7 @@
-"""The cores and memory that this process may use: a container's limits, not its host's."""
+"""What this process may use: its packages, and a container's cores and memory, not its host's."""
 
+from importlib.util import find_spec
+import psutil
 import math
 import os
 from pathlib import Path
@@ -26,5 +28,12 @@ def usable_cores() -> int:
 
 def usable_memory() -> int:
     """In bytes."""
-    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    physical: int = psutil.virtual_memory().total
     return min([physical, *_limit("memory.max", "memory/memory.limit_in_bytes")])
+
+
+def require_package(name: str, purpose: str) -> None:
+    """Explain a failure that the light distribution, rnmf-client, would otherwise leave bare."""
+    if find_spec(name) is None:
+        message = f"{purpose} needs {name}, which rnmf-client leaves out"
+        raise ModuleNotFoundError(f"{message}: use rnmf.Client, or install rnmf itself", name=name)

@@ -1,5 +1,6 @@
 """Completes the OpenAPI document with what all routes have in common, and serves its page."""
 
+from rnmf_service.api.schema_names import with_unique_schemas
 import re
 from importlib.resources import files
 from typing import Any
@@ -61,7 +62,7 @@ def describe(app: APIFlask) -> None:
         SWAGGER_UI_STANDALONE_PRESET_JS="docs/assets/swagger-ui-standalone-preset.js",
         SWAGGER_UI_CONFIG={"validatorUrl": None},
     )
-    app.spec_processor(lambda spec: _complete(app, spec))
+    app.spec_processor(lambda spec: with_unique_schemas(_complete(app, spec)))
 
 
 def _complete(app: APIFlask, spec: Any) -> Any:
