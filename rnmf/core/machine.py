@@ -1,10 +1,11 @@
 """What this process may use: its packages, and a container's cores and memory, not its host's."""
 
-from importlib.util import find_spec
-import psutil
 import math
 import os
+from importlib.util import find_spec
 from pathlib import Path
+
+import psutil
 
 CGROUP = Path("/sys/fs/cgroup")
 

@@ -19,8 +19,8 @@ import importlib.util, json, rnmf
 from rnmf.samples import AUCKLAND
 
 with rnmf.Client() as client:
-    fields = {"region": "sensor", "time": "time", "value": "count", "slot": "1h", "end": "2022-01-31"}
-    counts = client.datasets.upload(AUCKLAND / "counts.parquet", **fields)
+    fields = {"region": "sensor", "time": "time", "value": "count", "slot": "1h"}
+    counts = client.datasets.upload(AUCKLAND / "counts.parquet", end="2022-01-31", **fields)
     streets = client.graphs.upload(AUCKLAND / "edges.csv", geometry=AUCKLAND / "sensors.csv")
     model = client.fit(counts, streets, rank=2)
 model.save("model.rnmf")
@@ -55,7 +55,9 @@ def run(stack, tmp_path):
     def run(*command):
         environment = os.environ | {"RNMF_URL": stack.url, "RNMF_API_KEY": stack.key}
         environment.pop("PYTHONPATH", None)
-        ended = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+        ended = subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
         assert ended.returncode == 0, ended.stdout + ended.stderr
         return ended.stdout
 

@@ -1,6 +1,5 @@
 """Completes the OpenAPI document with what all routes have in common, and serves its page."""
 
-from rnmf_service.api.schema_names import with_unique_schemas
 import re
 from importlib.resources import files
 from typing import Any
@@ -10,6 +9,7 @@ from flask import Blueprint
 from pydantic import BaseModel
 
 from rnmf.views import Problem
+from rnmf_service.api.schema_names import with_unique_schemas
 from rnmf_service.http.access import is_guarded, writes
 from rnmf_service.http.collection import MAX_KEY_LENGTH
 from rnmf_service.http.problems import MEDIA_TYPE

@@ -35,8 +35,17 @@ def _clashing(schemas: Document, names: dict[str, str]) -> list[str]:
 
 
 def _renamed(document: Document, names: dict[str, str]) -> Document:
-    text = _REFERENCE.sub(lambda hit: f'"#/components/schemas/{names[hit[1]]}"', json.dumps(document))
-    return dict(json.loads(text))
+    text = _REFERENCE.sub(
+        lambda hit: f'"#/components/schemas/{names[hit[1]]}"', json.dumps(document)
+    )
+    return dict(json.loads(text, object_hook=_constant_as_choice))
+
+
+def _constant_as_choice(schema: Document) -> Document:
+    """Generated code for `int | "auto"` refuses the numbers if "auto" is given as a `const`."""
+    if isinstance(schema.get("const"), str):
+        schema["enum"] = [schema.pop("const")]
+    return schema
 
 
 def _titled(schema: Document, title: str) -> Document:
