@@ -17,13 +17,13 @@ import polars as pl
 from benchmarks.public_data import DEFAULT_FOLDER, as_array, regional_set
 from rnmf.core.special_days import SpecialDay, special_days
 from rnmf.expectation import forecasting
-from rnmf.expectation.forecasting.analogs import Days
 from rnmf.expectation.forecasting.backtest import draw_examples
+from rnmf.expectation.forecasting.days import Days
 from rnmf.expectation.forecasting.features import Features
 from rnmf.expectation.forecasting.network import WEIGHTS_FILE, Examples, start_network
 
-SERIES = 700
-EXAMPLES_A_SERIES = 2000
+SERIES = 1600
+EXAMPLES_A_SERIES = 1500
 STEPS = 24_000
 
 
@@ -90,6 +90,46 @@ def draw_share(counts: np.ndarray, share: np.ndarray, random: np.random.Generato
     return np.where(np.isnan(counts), np.nan, drawn).astype(np.float32)
 
 
+def repeat_mean_week(counts: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Give counts that vary by chance alone, as nothing real does and many simulations do."""
+    weekdays = [counts[day::7] for day in range(7)]
+    week = np.array([np.nansum(each, 0) / len(each) for each in weekdays])
+    return random.poisson(week[np.arange(len(counts)) % 7]).astype(np.float32)
+
+
+def add_days_off(
+    counts: np.ndarray, first: int, random: np.random.Generator
+) -> tuple[np.ndarray, dict[int, SpecialDay]]:
+    """Turn days into Sundays, or quieter: single holidays, and seasons that set in by degrees."""
+    days, regions, _ = counts.shape
+    time = np.arange(days + 365)
+    idle, quiet, named = np.zeros(len(time)), np.zeros(len(time)), {}
+    for name in range(random.integers(2, 8)):
+        start, depth, own_depth = (
+            random.integers(365),
+            random.uniform(0, 0.5),
+            random.uniform(-0.1, 0.7),
+        )
+        season, year = name < 2, random.choice([364, 365])
+        rise, length, fall = random.uniform(1, 6), random.uniform(4, 14), random.uniform(1, 5)
+        for day in range(start, days, year):
+            if season:
+                knots = day + np.cumsum([-rise - 1, rise, length, fall])
+                height = np.interp(time, knots, [0, 1, 1, 0])
+                idle, quiet = np.maximum(idle, height * (0.3 + depth)), quiet + height * depth
+            idle[day], quiet[day] = (
+                random.uniform(0.5 + 0.5 * season, 1),
+                quiet[day] + own_depth * (0.4 + season),
+            )
+            named[first + day] = SpecialDay(f"day off {name}", True)
+    sundays = time[:days] + (3 - first - time[:days]) % 7 + 7
+    sundays -= 21 * (sundays >= days)
+    idle = idle[:days, None, None]
+    kept = np.exp(-quiet[:days, None, None].clip(0) * random.uniform(0.5, 1.5, (regions, 1)))
+    borrowed = draw_share(np.nan_to_num(counts[sundays]), idle * kept, random)
+    return draw_share(counts, (1 - idle) * kept, random) + borrowed, named
+
+
 def disturb(
     counts: np.ndarray, first: int, random: np.random.Generator
 ) -> tuple[np.ndarray, dict[int, SpecialDay]]:
@@ -103,11 +143,13 @@ def disturb(
         change += random.uniform(0, 0.25) * weather * random.uniform(0.5, 1.5, (regions, 1))
     if random.random() < 0.15:
         change += random.normal(0, 0.6) * time / max(days, 200)
-    for _ in range(random.poisson(days * regions / 1500) * (random.random() < 0.5)):
-        start, length = random.integers(days), random.choice([5, 20, 999])
+    for _ in range(random.poisson(days * regions / 700 + 0.5) * (random.random() < 0.5)):
+        start, length = random.integers(days), random.choice([3, 20, 999, 999])
         change[start : start + length, random.integers(regions)] += random.choice(
             [random.normal(0, 0.6), -20], p=[0.8, 0.2]
         )
+    for _ in range(random.poisson(days / 300 + 0.5) * (random.random() < 0.15)):
+        change[random.integers(days) :] += random.normal(0, 0.5)
     for name in range(random.integers(1, 4) * (random.random() < 0.2)):
         hours = np.exp(
             -((np.arange(slots) / slots - random.random()) ** 2) / random.choice([0.01, 9])
@@ -130,16 +172,25 @@ def disturb(
 
 def draw_series(source: Source, random: np.random.Generator) -> tuple[np.ndarray, Days]:
     counts, first = cut_series(source, random)
+    if random.random() < 0.1:
+        counts = repeat_mean_week(counts, random)
+    counts, days_off = (
+        add_days_off(counts, first, random) if random.random() < 0.45 else (counts, {})
+    )
     counts, special = disturb(counts, first, random)
-    if random.random() < 0.5:
-        special |= special_days({"holidays": source.holidays}, first, first + len(counts))
+    if named := random.random() < 0.45:
+        special |= days_off | special_days(
+            {"holidays": source.holidays}, first, first + len(counts) + 14
+        )
         # Calendars also list days on which hardly anybody stays at home.
         for name in range(random.choice([0, 0, 4])):
             for day in range(first + random.integers(364), first + len(counts), 364):
                 special.setdefault(day, SpecialDay(f"minor {name}", True))
+    elif not special and random.random() < 0.15:
+        first += 7 * random.integers(4, 48)  # As in a country that does not keep Christmas.
     step = 7 if counts.shape[2] == 1 and len(counts) >= 100 and random.random() < 0.35 else 1
     counts = counts[: len(counts) // step * step].reshape(-1, step, *counts.shape[1:]).sum(1)
-    return counts, Days.of(first, step, len(counts), special)
+    return counts, Days.of(first, step, len(counts), special, not named)
 
 
 def collect_examples(sources: list[Source], series: int) -> dict[str, Examples]:

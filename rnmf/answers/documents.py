@@ -22,6 +22,19 @@ class Cell(Document):
     """The observed value, or else the expected one."""
 
 
+class Forecast(Document):
+    region: str | None = None
+    """Left out of totals over regions."""
+    row: str | None = None
+    """Left out of totals by day."""
+    column: str
+    """In totals by day, the day's date."""
+    expected: float | None
+    """Null where the region, the slot or the weekday has never been measured."""
+    low: float | None
+    high: float | None
+
+
 class Offer(Document):
     rank: int
     """From 1, the best."""

@@ -82,7 +82,7 @@ def compute_forecast(
     last = layout.first_day + layout.step * layout.length
     # Events that are announced with the newer data count too.
     recipe = {**model.about.get("recipe", {}), **sources[-1].about.get("recipe", {})}
-    special = special_days(recipe, layout.first_day, last)
+    special = special_days(recipe, layout.first_day, last + 14)
     return forecast_counts(history, special, _find_clock_changes(model, layout), columns, wanted)
 
 

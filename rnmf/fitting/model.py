@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
     from rnmf.answers.components import Component
     from rnmf.answers.projection import Projection
+    from rnmf.expectation.forecasting.forecast import By
 
 
 class Model(Factorization):
@@ -58,6 +59,26 @@ class Model(Factorization):
         from rnmf.answers.cells import filled
 
         return filled(self, region)
+
+    def forecast(
+        self,
+        days: int = 7,
+        given: Any = None,
+        level: float = 0.9,
+        *,
+        by: "By" = "cell",
+        region: object = None,
+        **fields: Any,
+    ) -> "pl.DataFrame":
+        """Give the `expected` values of the days to come, between `low` and `high` with `level`.
+
+        `given` is newer data, in any form that `project` takes. A day that has begun is the first
+        of the `days`. `by` gives totals: "day" for each region's days, "slot" for all regions'
+        slots, and "total" for all regions' days.
+        """
+        from rnmf.answers.forecasts import forecast
+
+        return forecast(self, days, given, level, by, region, fields)
 
     def project(
         self, data: Any, *, axis: Axis | None = None, region: object = None, **fields: Any

@@ -1,54 +1,17 @@
 """What earlier days say about a day like them: one of the same name, or with the same morning."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Self
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import cholesky, solve_triangular
 
 from rnmf.core.arrays import Floats, Integers
-from rnmf.core.special_days import SpecialDay
+from rnmf.expectation.forecasting.days import ORDINARY
 from rnmf.expectation.forecasting.past import Past
 from rnmf.expectation.forecasting.running import log_ratio
 
-ORDINARY = -1
 _MORNING_PARTS = 10
 _REMEMBERED = 0.9
 """What a named day's weight is multiplied by when another of its name has passed."""
-
-
-@dataclass(frozen=True)
-class Days:
-    """The calendar of a series and of the days to forecast, by position."""
-
-    week: int
-    """The positions in a week: 7, or 1 for weekly totals."""
-    sunday: int
-    """The position of the first Sunday."""
-    names: Integers
-    """A number for each name of a holiday or an event, or `ORDINARY`."""
-    holiday: NDArray[np.bool_]
-
-    @classmethod
-    def of(cls, first: int, step: int, length: int, special: Mapping[int, SpecialDay]) -> Self:
-        """A week that holds a holiday counts as an event of that name."""
-        names, holiday = np.full(length, ORDINARY), np.zeros(length, bool)
-        numbers: dict[str, int] = {}
-        for day, (name, public) in special.items():
-            if 0 <= (at := (day - first) // step) < length and names[at] == ORDINARY:
-                names[at] = numbers.setdefault(name.removesuffix(" (observed)"), len(numbers))
-                holiday[at] = public and step == 1
-        return cls(7 // step, (3 - first) % 7, names, holiday)
-
-    @property
-    def events(self) -> Integers:
-        return np.where(self.holiday, ORDINARY, self.names)
-
-    @property
-    def holidays(self) -> Integers:
-        return np.where(self.holiday, self.names, ORDINARY)
 
 
 class Namesakes:

@@ -4,7 +4,7 @@ import numpy as np
 
 from rnmf.core.arrays import Floats
 from rnmf.expectation.forecasting.features import Cells, Features
-from rnmf.expectation.forecasting.network import Examples
+from rnmf.expectation.forecasting.network import FEW, Examples
 
 _BUSY_FIRST = 0.7
 """Cells are drawn in proportion to this power of their size, since large ones hold the error."""
@@ -43,8 +43,9 @@ def draw_examples(
     """Draw shuffled examples, weighted so that every origin's relative error counts alike."""
     cells, chance = draw_cells(features, ahead, count, _BUSY_FIRST, memory, seed)
     table, base = features.describe(cells)
-    weight = 1 / (chance * features.past.level.sum(1)[cells.origin - 1])
-    weight *= len(base) / ((weight * base).sum() + 1e-300)
+    city = (features.past.level + FEW * features.counts.shape[2]).sum(1)
+    weight = 1 / (chance * city[cells.origin - 1])
+    weight *= len(base) / ((weight * (base + FEW)).sum() + 1e-300)
     observed = features.counts[cells.day, cells.region, cells.slot]
     order = np.random.default_rng(seed).permutation(len(base))
     return Examples(*(each[order] for each in (table, base, observed, weight.astype(np.float32))))

@@ -8,16 +8,16 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rnmf.core.arrays import Floats, Integers
 from rnmf.expectation.forecasting.analogs import (
-    ORDINARY,
-    Days,
     Namesakes,
     average_like_days,
     regress_on_mornings,
     split_morning,
 )
+from rnmf.expectation.forecasting.days import ORDINARY, Days
 from rnmf.expectation.forecasting.past import Past
 from rnmf.expectation.forecasting.running import (
     carry_forward,
@@ -53,12 +53,12 @@ class Features:
         self.counts, self.days, self.known = counts, days, known
         ordinary = days.names[: len(counts)] == ORDINARY
         self.past = past = Past(counts, days.week, ordinary)
-        self._likeness = past.weekday_likeness()
-        self._small = 1 + 0.03 * past.level / counts.shape[2]
+        mean = past.level / counts.shape[2]
+        self._small = 0.03 * mean + mean / (mean + 0.5)
         """What to add to both sides of a ratio of cells."""
         expected = self._follow_named_days()
         self.filled = fill_with(counts, expected)
-        self._residuals = log_ratio(self.filled, expected, 2 * self._small[..., None])
+        self._residuals = log_ratio(self.filled, expected, 1 + self._small[..., None])
         self._residuals = self._residuals.clip(-1.5, 1.5)
         self._latest = self._compare_latest_hours(expected)
         if known:
@@ -68,8 +68,12 @@ class Features:
             change = log_ratio(counted, due, past.prior[..., None] / 2 + 1.5).clip(-1.5, 1.5)
             self._regressed = regress_on_mornings(past, change, self._residuals)
             self._regressed = past.over_nearby_slots(self._regressed)
+            unlike = self._compare_latest_hours(self._like_days)[..., [1, 3, 4, 6]]
         else:
             self._latest = delay(self._latest * ordinary[:, None, None], 1, 0)
+            unlike = np.zeros_like(self._latest[..., :4])
+        self._latest = np.concatenate([self._latest, unlike], 2)
+        self._idleness = self._measure_idleness(ordinary)
         self._residuals[~ordinary] = 0
         self._city_residuals = past.over_city(self._residuals)
         self._plain = np.where(ordinary[:, None, None], self.filled, past.expected)
@@ -143,6 +147,24 @@ class Features:
             [own[..., :2], city[..., :2], own[..., 2:], city[..., 2:], evidence], 2
         )
 
+    def _measure_idleness(self, ordinary: NDArray[np.bool_]) -> Floats:
+        """Tell how far this morning, and the days before it, have leant towards a day off."""
+        past = self.past
+        off = past.last_day_off(np.arange(len(ordinary)))
+        idle = (past.level_before * past.factor[off])[..., None] * past.shapes.steady[off]
+        pattern = log_ratio(idle, past.expected, 1 + self._small[..., None])
+        size = np.sqrt(past.expected / past.level_before[..., None]) * ~np.isnan(self.counts)
+        terms = (1, pattern, self._residuals, pattern * pattern, pattern * self._residuals)
+        sums = np.stack([past.over_city(size * term) for term in terms], 2)
+
+        def moments(sums: Floats) -> Floats:
+            weight, x, y, xx, xy = sums.T / (sums[:, 0] + 1e-9)
+            return np.stack([xy - x * y, xx - x * x + 1e-3 * weight], 1)
+
+        today = moments(sums[:, : self.known].sum(1))
+        before = delay(running_sum(moments(sums.sum(1)) * ordinary[:, None], 1.5), 1, 0)
+        return np.stack([each[:, 0] / (each[:, 1] + 0.02) for each in (today, before)], 1)
+
     def _follow_shape_changes(self) -> None:
         past, shapes = self.past, self.past.shapes
         small = (2 / (past.level + 1) + 0.04 / self.counts.shape[2])[..., None]
@@ -182,7 +204,7 @@ class Features:
         own = np.stack(
             [*levels, unrest / 2, np.minimum(unrest, delay(unrest, 1, 0)) / 2, repeating], 2
         )
-        city = past.over_city(own.clip(-1, 1))[:, None, [0, 2, 4, 6, 7, 8, 9]]
+        city = past.over_city(own.clip(-1, 1))[:, None, [0, 2, 4, 6, 7, 8, 9, 1, 3]]
         swings = [running_mean(np.abs(each), 14) for each in (jumps - city_jumps, jumps)]
         lost = running_mean(np.isnan(adjusted).astype(np.float32), 3) / 2
         age = np.minimum(np.cumsum(past.started, 0, np.float32), 60) / 100
@@ -200,11 +222,11 @@ class Features:
         past, shapes, eve = self.past, self.past.shapes, cells.origin - 1
         pick = _Picker(self.counts, cells)
         share, small = base / total, self._small[eve, cells.region] / total
-        steady = quick = np.zeros_like(base)
+        steady, quick = np.zeros((2, len(base)), np.float32)
         for back in range(past.week):
-            likeness = self._likeness[cells.day % past.week, (eve - back) % past.week]
-            steady = steady + likeness * pick(shapes.steady, eve - back)
-            quick = quick + likeness * pick(shapes.quick, eve - back)
+            likeness = past.likeness[cells.day % past.week, (eve - back) % past.week]
+            steady += likeness * pick(shapes.steady, eve - back)
+            quick += likeness * pick(shapes.quick, eve - back)
         yield log_ratio(pick(shapes.quick, weekday), share, small)
         yield log_ratio(pick(self._smooth_shape, weekday), share, small)
         yield log_ratio(steady, share, small)
@@ -214,7 +236,7 @@ class Features:
         yield pick(shapes.scatter, weekday)
         yield np.log(share * self.counts.shape[2] + 0.05) / 5
         yield np.log(past.factor[weekday, cells.region])
-        yield self._likeness[cells.day % past.week, eve % past.week]
+        yield past.likeness[cells.day % past.week, eve % past.week]
         lags = (weekday - weeks * past.week for weeks in range(5))
         weeks = np.stack([np.where(at < 0, np.nan, pick(self._plain, at)) for at in lags], 1)
         for earlier in (weeks[:, 0], median_of(weeks[:, :3]), median_of(weeks)):
@@ -222,12 +244,19 @@ class Features:
         yield self._city_residuals[weekday, cells.slot]
 
     def _compare_other_days(self, cells: Cells, base: Floats) -> Iterator[Floats]:
-        """The last few days, days with this morning, and this weekday and date a year ago."""
+        """The last few days, the day off, days with this morning, and the day a year ago."""
         origin, day, region, slot = cells
         pick, small = _Picker(self.counts, cells), self._small[origin - 1, region]
         lately = log_ratio(pick(self._lately, origin - 1), base, small)
         yield lately / 2
         yield lately * self._levels[origin - 1, region, 16].clip(0, 1)
+        off = self.past.last_day_off(origin)
+        total = self.past.level[origin - 1, region] * self.past.factor[off, region]
+        idle = log_ratio(total * pick(self.past.shapes.steady, off), base, small)
+        this_morning, days_before = self._idleness[origin].T
+        yield from (idle / 3, idle * self.days.holiday[day])
+        yield from (this_morning / 2, idle * this_morning * (day == origin))
+        yield from (days_before / 2, idle * days_before)
         if self.known:
             today = day == origin
             yield today * log_ratio(pick(self._like_days, origin), base, small)
@@ -248,25 +277,27 @@ class Features:
             yield there * self._city_residuals[then, slot]
 
     def _compare_named_days(self, cells: Cells, base: Floats) -> Iterator[Floats]:
-        """On a holiday: the earlier ones, the last of its name, and the last Sunday."""
+        """Whether the day is or adjoins a holiday, and the earlier holidays and namesakes."""
         past, (origin, day, region, slot) = self.past, cells
         holiday = np.pad(self.days.holiday, 1)
         yield from (holiday[day + shift] / 2 for shift in range(3))
+        yield from (
+            self.days.year_end[each] / 2 for each in (day, origin - 1, np.maximum(origin - 7, 0))
+        )
+        yield self.days.christmas[day] / 2
+        yield (holiday[day + 1] & self.days.assumed) / 2
         event = self.days.events[day] != ORDINARY
         yield event / 2
         yield event / (2 + 4 * self._events.before(*cells)[2])
         at = np.flatnonzero(holiday[day + 1])
         origin, day, region, slot = (each[at] for each in cells)
         level, small = past.level[origin - 1, region], self._small[origin - 1, region]
-        found = np.zeros((5, len(base)), np.float32)
+        found = np.zeros((4, len(base)), np.float32)
         for row, earlier in ((0, self._any_holiday), (2, self._same_holiday)):
             counts, levels, days = earlier.before(origin, day, region, slot)
             guess = level * counts / (levels + 1e-9)
             found[row, at] = (days > 0) * log_ratio(guess, base[at], small)
             found[row + 1, at] = days / (2 + 2 * days)
-        rest = origin - 1 - (origin - 1 - self.days.sunday) % past.week
-        guess = level * past.factor[rest, region] * past.shapes.steady[rest, region, slot]
-        found[4, at] = log_ratio(guess, base[at], small)
         yield from found
 
 

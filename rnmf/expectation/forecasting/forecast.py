@@ -8,8 +8,8 @@ import numpy as np
 from rnmf.core.arrays import Arrays, Floats
 from rnmf.core.errors import InputError
 from rnmf.core.special_days import SpecialDay
-from rnmf.expectation.forecasting.analogs import ORDINARY, Days
 from rnmf.expectation.forecasting.backtest import draw_cells, draw_examples
+from rnmf.expectation.forecasting.days import ORDINARY, Days
 from rnmf.expectation.forecasting.features import Cells, Features
 from rnmf.expectation.forecasting.network import Network, Reach, load_network
 from rnmf.expectation.history import History
@@ -44,9 +44,9 @@ def forecast_counts(
     """
     counts, first_day, known = _select_recent(history)
     today = len(counts) - 1
-    calendar = Days.of(first_day, history.step, today + days + 1, special)
+    calendar = Days.of(first_day, history.step, today + days + 1, special, not history.holidays)
     if _count_days(counts[calendar.names[: today + 1] == ORDINARY]) < _fewest(history.step):
-        calendar = Days.of(first_day, history.step, today + days + 1, {})
+        calendar = calendar.without_events()
     features = Features(counts, calendar, known)
     found = {"cell": _forecast_series(features, days, adapt=True)}
     expected = np.where(
@@ -167,7 +167,8 @@ def _adapt_network(network: Network, features: Features, ahead: range) -> Networ
 
 def _check_network(network: Network, features: Features, ahead: range) -> Arrays:
     """Tabulate the errors from recent origins. Where those are few, the spread is believed."""
-    cells, _ = draw_cells(features, ahead, _CHECKS, 0, _CHECK_DAYS, seed=1)
+    memory = min(len(features.counts) / 3, _CHECK_DAYS)
+    cells, _ = draw_cells(features, ahead, _CHECKS, 0, memory, seed=1)
     expected, spread = network.predict(*features.describe(cells))
     observed = features.counts[cells.day, cells.region, cells.slot]
     shares = (np.arange(_IMAGINED_CHECKS) + 0.5) / _IMAGINED_CHECKS - 0.5

@@ -20,6 +20,8 @@ Reach = Literal["today", "later"]
 """There is one network for the rest of a day that has begun, and one for all other days."""
 
 WEIGHTS_FILE = "weights.npz"
+FEW = 0.5
+"""Below this many counts the loss becomes Poisson's, which keeps totals right."""
 _WIDTHS = (64, 32)
 _BATCH = 512
 _INPUT_GAIN, _OUTPUT_GAIN = 4, 0.2
@@ -31,7 +33,7 @@ class Examples(NamedTuple):
     base: Floats
     observed: Floats
     weight: Floats
-    """Scaled so that the mean of weight x base is 1."""
+    """Scaled so that the mean of weight x (base + `FEW`) is 1."""
 
 
 class Network:
@@ -83,7 +85,7 @@ class Network:
         miss = expected - batch.observed
         chance = 1.5 + np.sqrt(expected) / 2 + expected / 50
         # The loss's own factor is `expected`, with which a forecast of 0 would never recover.
-        size = batch.weight * np.sqrt(expected * batch.base)
+        size = batch.weight * np.sqrt((expected + FEW) * (batch.base + FEW))
         too_wide = np.maximum(1 - np.abs(miss) / spread, -6)
         outputs = np.stack([size * (miss / chance).clip(-1, 1), _SPREAD_WEIGHT * too_wide], 1)
         at_upper = (outputs @ self.layers[4].T) * (upper > 0)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rnmf.core.arrays import Floats
+from rnmf.core.arrays import Floats, Integers
 from rnmf.expectation.forecasting.running import (
     carry_forward,
     delay,
@@ -84,6 +84,12 @@ class Past:
         day = self.level_before * self.a_week_before(self.factor)
         self.expected = day[..., None] * self.a_week_before(self.shapes.steady)
         """Level x profile as it stood the evening before."""
+        self.likeness, self._day_off = self._compare_weekdays()
+        """How much each weekday resembles each other one, by position modulo `week`."""
+
+    def last_day_off(self, days: Integers) -> Integers:
+        """Give the last Sunday before each day, or whichever day of the weekend is quieter here."""
+        return np.asarray(np.maximum(days - 1 - (days - 1 - self._day_off) % self.week, 0))
 
     def a_week_before(self, values: Floats) -> Floats:
         """The first week stands in for the one before it."""
@@ -99,8 +105,7 @@ class Past:
         smooth /= smooth_days(np.ones(values.shape[-1], np.float32), tau)
         return smooth
 
-    def weekday_likeness(self) -> Floats:
-        """Give how much each weekday resembles each other one, by position modulo `week`."""
+    def _compare_weekdays(self) -> tuple[Floats, int]:
         days = np.arange(len(self.level) - self.week, len(self.level))
         days = days[np.argsort(days % self.week)]
         roots = np.sqrt(self.shapes.steady[days] * (self.level[-1] * self.factor[days])[..., None])
@@ -108,7 +113,9 @@ class Past:
         nearest = np.median(np.sort(distances)[:, min(1, self.week - 1)])
         likeness = np.exp(-np.minimum(distances / (2 * nearest + 1e-9), 20))
         np.fill_diagonal(likeness, 0.3)
-        return np.asarray(likeness / likeness.sum(1, keepdims=True), np.float32)
+        weekend = np.argsort(np.median(distances, 1))[-2:]
+        day_off = weekend[np.argmin((roots[weekend] ** 2).sum((1, 2)))]
+        return (likeness / likeness.sum(1, keepdims=True)).astype(np.float32), int(day_off)
 
     def _follow_shapes(self, shares: Floats, totals: Floats, rough: Floats) -> Shapes:
         """Go through the weeks. Where counts are few, a weekday leans on the shape of all days."""
