@@ -147,18 +147,20 @@ def _following_columns(model: Factorization, last: str, count: int) -> Labels:
 
 
 def _reopen_last_day(history: History, layout: Layout, source: DatasetRecord) -> None:
-    """Make the zeros after a file's last line missing, unless so quiet an evening is usual."""
+    """Make the slots after a file's last line missing, unless so quiet an evening is usual."""
     if not (calendar := source.about.get("calendar")) or history.step > 1:
         return
     day = int(day_numbers(calendar["covered"][-1])[1]) - history.first_day
     counts = history.counts[..., day]
-    if not (counted := np.flatnonzero((counts > 0).any(0))).size:
-        return
-    rest = counted[-1] + 1
+    if until := calendar.get("until"):
+        row = layout.rows.index(until[0])
+        rest = layout.row_slots[row] + 1 if layout.place(until[1:])[row, 0] == day else 0
+    else:  # Datasets of the first release did not note it.
+        rest = np.flatnonzero((counts > 0).any(0)).max(initial=-1) + 1
     earlier = [*range(day - 7, max(day - 36, -1), -7)] or [day]
     totals = np.nansum(history.counts[..., earlier], 0)
     due = np.median(totals[rest:].sum(0))
-    if due > 5 + 0.005 * np.median(totals.sum(0)):
+    if due - np.nansum(counts[:, rest:]) > 5 + due / 4 + 0.005 * np.median(totals.sum(0)):
         counts[:, rest:] = np.nan
 
 

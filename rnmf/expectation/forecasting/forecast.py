@@ -83,7 +83,8 @@ def bound_forecast(arrays: Arrays, by: By, level: float) -> tuple[Floats, Floats
     limits, begun = np.empty((2, *expected.shape)), int(arrays["known"] > 0)
     for reach, days in (("today", slice(begun)), ("later", slice(begun, None))):
         if centre[days].size:
-            table = {name: arrays[f"{by}.{reach}.{name}"] for name in ("sizes", "quantiles")}
+            part = f"{by}.{reach}."
+            table = {key[len(part) :]: arrays[key] for key in arrays if key.startswith(part)}
             limits[:, days] = bounds(table, centre[days], spread[days], level)
     limits[:, 0] += arrays[f"{by}.so_far"]
     low, high = np.minimum(limits[0], expected), np.maximum(limits[1], expected)
