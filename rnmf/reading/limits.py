@@ -11,6 +11,8 @@ MAX_COLUMNS = 100_000
 MAX_LABELS = 5_000_000
 MAX_DAYS = 100 * 366
 MAX_EDGES = 5_000_000
+MAX_FILLED_CELLS = 32_000_000
+"""Cells and rows that take room though no line speaks of them. Large data may have more."""
 # Reading holds about 100 bytes for each line, so a small machine takes fewer.
 MAX_LINES = min(200_000_000, usable_memory() // 100)
 MAX_TEXT_BYTES = min(MAX_UNPACKED_BYTES, usable_memory() // 4)

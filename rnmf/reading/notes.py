@@ -1,7 +1,10 @@
 """What happened to the lines on their way into a dataset or a graph."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
+
+from rnmf.core.errors import InputError
 
 EXAMPLES = 5
 
@@ -12,6 +15,20 @@ class Notes:
     left_out: dict[str, dict[str, Any]] = field(default_factory=dict)
     inferred: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    lacking: dict[tuple[str, str], list[tuple[str, str]]] = field(default_factory=dict)
+    """By field and column, the name of each table that lacks it, with a message."""
+
+    def miss_column(self, field: str, column: str, table: str, message: str) -> None:
+        self.lacking.setdefault((field, column), []).append((table, message))
+
+    def settle_columns(self, tables: int, stored: Mapping[str, Any]) -> None:
+        """Refuse a column that no table has, unless the `stored` recipe has met it before."""
+        for (name, column), lacks in self.lacking.items():
+            everywhere = len(lacks) >= tables and column not in stored.get(name, ())
+            if everywhere and name != "ignore":
+                raise InputError(lacks[0][1], name)
+            if everywhere or name != "ignore":
+                self.warn(f"No column of {lacks[0][0]} matches {column!r}, given as {name}.")
 
     def leave_out(self, reason: str, lines: int, examples: list[str]) -> None:
         entry = self.left_out.setdefault(reason, {"reason": reason, "lines": 0, "examples": []})

@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections.abc import Mapping
 from datetime import date
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
@@ -18,10 +19,13 @@ AXES = ("region", "row", "column")
 LOOKUP_ROLES = tuple(f"{axis}_lookup" for axis in AXES)
 """The names of the further files that may come with a dataset."""
 
+_SINGLE = ("value", "slot_number")
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": DAY}
 
 
 def _as_texts(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return [f"{as_label(key)}={as_label(item)}" for key, item in value.items()]
     items = value if isinstance(value, list | tuple) else [] if value is None else [value]
     return [as_label(item) if isinstance(item, int | float) else item for item in items]
 
@@ -87,8 +91,13 @@ class Recipe(FileFields):
     """The column to combine; none means count the lines."""
     aggregate: Literal["sum", "mean", "max", "any"] = "sum"
     """How a cell's lines are combined. "any" gives 1 for bought and 0 for not."""
-    layout: Literal["long", "wide"] = "long"
-    """A wide table has one column per region or, with `row` alone, per matrix column."""
+    layout: Literal["long", "wide", "baskets"] = "long"
+    """A wide table has a column for each region; with `region`, for each hour, date or year; and
+    with `row` alone, for each matrix column. With baskets, each field of a line is an item."""
+    split: str | None = Field(None, min_length=1, max_length=5)
+    """What stands between the items where a field of `column` lists several: a mark, or space."""
+    rename: Repeatable = ()
+    """A column or region that goes by two names, as "old name=new name"."""
     include: Repeatable = ()
     """Names or globs of the wide columns to read. Default: all that no other field names."""
     ignore: Repeatable = ()
@@ -98,6 +107,18 @@ class Recipe(FileFields):
     missing for wide files. Otherwise it must be given if cells are absent."""
     missing_values: Repeatable = ()
     """Markers that mean a missing value, besides blank, NA, N/A, #N/A, NaN and null."""
+    missing_if: Repeatable = ()
+    """Lines that pass this test have a missing value, as in "status != ok". See `filter`."""
+    partial: Literal["missing", "scale", "keep"] | None = None
+    """What becomes of a slot that lacks some of its readings. Default: missing."""
+    faults: Literal["auto", "missing", "keep"] = "auto"
+    """Runs of a dead or stuck sensor become missing: those beyond doubt, all that are suspected,
+    or none."""
+    cumulative: bool | None = None
+    """Whether values are a meter's running total, whose differences are the counts. Default: no,
+    but values that look so are refused."""
+    meter: Repeatable = ()
+    """The columns that tell a region's cumulative meters apart, where it has several."""
     negative: Literal["refuse", "net", "clip", "drop"] = "refuse"
     """Negative values: net them against the cell's other lines, clip them to 0, or drop them."""
     filter: Repeatable = ()
@@ -169,6 +190,14 @@ class Recipe(FileFields):
             slot_seconds(slot)
         return slot
 
+    @field_validator("rename")
+    @classmethod
+    def _pairs_of_names(cls, pairs: tuple[str, ...]) -> tuple[str, ...]:
+        for pair in pairs:
+            if not all(map(str.strip, pair.partition("="))):
+                raise ValueError(f'write it as "old name=new name", not {pair[:80]!r}')
+        return tuple(dict.fromkeys(pairs))
+
     @field_validator("timezone")
     @classmethod
     def _known_zone(cls, zone: str | None) -> str | None:
@@ -186,7 +215,41 @@ class Recipe(FileFields):
 
     @property
     def folds_time(self) -> bool:
-        return bool(self.time) and not self.row
+        dates_across = self.layout == "wide" and self.region and self.slot
+        return bool(self.time or dates_across) and not self.row and not self.ragged
+
+    @property
+    def ragged(self) -> bool:
+        return self.layout == "baskets"
+
+    @property
+    def reads_values(self) -> bool:
+        """Whether lines hold numbers. Otherwise they are counted."""
+        return bool(self.value) or self.layout == "wide"
+
+    @property
+    def columns_by_field(self) -> dict[str, tuple[str, ...]]:
+        several = {name: getattr(self, name) for name in (*AXES, "group", "time", "meter")}
+        return several | {name: tuple(filter(None, [getattr(self, name)])) for name in _SINGLE}
+
+    @property
+    def named_columns(self) -> list[str]:
+        return [title for titles in self.columns_by_field.values() for title in titles]
+
+    @property
+    def renames(self) -> dict[str, str]:
+        """The latest name for each earlier one."""
+        names: dict[str, str] = {}
+        for old, new in (map(str.strip, pair.split("=", 1)) for pair in self.rename):
+            names = {one: new if other == old else other for one, other in names.items()}
+            names[old] = new
+        return names
+
+    @property
+    def label_markers(self) -> list[str]:
+        """Those of `missing_values` that also mean no label. A -1 among values may be a zone."""
+        numeric = re.compile(r"[-+]?[0-9.,]+").fullmatch
+        return [one for one in self.missing_values if not (self.reads_values and numeric(one))]
 
     @property
     def absent_cells(self) -> Literal["zero", "missing"] | None:
@@ -202,12 +265,14 @@ class Recipe(FileFields):
     def check(self) -> None:
         """Refuse fields that contradict each other or would do nothing."""
         given, wide = self.given(), self.layout == "wide"
-        folding = "slot period slot_number holidays events"
+        across = wide and bool(self.region)
+        folding = "slot period slot_number holidays events partial faults cumulative"
         timing = "timezone start end date_order time_format stamps day_start service_dates"
         rules: list[tuple[str, object, str]] = [
             ("row", self.column and not self.row, "is needed with column"),
-            ("column", self.row and not (self.column or wide), "is needed with row"),
-            ("time", not (self.time or self.row), "or else row and column must be given"),
+            ("column", self.row and not (self.column or wide or self.ragged), "is needed with row"),
+            ("time", not (self.time or self.row or across or self.ragged),
+             "or else row and column must be given; for one basket a line, give layout=baskets"),
             ("slot", self.folds_time and not self.slot, "is needed with time, such as 1h"),
             ("day_start", self.service_dates and "day_start" not in given, "is needed"),
             ("aggregate", self.aggregate in ("mean", "max") and not (self.value or wide),
@@ -215,10 +280,15 @@ class Recipe(FileFields):
         ]  # fmt: skip
         unused = [
             (folding, not self.folds_time, "needs time, without row and column"),
-            (timing, not self.time, "needs time"),
-            ("first_slot", not self.slot_number, "needs slot_number"),
-            ("include ignore", not wide, "needs layout=wide"),
-            ("region value group", wide, "does not go with layout=wide"),
+            (timing, not (self.time or self.folds_time), "needs time"),
+            ("first_slot", not (self.slot_number or wide), "needs slot_number"),
+            ("include ignore", self.layout == "long", "needs layout=wide"),
+            ("value group split", wide, "does not go with layout=wide"),
+            ("column slot_number", across, "does not go with layout=wide and region"),
+            ("column value split", self.ragged, "does not go with layout=baskets"),
+            ("split", not self.column, "needs column"),
+            ("missing_if partial faults cumulative", not self.reads_values, "needs a value column"),
+            ("meter", not self.cumulative, "needs cumulative"),
             ("region window", self.group, "does not go with group"),
             ("group min_row_total min_column_total", self.folds_time, "needs row and column"),
         ]

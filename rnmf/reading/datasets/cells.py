@@ -1,10 +1,11 @@
 """A dataset as a list of cells, the form in which it is merged, trimmed and relabelled."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from itertools import compress
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,10 +18,10 @@ from rnmf.core.errors import InputError
 from rnmf.core.labels import Labels
 from rnmf.core.matrices import Absent
 from rnmf.core.positions import locate
-from rnmf.reading.limits import MAX_CELLS, check_limit
+from rnmf.reading.limits import MAX_CELLS, MAX_FILLED_CELLS, check_limit
 from rnmf.reading.recipe import AXES, Recipe
 from rnmf.reading.values.folding import Folding
-from rnmf.reading.values.labels import distinct
+from rnmf.reading.values.labels import Axis, distinct
 
 Axes = tuple[Labels, Labels, Labels]
 
@@ -45,6 +46,8 @@ class Cells:
     """NaN where a cell is missing."""
     lines: Integers
     """How many of the lines just read went into each cell."""
+
+    ARRAYS: ClassVar = ("keys", "values", "lines")
 
     @classmethod
     def combine(
@@ -73,6 +76,16 @@ class Cells:
             combined /= np.maximum(counts, 1)
         combined[counts == 0] = np.nan
         return cls(axes, found, combined, merged)
+
+    @classmethod
+    def join(cls, parts: Sequence[Self], aggregate: str = "sum") -> Self:
+        """Combine cells that are on the same axes."""
+        if len(parts) == 1:
+            return parts[0]
+        keys, values, lines = (
+            np.concatenate([getattr(cells, name) for cells in parts]) for name in cls.ARRAYS
+        )
+        return cls.combine(parts[0].axes, keys, values, aggregate, lines)
 
     @classmethod
     def of(cls, dataset: DatasetRecord, *, zeros: bool = False) -> Self:
@@ -112,8 +125,17 @@ class Cells:
         sums = np.bincount(self.coordinates[axis], np.fmax(self.values, 0), self.shape[axis])
         return sums.astype(np.float64)
 
+    def labels(self, at: int) -> tuple[str, str, str]:
+        region, row, column = np.unravel_index(self.keys[at], self.shape)
+        return self.axes[0][region], self.axes[1][row], self.axes[2][column]
+
+    def find(self, keys: Integers) -> Integers:
+        """Give the position of each of these keys, which must be listed."""
+        order = np.argsort(self.keys, kind="stable")
+        return order[np.searchsorted(self.keys, keys, sorter=order)]
+
     def describe(self, at: int) -> str:
-        region, row, column = (self.axes[axis][self.coordinates[axis][at]] for axis in range(3))
+        region, row, column = self.labels(at)
         return f"region {region!r}, " * (self.shape[0] > 1) + f"row {row!r}, column {column!r}"
 
     def where(self, mask: NDArray[np.bool_]) -> Self:
@@ -133,20 +155,52 @@ class Cells:
         keys = (region * len(axes[1]) + row) * len(axes[2]) + column
         return replace(self, axes=axes, keys=keys).where((region | row | column) >= 0)
 
-    def with_missing(self, places: Integers) -> Self:
-        """Mark these flat positions as missing in every region, unless they hold a count."""
-        if not len(places):
+    def without_unused_labels(self, axes_to_check: int) -> Self:
+        axes = list(self.axes)
+        size = math.prod(self.shape)
+        for axis in range(axes_to_check * (len(self.keys) < size)):
+            used = np.bincount(self.coordinates[axis], minlength=len(axes[axis]))
+            axes[axis] = axes[axis] if used.all() else tuple(compress(axes[axis], used))
+        return self.on((axes[0], axes[1], axes[2]))
+
+    def with_regions_renamed(self, names: Mapping[str, str], aggregate: str = "sum") -> Self:
+        """Regions that come to share a name are combined."""
+        if names.keys().isdisjoint(self.axes[0]):
             return self
-        regions, height, width = self.shape
-        check_limit(regions * len(places), MAX_CELLS // 4, "missing cells")
-        added = (np.arange(regions)[:, None] * (height * width) + places).ravel()
-        kept = self.where((self.values > 0) | ~np.isin(self.keys % (height * width), places))
-        added = added[~np.isin(added, kept.keys)]
+        regions = Axis(self.coordinates[0], self.axes[0]).renamed(names)
+        size = self.shape[1] * self.shape[2]
+        keys, axes = regions.codes * size + self.keys % size, (regions.labels, *self.axes[1:])
+        return self.combine(axes, keys, self.values.astype(float), aggregate, self.lines)
+
+    def blank(self, keys: Integers) -> Self:
+        """Make these cells missing, whether they are listed or not."""
+        listed = np.isin(self.keys, keys)
+        return replace(self, values=np.where(listed, np.nan, self.values))._add_missing(
+            np.setdiff1d(keys, self.keys[listed], assume_unique=True)
+        )
+
+    def with_missing(self, places: NDArray[np.bool_], absent: Absent) -> Self:
+        """Mark these flat positions as missing in every region, unless they hold a count."""
+        if not places.any():
+            return self
+        regions, size = self.shape[0], places.size
+        marked = places[self.keys % size]
+        kept = self.where((self.values > 0) | ~marked)
+        count = regions * int(places.sum())
+        most = min(MAX_CELLS // 4, max(MAX_FILLED_CELLS, 4 * len(self.keys)))
+        if absent == "missing" and count > most:
+            return kept
+        check_limit(count, most, "missing cells in days that no file covers", "start")
+        added = (np.arange(regions)[:, None] * size + np.flatnonzero(places)).ravel()
+        counted = self.keys[marked & (self.values > 0)]
+        return kept._add_missing(np.delete(added, np.searchsorted(added, counted)))
+
+    def _add_missing(self, keys: Integers) -> Self:
         return replace(
             self,
-            keys=np.concatenate([kept.keys, added]),
-            values=np.concatenate([kept.values, np.full(len(added), np.nan)]),
-            lines=np.concatenate([kept.lines, np.zeros_like(added)]),
+            keys=np.concatenate([self.keys, keys]),
+            values=np.concatenate([self.values, np.full(len(keys), np.nan)]),
+            lines=np.concatenate([self.lines, np.zeros_like(keys)]),
         )
 
     def to_dataset(self, absent: Absent, about: About | None = None) -> DatasetRecord:
@@ -191,7 +245,7 @@ def aligned(
     }
     placed = cells.on(axes)
     if "calendar" in dataset.about and axes[1:] == cells.axes[1:]:
-        placed = placed.with_missing(np.flatnonzero(~Folding.of(dataset.about).covered))
+        placed = placed.with_missing(~Folding.of(dataset.about).covered, absent)
     return placed.to_dataset(absent, dataset.about), unknown
 
 
@@ -208,6 +262,10 @@ def narrowed(values: Floats) -> Floats:
 
 def _sparse(keys: Integers, values: Floats, shape: tuple[int, int, int]) -> list[Matrix]:
     regions, height, width = shape
+    # Each row of each region takes room, even if it is empty.
+    most = max(MAX_FILLED_CELLS, 4 * len(keys))
+    what = "rows in all regions together (is region an id of each line, or slot too short?)"
+    check_limit(regions * height, most, what, "region")
     order = np.argsort(keys, kind="stable")
     keys, values = keys[order], values[order]
     starts = np.searchsorted(keys, np.arange(regions * height + 1) * width)

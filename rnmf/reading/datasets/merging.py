@@ -12,27 +12,55 @@ from rnmf.reading.datasets.cells import Axes, Cells
 from rnmf.reading.datasets.parts import Part
 from rnmf.reading.notes import EXAMPLES, Notes
 from rnmf.reading.recipe import AXES, Recipe
-from rnmf.reading.values.folding import Folding, day_number
+from rnmf.reading.values.folding import Folding, day_number, iso_date
+
+_PERIOD_DAYS = {"day": 1, "week": 7, "year": 366}
+
+
+def refuse_stray_dates(parts: Sequence[Part], recipe: Recipe) -> None:
+    """Refuse lines that lie far from the others, such as a night that is dated in the wrong year.
+
+    They would leave most days missing, or push the real ones out of the window.
+    """
+    dated = [(part, part.days) for part in parts if part.days is not None]
+    if not dated or (recipe.start and recipe.end):
+        return
+    days = np.unique(np.concatenate([own for _, own in dated]))
+    window = (recipe.window or 0) * _PERIOD_DAYS[recipe.period]
+    settled = parts[0].days if parts[0].stored else None
+    for at in np.flatnonzero(np.diff(days) > 7).tolist():
+        before, after = days[: at + 1], days[at + 1 :]
+        if settled is not None and settled[0] <= before[-1] and after[0] <= settled[-1]:
+            continue
+        gap = after[0] - before[-1] - 1
+        few, many = sorted((len(before), len(after)))
+        lonely = gap > max(60, 10 * few) and (4 * few <= many or few <= 2)
+        far = len(parts) > 1 and (lonely or gap > max(366, len(days)))
+        pushes_out = 2 * gap >= window > 0 and days[0] <= days[-1] - window < after[0]
+        if far or (pushes_out and (len(after) <= len(before) or settled is not None)):
+            late = len(after) <= len(before) if settled is None else after[0] > settled[-1]
+            stray = after if late else before
+            name = next(part.name for part, own in reversed(dated) if stray[0] in own)
+            raise InputError(
+                f"{name} has lines dated {iso_date(stray[0])}, and {gap:,} empty days lie between "
+                f"them and the data's {iso_date(before[-1] if late else after[0])}. Correct the "
+                "dates. If they are right, send that file by itself, with start and end",
+                "start",
+            )
 
 
 def merge(
     parts: Sequence[Part], axes: Axes, recipe: Recipe, calendar: Folding | None, notes: Notes
 ) -> Cells:
     placed = [part.cells.on(axes) for part in parts]
-    adding = recipe.overlap == "add" and recipe.aggregate != "mean"
     for earlier, later in combinations(range(len(parts)), 2):
+        adding = parts[later].continues or (recipe.overlap == "add" and recipe.aggregate != "mean")
         if not adding and _may_overlap(parts[earlier], parts[later]):
             old, new, name = placed[earlier], placed[later], parts[later].name
             # Files sent together share start and end, so none of them speaks for that range.
             rule = recipe if parts[earlier].stored else recipe.model_copy(update={"start": None})
             placed[earlier] = _yielding(old, new, name, rule, calendar, notes)
-    merged = placed[0]
-    if len(placed) > 1:
-        keys, values, lines = (
-            np.concatenate([getattr(cells, name) for cells in placed])
-            for name in ("keys", "values", "lines")
-        )
-        merged = Cells.combine(axes, keys, values, recipe.aggregate, lines)
+    merged = Cells.join(placed, recipe.aggregate)
     # Only now, since a return may come in a later file than its purchase.
     if len(below := np.flatnonzero(merged.values < 0)):
         example = merged.describe(below[0])

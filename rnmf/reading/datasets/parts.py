@@ -1,36 +1,50 @@
 """One table's lines, combined into cells by a recipe."""
 
-import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from rnmf.core.arrays import Floats, Integers
 from rnmf.core.errors import InputError
-from rnmf.core.labels import Labels, as_labels, examples
-from rnmf.reading.datasets.cells import Cells, cell_space
-from rnmf.reading.files.headers import folded
+from rnmf.core.labels import examples
+from rnmf.reading.datasets.baskets import warn_of_lists
+from rnmf.reading.datasets.cells import Axes, Cells, cell_space
+from rnmf.reading.datasets.entries import ANONYMOUS, Context, Entries, read_entries
+from rnmf.reading.datasets.meters import refuse_meters, take_differences
 from rnmf.reading.files.tables import Table
-from rnmf.reading.notes import Notes
-from rnmf.reading.recipe import AXES, Recipe
+from rnmf.reading.recipe import DAY, Recipe, slot_seconds
 from rnmf.reading.values.dates import SECOND
-from rnmf.reading.values.filters import Filter
 from rnmf.reading.values.folding import Folding, Span
-from rnmf.reading.values.labels import BLANK, Axis, distinct, encode, plain, read_axis, respelled
-from rnmf.reading.values.lines import Column, Lines
-from rnmf.reading.values.numbers import marked_missing, read_numbers
-from rnmf.reading.values.stamps import MOMENT, read_moments
+from rnmf.reading.values.labels import Axis, join_axes
+from rnmf.reading.values.stamps import Extent
 
-ANONYMOUS = ""
-"""The row label of a till line that names no member."""
+__all__ = ["ANONYMOUS", "DatedLines", "Part", "Readings", "read_part"]
 
-Rollups = Mapping[str, Mapping[str, str]]
+_DAY = DAY * SECOND
+_SAMPLE = 5000
+_MOST_SINGLE_REGIONS = 10_000
 
-_VALUE = "value"
-_PANDAS_INDEX = re.compile(r"unnamed: 0|index level [0-9]")
+
+class Readings(NamedTuple):
+    """What tells whether a source's slots were wholly measured."""
+
+    counts: Cells
+    """The lines that have a value, as `values`, and all that were listed, as `lines`."""
+    has_blanks: bool = False
+    step: int = 0
+    """The seconds that all stamps are a multiple of, counted from the first."""
+    lanes: bool = False
+    """Whether a region often has several lines with one stamp."""
+    least: float = 0
+
+
+class DatedLines(NamedTuple):
+    cells: Cells
+    """One entry for each line, not combined, so keys repeat."""
+    days: Integers
+    """Each line's day, counted from 1 January 1970."""
 
 
 @dataclass(frozen=True)
@@ -43,204 +57,210 @@ class Part:
     """The days that it covers, if time is folded."""
     stored: bool = False
     """Whether it is the dataset being extended."""
+    days: Integers | None = None
+    """Those of them that have lines."""
+    until: int = 0
+    """The last tick that its lines wholly cover."""
+    readings: Readings | None = None
+    continues: bool = False
+    """Whether its meters go on from an earlier part, so that a slot may be shared with it."""
+    dated: DatedLines | None = None
+    """Its lines, where they have a time that is not folded."""
 
-
-def read_part(
-    table: Table, recipe: Recipe, rollups: Rollups, known: Sequence[Labels] | None, notes: Notes
-) -> Part:
-    """Read a table. For a till export, the groups take the place of the regions.
-
-    Labels take the spelling that `known` has on each axis. With None, they stay as written.
-    """
-    spelled: dict[str, Collection[str]] = {}
-    if known is not None:
-        spelled = {**dict(zip(AXES, known, strict=True)), "group": known[0], **rollups}
-    names = {axis: getattr(recipe, axis) for axis in (*AXES, "group", "time")}
-    for field in ("value", "slot_number"):
-        names[field] = [title] if (title := getattr(recipe, field)) else []
-    keys = {
-        field: [table.find(title, field) for title in titles] for field, titles in names.items()
-    }
-    filters = [Filter.parse(text, table) for text in recipe.filter]
-    used = [key for found in keys.values() for key in found] + [one.key for one in filters]
-    wide = _wide_columns(table, used, recipe, notes) if recipe.layout == "wide" else []
-    lines = Lines(table, used + wide, notes)
-    lines.drop_non_data(list(dict.fromkeys(used + wide)))
-    for line_filter in filters:
-        line_filter.apply(lines, recipe)
-    spans = []
-    if recipe.time:
-        spans = [read_moments(lines, keys["time"], next(iter(keys["slot_number"]), None), recipe)]
-        # The stamps as written are most of the memory, and nothing later names them.
-        others = [key for field in keys if field != "time" for key in keys[field]]
-        lines.frame = lines.frame.drop(set(keys["time"]) - set(others))
-    labels = {
-        axis: _label(lines, axis, keys[axis], recipe, rollups.get(axis), spelled.get(axis))
-        for axis in (*AXES, "group")
-        if keys[axis]
-    }
-    values = _wide_values(lines, wide, recipe) if wide else _values(lines, keys["value"], recipe)
-    axes = {axis: Axis(lines.frame[axis].to_numpy(), found) for axis, found in labels.items()}
-    if wide:
-        across = "region" if recipe.folds_time or recipe.column else "column"
-        axes[across] = _headers(lines, wide, rollups.get(across), spelled.get(across), across)
-    one_matrix = Axis(np.zeros(1, dtype=np.int64), ("0",))
-    region = axes.get("group", axes.get("region", one_matrix))
-    if recipe.folds_time:
-        calendar = Folding.over(recipe, spans)
-        rows, columns = calendar.rows, calendar.columns
-        places = calendar.place(lines.frame[MOMENT].to_numpy() // (calendar.slot * SECOND))
-    else:
-        rows, columns, spans = axes["row"].labels, axes["column"].labels, []
-        places = axes["row"].codes.astype(np.int64) * len(columns) + axes["column"].codes
-    cell_space((region.labels, rows, columns))
-    flat = (region.codes.astype(np.int64) * (len(rows) * len(columns)) + places).ravel()
-    cells = Cells.combine((region.labels, rows, columns), flat, values, recipe.aggregate)
-    if values is not None and len(cells.keys) < len(flat) and not rollups:
-        _warn_of_repeats(lines, cells, region.codes, recipe, len(wide) or 1)
-    if wide:
-        cells = replace(cells, lines=np.zeros_like(cells.lines))
-    return Part(table.name, _without_unused_labels(cells, recipe), spans)
-
-
-def _wide_columns(table: Table, used: Sequence[str], recipe: Recipe, notes: Notes) -> list[str]:
-    def matching(field: str) -> set[str]:
-        keys: set[str] = set()
-        for pattern in getattr(recipe, field):
-            glob = folded(pattern)
-            found = [key for key, title in titles.items() if title == glob]
-            found = found or [key for key, title in titles.items() if fnmatchcase(title, glob)]
-            if not found and field == "include":
-                table.find(pattern, field)
-            if not found:
-                notes.warn(
-                    f"No column of {table.name} matches {pattern!r}, which is to be ignored."
-                )
-            keys.update(found)
-        return keys
-
-    titles = {key: folded(title) for key, title in table.titles.items()}
-    chosen = {key for key, title in titles.items() if not _PANDAS_INDEX.fullmatch(title)}
-    chosen = matching("include") if recipe.include else chosen
-    chosen -= matching("ignore") | set(used)
-    if not any(titles[key] for key in chosen):
-        raise InputError(f"{table.name} has no columns of values left to read", "include")
-    return [key for key in titles if key in chosen]
-
-
-def _label(
-    lines: Lines,
-    name: str,
-    keys: Sequence[str],
-    recipe: Recipe,
-    rollup: Mapping[str, str] | None,
-    known: Collection[str] | None,
-) -> Labels:
-    """Add an axis's codes to the lines, and give its labels."""
-
-    def keep(axis: Axis, reason: str) -> Axis:
-        lines.add(name, pl.Series(axis.codes))
-        lines.leave_out(lines.frame[name] == BLANK, reason, keys[0])
-        return Axis(lines.frame[name].to_numpy(), axis.labels)
-
-    axis = read_axis(lines, keys)
-    if recipe.group and name in ("row", "group"):
-        unnamed = marked_missing(pl.Series(axis.labels, dtype=pl.String), recipe.missing_values)
-        labels = [ANONYMOUS if no else one for one, no in zip(axis.labels, unnamed, strict=True)]
-        codes = np.where(axis.codes == BLANK, len(labels), axis.codes)
-        axis = Axis(codes, (*labels, ANONYMOUS)).mapped(str)
-        rollup = rollup and {**rollup, ANONYMOUS: ANONYMOUS}
-    if known is not None:
-        axis = respelled(axis, lines.notes, known)
-    axis = keep(axis, f"having no {name}")
-    if rollup is not None:
-        axis = keep(axis.mapped(rollup.get), f"having no entry in {name}_lookup")
-    return axis.labels
-
-
-def _headers(
-    lines: Lines,
-    keys: Sequence[str],
-    rollup: Mapping[str, str] | None,
-    known: Collection[str] | None,
-    name: str,
-) -> Axis:
-    """Give the axis that runs across a wide table, shaped to broadcast against its lines."""
-    titles = as_labels((lines.table.titles[key] for key in keys), "the wide columns")
-    axis = encode(pl.Series(titles))
-    if known and len(set(map(_plain_header, titles))) == len(titles):
-        axis = respelled(axis, lines.notes, known, _plain_header)
-    if rollup is not None:
-        role = f"{name}_lookup"
-        if lacking := [title for title in axis.labels if title not in rollup]:
-            raise InputError(f"{role} lacks {examples(lacking)}; add or ignore them", role)
-        axis = axis.mapped(rollup.get)
-    return Axis(axis.codes[:, None], axis.labels)
-
-
-def _plain_header(title: str) -> str:
-    return folded(plain(title))
-
-
-def _checked(column: Column, recipe: Recipe) -> pl.Series:
-    numbers = read_numbers(column, recipe.decimal, recipe.missing_values)
-    negative = numbers < 0
-    if recipe.negative == "refuse":
-        remedy = "Give negative as net, clip or drop, or list a marker in missing_values"
-        column.refuse(negative, "values are negative", remedy, "negative")
-    elif count := int(negative.sum()):
-        column.lines.notes.warn(
-            f"The rule {recipe.negative!r} was applied to {count:,} negative values, such as "
-            f"{column.describe(negative)[0]}."
+    def with_regions_renamed(self, names: Mapping[str, str], recipe: Recipe) -> "Part":
+        readings = self.readings and self.readings._replace(
+            counts=self.readings.counts.with_regions_renamed(names)
         )
-    return numbers.clip(0) if recipe.negative == "clip" else numbers
+        cells = self.cells.with_regions_renamed(names, recipe.aggregate)
+        return replace(self, cells=cells, readings=readings)
 
 
-def _values(lines: Lines, keys: Sequence[str], recipe: Recipe) -> Floats | None:
-    if not keys:
-        return None
-    lines.add(_VALUE, _checked(lines[keys[0]], recipe))
-    if recipe.negative == "drop":
-        lines.leave_out(lines.frame[_VALUE] < 0, "a negative value", keys[0])
-    if blank := lines.frame[_VALUE].null_count():
-        lines.notes.inferred["blank_values"] = f"{blank:,} lines of {lines.table.name}"
-    return lines.frame[_VALUE].to_numpy()
-
-
-def _wide_values(lines: Lines, keys: list[str], recipe: Recipe) -> Floats:
-    """Stack the columns, after taking those without a header out of `keys`."""
-    for key in [key for key in keys if not lines.table.titles[key]]:
-        keys.remove(key)
-        if lines.frame[key].count():
-            lines.notes.warn(f"A column of {lines.table.name} has no header and was not read.")
-    values = _checked(lines.stacked(keys), recipe).to_numpy()
-    return np.where(values < 0, np.nan, values) if recipe.negative == "drop" else values
-
-
-def _warn_of_repeats(
-    lines: Lines, cells: Cells, regions: Integers, recipe: Recipe, columns: int
-) -> None:
-    """Finer stamps fall into one slot by design, but totals should name each key once."""
-    repeats = len(lines) - len(cells.keys) // columns
+def read_part(table: Table, recipe: Recipe, context: Context) -> Part:
+    """Read a table. For a till export, the groups take the place of the regions."""
+    entries = read_entries(table, recipe, context)
     if recipe.folds_time:
-        moments = lines.frame[MOMENT].to_numpy()
-        if (moments[:1000] % (60 * SECOND) % (60 * SECOND - 1)).any():
-            return  # Stamps with seconds are events, which may coincide.
-        minutes = moments // (60 * SECOND) - moments.min() // (60 * SECOND)
-        span = int(minutes.max()) + 1
-        keys = minutes if columns > 1 else regions.ravel().astype(np.int64) * span + minutes
-        repeats = len(keys) - len(distinct(keys, int(keys.max()) + 1)[0])
+        return _fold(table.name, entries, recipe, context)
+    regions, rows, columns = (entries.axes[axis] for axis in ("region", "row", "column"))
+    axes = (regions.labels, rows.labels, columns.labels)
+    places = rows.codes.astype(np.int64) * len(columns.labels) + columns.codes
+    _check_regions(entries, places, recipe, context)
+    keys = _flatten(axes, regions.codes, places)
+    values = None if entries.values is None else entries.values.ravel()
+    wide = recipe.layout == "wide"
+    cells = Cells.combine(
+        axes, keys, values, recipe.aggregate, np.zeros_like(keys) if wide else None
+    )
+    if values is not None and not context.rollups:
+        _warn_of_repeats((len(keys) - len(cells.keys)) // entries.width, cells, entries, recipe)
+    if len(recipe.column) == 1 and not recipe.split:
+        warn_of_lists(columns.labels, context.notes)
+    dated = None
+    if entries.moments is not None and not wide:
+        each = Cells(
+            axes, keys, np.ones(len(keys)) if values is None else values, np.ones_like(keys)
+        )
+        dated = DatedLines(each, entries.moments // _DAY)
+    return Part(table.name, cells.without_unused_labels(3), dated=dated)
+
+
+def _flatten(axes: Axes, regions: Integers, places: Integers) -> Integers:
+    cell_space(axes)
+    return (regions.astype(np.int64) * (len(axes[1]) * len(axes[2])) + places).ravel()
+
+
+class _Timed(NamedTuple):
+    """Entries over time. The arrays broadcast to one shape."""
+
+    regions: Integers
+    moments: Integers
+    values: Floats | None
+    extent: Extent
+    lines: Integers | None = None
+    """The lines that each entry accounts for, if not one."""
+    listed: Integers | None = None
+    """The readings that each stands for, if not one."""
+    continues: bool = False
+
+
+def _fold(name: str, entries: Entries, recipe: Recipe, context: Context) -> Part:
+    slot = slot_seconds(recipe.slot or "1d") * SECOND
+    timed = _as_timed(entries)
+    if recipe.cumulative:
+        timed = _as_differences(timed, entries, slot, context)
+    elif timed.values is not None and recipe.cumulative is None and recipe.aggregate == "sum":
+        regions = Axis(timed.regions, entries.axes["region"].labels)
+        refuse_meters(regions, timed.moments, timed.values, context.notes)
+    calendar = Folding.over(recipe, [(timed.extent.first, timed.extent.last)])
+    axes = (entries.axes["region"].labels, calendar.rows, calendar.columns)
+    places = calendar.place(timed.moments // slot)
+    _check_regions(entries, places, recipe, context)
+    keys = _flatten(axes, timed.regions, places)
+    values = None if timed.values is None else timed.values.ravel()
+    lines = None if timed.lines is None else timed.lines.ravel()
+    cells = Cells.combine(axes, keys, values, recipe.aggregate, lines)
+    repeats = 0
+    if values is not None and len(cells.keys) < len(keys):
+        repeats = _count_repeats(timed.regions, timed.moments)
+        if not (context.rollups or recipe.meter):
+            _warn_of_repeats(repeats // entries.width, cells, entries, recipe)
+    summed = values is not None and recipe.aggregate == "sum"
+    return Part(
+        name,
+        cells.without_unused_labels(1),
+        calendar.spans,
+        days=timed.extent.days,
+        until=_last_whole_tick(timed.moments, slot, timed.extent.last),
+        readings=_survey_readings(timed, cells, keys, repeats) if summed else None,
+        continues=timed.continues,
+    )
+
+
+def _as_timed(entries: Entries) -> _Timed:
+    regions, moments, values = entries.axes["region"].codes, entries.moments, entries.values
+    assert moments is not None
+    extent = entries.extent
+    assert extent
+    if values is None or values.ndim == 1:
+        return _Timed(regions, moments, values, extent)
+    # A wide line is counted with its last cell, which is the last to leave a window.
+    lines = np.zeros(values.shape, dtype=np.int64)
+    lines[-1] = 1
+    inside = (moments >= extent.first * _DAY) & (moments < (extent.last + 1) * _DAY)
+    if inside.all():
+        return _Timed(regions, moments, values, extent, lines)
+    regions = np.broadcast_to(regions, inside.shape)  # Hours across spill over start or end.
+    return _Timed(regions[inside], moments[inside], values[inside], extent, lines[inside])
+
+
+def _as_differences(timed: _Timed, entries: Entries, slot: int, context: Context) -> _Timed:
+    assert timed.values is not None
+    shape = timed.values.shape
+    regions, moments = (np.broadcast_to(one, shape).ravel() for one in timed[:2])
+    meters = Axis(regions, entries.axes["region"].labels)
+    if own := entries.axes.get("meter"):
+        meters = join_axes(meters, Axis(np.broadcast_to(own.codes, shape).ravel(), own.labels))
+    last = context.carried.setdefault("meters", {})
+    at, moments, values, listed, continues = take_differences(
+        meters, moments, timed.values.ravel(), slot, last, context.notes
+    )
+    days = np.unique(moments // _DAY)
+    extent = Extent(int(days[0]), int(days[-1]), days)
+    lines = None if timed.lines is None else timed.lines.ravel()[at]
+    return _Timed(regions[at], moments, values, extent, lines, listed, continues)
+
+
+def _survey_readings(timed: _Timed, cells: Cells, keys: Integers, repeats: int) -> Readings:
+    assert timed.values is not None
+    values, listed = timed.values.ravel(), timed.listed
+    blank = np.isnan(values)
+    if listed is None and len(keys) == len(cells.keys):
+        ones = np.broadcast_to(np.int64(1), len(keys))
+        counts = replace(cells, values=~np.isnan(cells.values), lines=ones)
+    elif listed is None and timed.lines is None and not blank.any():
+        counts = replace(cells, values=cells.lines.astype(float))
+    else:
+        measured = np.where(blank, 0.0, 1 if listed is None else listed)
+        counts = Cells.combine(cells.axes, keys, measured, lines=listed)
+    stamps = timed.moments.ravel()
+    stamps = np.concatenate([stamps[:_SAMPLE], stamps[:: len(stamps) // _SAMPLE + 1]])
+    step = int(np.gcd.reduce((stamps - stamps[0]) // SECOND))
+    lanes = 10 * repeats > len(keys)
+    return Readings(counts, bool(blank.any()), step, lanes, float(np.fmin.reduce(values)))
+
+
+def _last_whole_tick(moments: Integers, slot: int, last_day: int) -> int:
+    """Give the latest line's tick, or the one before if lines at their pace would have gone on."""
+    tick, elapsed = divmod(int(moments.max()), slot)
+    if (tick * slot) // _DAY < last_day:
+        return (last_day + 1) * _DAY // slot - 1
+    stamps = len(np.unique(moments[moments >= tick * slot]))
+    return tick - (elapsed > 0 and stamps * (slot - elapsed) > 5 * elapsed)
+
+
+def _check_regions(entries: Entries, places: Integers, recipe: Recipe, context: Context) -> None:
+    """Name the mistake of giving trip or receipt ids as `region`: each fills a single cell."""
+    (codes, regions), lines = entries.axes["region"], len(entries.lines)
+    if not recipe.region or len(regions) < max(5, lines / 100) or places.shape != codes.shape:
+        return
+    own = np.zeros(len(regions), dtype=places.dtype)
+    own[codes] = places
+    spread = np.count_nonzero(np.bincount(codes, own[codes] != places))
+    # One slot's total for each of many places is no mistake.
+    if spread > len(regions) / 10 or np.ptp(places) == 0:
+        return
+    if context.known and 2 * len(set(regions).intersection(context.known[0])) > len(regions):
+        return
+    message = (
+        f"{examples(recipe.region)} has {len(regions):,} different values in {lines:,} lines, so "
+        "it is probably an id of each line and no region. Give the column that names the place"
+    )
+    if len(regions) > _MOST_SINGLE_REGIONS:
+        raise InputError(message, "region")
+    context.notes.warn(f"{message}.")
+
+
+def _count_repeats(regions: Integers, moments: Integers) -> int:
+    """Finer stamps fall into one slot by design, but totals should name each key once."""
+    minute = 60 * SECOND
+    if (moments.ravel()[:1000] % minute % (minute - 1)).any():
+        return 0  # Stamps with seconds are events, which may coincide.
+    minutes = moments // minute
+    minutes -= minutes.min()
+    step = max(1, int(np.gcd.reduce(minutes.ravel()[:1000])))
+    if step > 1 and not (minutes % step).any():
+        minutes //= step
+    keys = (regions.astype(np.int64) * (int(minutes.max()) + 1) + minutes).ravel()
+    if keys.max() < 8 * len(keys):
+        seen = np.zeros(keys.max() + 1, dtype=bool)
+        seen[keys] = True
+        return len(keys) - int(np.count_nonzero(seen))
+    return int(np.count_nonzero(np.diff(np.sort(keys)) == 0))
+
+
+def _warn_of_repeats(repeats: int, cells: Cells, entries: Entries, recipe: Recipe) -> None:
     if repeats:
-        lines.notes.warn(
-            f"{repeats:,} lines of {lines.table.name} repeat the keys of an earlier line and were "
-            f"combined by {recipe.aggregate}. The fullest cell is "
+        entries.lines.notes.warn(
+            f"{repeats:,} lines of {entries.lines.table.name} repeat the keys of an earlier line "
+            f"and were combined by {recipe.aggregate}. The fullest cell is "
             f"{cells.describe(int(cells.lines.argmax()))}."
         )
-
-
-def _without_unused_labels(cells: Cells, recipe: Recipe) -> Cells:
-    axes = list(cells.axes)
-    for axis in range(1 if recipe.folds_time else 3):
-        used = np.bincount(cells.coordinates[axis], minlength=len(axes[axis]))
-        axes[axis] = tuple(label for label, count in zip(axes[axis], used, strict=True) if count)
-    return cells.on((axes[0], axes[1], axes[2]))

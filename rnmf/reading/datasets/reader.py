@@ -1,26 +1,32 @@
 """Read files and frames into a dataset: new, extending another, or by a stored recipe."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
-from rnmf.core.about import About
+from rnmf.core.about import About, Carried, Fault
 from rnmf.core.dataset import DatasetRecord
 from rnmf.core.errors import InputError
-from rnmf.core.labels import Labels
+from rnmf.core.labels import Labels, examples
 from rnmf.core.matrices import Absent
+from rnmf.core.spelling import spell_like
 from rnmf.core.writing import unquoted
 from rnmf.reading.datasets.cells import Axes, Cells, union
 from rnmf.reading.datasets.downloads import HEADER, OBSERVED_ONLY
+from rnmf.reading.datasets.entries import Context, note_renames
+from rnmf.reading.datasets.faults import blank_faults
 from rnmf.reading.datasets.lookups import read_lookup
 from rnmf.reading.datasets.matrices import from_json, from_npz
-from rnmf.reading.datasets.merging import merge, trim
+from rnmf.reading.datasets.merging import merge, refuse_stray_dates, trim
+from rnmf.reading.datasets.partial_slots import reopen_slots, settle_partial_slots
 from rnmf.reading.datasets.parts import Part, read_part
+from rnmf.reading.datasets.renames import match_by_counts
 from rnmf.reading.datasets.report import report, warn_of_cells
 from rnmf.reading.files.headers import folded
-from rnmf.reading.files.sources import File, is_file
+from rnmf.reading.files.sources import File, is_file, tables_in
 from rnmf.reading.files.tables import Table, loaded
 from rnmf.reading.notes import Notes
 from rnmf.reading.recipe import AXES, FileFields, Recipe
@@ -32,6 +38,7 @@ VERSION = 1
 ONE_UPLOAD_ONLY = {"start", "end", "overlap", "separator", "header_line", "sheet", "inside"}
 _TRIMMING = {"min_row_total", "min_column_total", "window"}
 _FIXED = ("slot", "period", "timezone", "day_start", "aggregate")
+_GROWING = ("events", "rename")
 _SETTLED = ("date_order", "first_slot")
 _FOR_MATRICES = {*FileFields.model_fields, *_TRIMMING, "absent", "overlap"} | {
     f"{axis}_{part}" for axis in AXES for part in ("key", "name")
@@ -66,19 +73,24 @@ class Reading:
     """What absent cells mean if the recipe does not tell."""
     known: Sequence[Labels] = ((), (), ())
     """Each axis's labels so far, whose spelling later sources take."""
+    stored: Mapping[str, Any] = field(default_factory=dict)
+    """The fields that came from the recipe of an earlier dataset."""
+    carried: Carried = field(default_factory=Carried)
 
     @classmethod
     def begin(cls, about: About, fields: dict[str, Any], forget: set[str]) -> Self:
         files = {axis: fields.pop(f"{axis}_lookup", None) for axis in AXES}
         stored = {key: one for key, one in about.get("recipe", {}).items() if key not in forget}
         recipe = Recipe.parse(stored | {key: one for key, one in fields.items() if one is not None})
-        if stored.get("time") or stored.get("row"):
+        if stored.keys() & {"time", "row", "layout"}:
             before = Recipe.parse(stored)
-            recipe = Recipe.parse(recipe.given() | {"events": before.events + recipe.events})
+            grown = {name: getattr(before, name) + getattr(recipe, name) for name in _GROWING}
+            recipe = Recipe.parse(recipe.given() | grown)
             for name in (*_FIXED, "absent") if before.absent else _FIXED:
                 if (was := getattr(before, name)) != getattr(recipe, name):
                     raise InputError(f"{name} must stay as the dataset has it: {was}", name)
         reading = cls(recipe, dict(about.get("names", {})), dict(about.get("rollups", {})))
+        reading.stored, reading.carried = stored, deepcopy(about.get("carried", {}))
         for axis, source in files.items():
             if source is not None:
                 rollup, reading.names[axis] = read_lookup(source, axis, recipe)
@@ -91,28 +103,62 @@ class Reading:
 
     def dataset(self, sources: Any, extend: DatasetRecord | None) -> DatasetRecord:
         if extend:
-            self.known = (extend.regions, extend.rows, extend.columns[0])
+            regions = union([tuple(self.recipe.renames.get(one, one) for one in extend.regions)])
+            self.known = (regions, extend.rows, extend.columns[0])
         found = self.parts(sources)
         whole = len(found) == 1 and not extend and not _TRIMMING & set(self.recipe.given())
         if whole and isinstance(found[0], DatasetRecord):
             return self.finish(found[0], None)
         parts = [one if isinstance(one, Part) else self._as_part(one, "the data") for one in found]
         if extend:
-            parts.insert(0, replace(self._as_part(extend, "the dataset"), stored=True))
+            stored = replace(self._as_part(extend, "the dataset"), stored=True)
+            if self.recipe.overlap == "add" or parts[0].continues:
+                stored = reopen_slots(stored, self.carried)
+            parts.insert(0, stored)
         if len({bool(part.spans) for part in parts}) > 1:
             raise InputError("folded time cannot be joined with other rows and columns", "time")
+        if parts[0].spans:
+            return self._over_time(parts, extend)
+        cells = trim(self.merged(parts, extend)[0], self.recipe, self.notes)
+        warn_of_cells(cells, self.recipe, None, self.notes)
+        return self.finish(cells.to_dataset(self._absent(cells, None)), None)
+
+    def _over_time(self, parts: list[Part], extend: DatasetRecord | None) -> DatasetRecord:
+        recipe, notes = self.recipe, self.notes
+        refuse_stray_dates(parts, recipe)
+        for at in range(1, len(parts)):
+            same = match_by_counts([part.cells for part in parts[:at]], parts[at].cells, notes)
+            note_renames(same, "the same counts", notes)
+            parts[at:] = [part.with_regions_renamed(same, recipe) for part in parts[at:]]
         cells, calendar = self.merged(parts, extend)
-        cells = trim(cells, self.recipe, self.notes)
-        if calendar and self.recipe.window:
+        assert calendar
+        rule = recipe.model_copy(update={"absent": recipe.absent_cells or self.unsaid})
+        cells = settle_partial_slots(cells, parts, rule, calendar, self.carried, notes)
+        cells = trim(cells, recipe, notes)
+        if recipe.window:
             first = day_number(cells.axes[2][0])
+            if all(part.stored or part.spans[-1][1] < first for part in parts):
+                message = (
+                    f"every new line lies before the window, which starts on {cells.axes[2][0]}"
+                )
+                raise InputError(f"{message}. Check the dates, or widen window", "window")
             spans = [(max(a, first), b) for a, b in calendar.spans if b >= first]
-            calendar = Folding.over(self.recipe, spans)
+            calendar = Folding.over(recipe, spans)
             cells = cells.on((cells.axes[0], calendar.rows, calendar.columns))
         absent = self._absent(cells, calendar)
-        warn_of_cells(cells, self.recipe, calendar, self.notes)
-        if calendar:
-            cells = cells.with_missing(np.flatnonzero(~calendar.covered))
-        return self.finish(cells.to_dataset(absent), calendar)
+        warn_of_cells(cells, recipe, calendar, notes)
+        earlier: list[Fault] = [
+            {**fault, "region": recipe.renames.get(fault["region"], fault["region"])}
+            for fault in (extend.about.get("faults", ()) if extend else ())
+        ]
+        cells, faults = blank_faults(cells, absent == "zero", recipe, calendar, earlier, notes)
+        cells = cells.with_missing(~calendar.covered, absent)
+        dataset = self.finish(cells.to_dataset(absent), calendar)
+        if (until := max(part.until for part in parts)) >= calendar.spans[0][0] * calendar.slots:
+            dataset.about["calendar"]["until"] = calendar.name(until)
+        if faults:
+            dataset.about["faults"] = faults
+        return dataset
 
     def parts(self, sources: Any) -> list[Part | DatasetRecord]:
         several = isinstance(sources, list | tuple) and all(
@@ -120,27 +166,48 @@ class Reading:
         )
         if several and not sources:
             raise InputError("give at least one file", "file")
-        return [self._read(source) for source in (sources if several else [sources])]
+        found = [part for one in (sources if several else [sources]) for part in self._read(one)]
+        self.notes.settle_columns(len(found), self.stored)
+        return found
 
-    def _read(self, source: Any) -> Part | DatasetRecord:
+    def _read(self, source: Any, packed: bool = False) -> Iterator[Part | DatasetRecord]:
+        """`packed` says that it is one of a zip's files, which need not all be data."""
         recipe = self.recipe
-        named = (*recipe.region, *recipe.time, *recipe.row, *recipe.column, recipe.value or "")
-        with loaded(source, [name for name in named if name], recipe) as content:
-            if isinstance(content, Table):
-                return self._from_table(content)
-            if unused := sorted(set(recipe.given()) - _FOR_MATRICES):
-                raise InputError(f"{unused[0]} applies to tables, not to matrices", unused[0])
-            self.keeps_order = True
-            if isinstance(content, File):
-                if content.kind != "npz":
-                    raise InputError(f"{content.name} holds no table or matrix", "file")
-                return from_npz(content, recipe.absent or "zero")
-            return from_json(content, recipe.absent or "zero")
+        named = recipe.named_columns
+        aliases = [name for pair in recipe.renames.items() for name in pair]
+        with loaded(source, named + aliases, recipe) as content:
+            if isinstance(content, File) and content.kind == "zip":
+                tables = tables_in(content, recipe.encoding, recipe.inside)
+                if not (parts := [part for file in tables for part in self._read(file, True)]):
+                    message = f"no table in {content.name} has the columns {examples(named)}"
+                    raise InputError(message, "file")
+                yield from parts
+            elif (
+                packed
+                and named
+                and not (isinstance(content, Table) and any(map(content.has, named + aliases)))
+            ):
+                self.notes.warn(f"{source.name} has none of the named columns and was not read.")
+            elif isinstance(content, Table):
+                yield self._from_table(content)
+            else:
+                yield self._from_matrices(content)
+
+    def _from_matrices(self, content: File | Mapping[str, Any]) -> DatasetRecord:
+        if isinstance(content, File) and content.kind != "npz":
+            raise InputError(f"{content.name} holds no table or matrix", "file")
+        if unused := sorted(set(self.recipe.given()) - _FOR_MATRICES):
+            raise InputError(f"{unused[0]} applies to tables, not to matrices", unused[0])
+        self.keeps_order = True
+        absent = self.recipe.absent or "zero"
+        return (
+            from_npz(content, absent) if isinstance(content, File) else from_json(content, absent)
+        )
 
     def _from_table(self, table: Table) -> Part:
         titles = [title for title in table.titles.values() if title]
         download = list(map(folded, titles)) in ([*HEADER], [*AXES, OBSERVED_ONLY])
-        if not (self.recipe.time or self.recipe.row or self.recipe.region):
+        if not (self.recipe.time or self.recipe.row or self.recipe.region or self.recipe.ragged):
             inferred = {}
             if download:
                 inferred = dict(zip(HEADER, titles, strict=True))
@@ -156,8 +223,8 @@ class Reading:
             self.notes.inferred["separator"] = table.separator
         if table.lines_above > 1:
             self.notes.inferred["header_line"] = str(table.lines_above)
-        known = None if download else self.known
-        part = read_part(table, self.recipe, self.rollups, known, self.notes)
+        context = Context(self.notes, self.rollups, None if download else self.known, self.carried)
+        part = read_part(table, self.recipe, context)
         self.known = [union(pair) for pair in zip(self.known, part.cells.axes, strict=True)]
         if self.notes.inferred.get("aggregate"):
             _check_membership(part, None if self.recipe.header_line == 0 else titles[-1])
@@ -173,12 +240,17 @@ class Reading:
         cells = Cells.of(dataset, zeros=not zero)
         if zero:  # A zero cannot be told from a cell that had no line, so it overlaps nothing.
             cells = cells.where(cells.values != 0)
+        cells = cells.with_regions_renamed(self.recipe.renames, self.recipe.aggregate)
         if "calendar" not in dataset.about:
             return Part(name, cells)
         # What was missing only for lying outside the dataset's days may be covered now.
         calendar = Folding.of(dataset.about)
         inside = calendar.covered[cells.keys % calendar.covered.size]
-        return Part(name, cells.where(inside | (cells.values > 0)), calendar.spans)
+        days = np.concatenate([np.arange(first, last + 1) for first, last in calendar.spans])
+        until = dataset.about["calendar"].get("until")
+        last = (calendar.find(*until) if until else None) or (days[-1] + 1) * calendar.slots - 1
+        cells = cells.where(inside | (cells.values > 0))
+        return Part(name, cells, calendar.spans, days=days, until=int(last))
 
     def merged(
         self, parts: Sequence[Part], extend: DatasetRecord | None = None
@@ -226,12 +298,18 @@ class Reading:
             "recipe": Recipe.parse(settled | self.recipe.given()).given(),
             "report": report(dataset, self.notes),
             "names": {
-                axis: {label: names[label] for label in labels if label in names}
+                axis: {
+                    label: names[key]
+                    for label, key in zip(labels, spell_like(labels, tuple(names)), strict=True)
+                    if key in names
+                }
                 for axis, labels in axes
                 if (names := self.names.get(axis))
             },
             "rollups": self.rollups,
         }
+        if self.carried:
+            about["carried"] = self.carried
         if calendar:
             about["calendar"] = calendar.facts()
         return replace(dataset, about=about)

@@ -21,7 +21,7 @@ _DATE_PARTS = {"year", "month", "week", "day", "weekday", "hour", "minute", "id"
 def report(dataset: DatasetRecord, notes: Notes) -> dict[str, Any]:
     _warn_of_totals(dataset.regions, dataset.tallies.total, "region", notes)
     for reason, entry in notes.left_out.items():
-        if reason.startswith("having no"):  # No field asked for these to go.
+        if reason.startswith(("having no", "being a total")):  # No field asked for these to go.
             notes.warn(
                 f"{entry['lines']:,} of {notes.lines_read:,} lines were left out for {reason}."
             )
@@ -35,8 +35,11 @@ def report(dataset: DatasetRecord, notes: Notes) -> dict[str, Any]:
 
 
 def warn_of_cells(cells: Cells, recipe: Recipe, calendar: Folding | None, notes: Notes) -> None:
+    has_blanks = np.isnan(cells.values).any()
     for axis in range(1 if calendar else 3):
         warn_of_spellings(cells.axes[axis], AXES[axis], notes)
+        if not has_blanks:
+            continue
         known = np.bincount(cells.coordinates[axis], ~np.isnan(cells.values), cells.shape[axis])
         listed = np.bincount(cells.coordinates[axis], minlength=cells.shape[axis])
         if blank := [cells.axes[axis][at] for at in np.flatnonzero((known == 0) & (listed > 0))]:
@@ -46,7 +49,7 @@ def warn_of_cells(cells: Cells, recipe: Recipe, calendar: Folding | None, notes:
     else:
         for axis in (1, 2):
             _warn_of_totals(cells.axes[axis], cells.totals(axis), AXES[axis], notes)
-    if recipe.layout == "wide":
+    if recipe.layout == "wide" and not recipe.region:
         across = 0 if calendar or recipe.column else 2
         low, high = np.full((2, cells.shape[across]), np.nan)
         np.fmin.at(low, cells.coordinates[across], cells.values)

@@ -62,6 +62,8 @@ def split_head(head: str, wanted: Collection[str], fields: FileFields) -> tuple[
         widths = Counter(len(record.cells) for record in splits[mark] if _filled(record))
         width, lines = widths.most_common(1)[0] if widths else (0, 0)
         evenness = float(lines * (width > 1))
+        if fields.ragged:
+            evenness = float(widths.total() - widths[1])
         if mark == " ":  # Spaces also stand inside fields, so they must split every line alike.
             evenness = 0.5 * (len(widths) == 1 and width > 1)
         return _best_match(splits[mark], wanted)[0], evenness
@@ -85,9 +87,10 @@ def find_header(
     records: Sequence[Record], wanted: Collection[str], fields: FileFields
 ) -> tuple[list[str], int]:
     """Give the columns' names, and the number of lines before the data."""
+    named = any(not name.isdigit() for name in wanted)
     if not any(map(_filled, records)):
         raise InputError("the first lines of the file are empty or cannot be split", "file")
-    if fields.header_line == 0:
+    if fields.header_line == 0 or (fields.ragged and not (fields.header_line or named)):
         width = max(len(record.cells) for record in records)
         return [str(number + 1) for number in range(width)], 0
     if fields.header_line:

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from itertools import chain
 from pathlib import Path, PurePosixPath
-from tempfile import NamedTemporaryFile
+from tempfile import TemporaryDirectory
 from typing import IO, Any, Literal
 
 from rnmf.core.errors import InputError
@@ -196,12 +196,13 @@ def _keep(chunks: Iterator[bytes], limit: int, scratch: ExitStack) -> Content:
     first, second = next(chunks, b""), next(chunks, b"")
     if not second:
         return first
-    copy = scratch.enter_context(NamedTemporaryFile(prefix="rnmf-"))  # noqa: SIM115
-    for chunk in chain([first, second], chunks):
-        check_limit(copy.tell() + len(chunk), limit, "unpacked bytes")
-        copy.write(chunk)
-    copy.flush()
-    return Path(copy.name)
+    # Windows cannot open a file by its path while it is being held open.
+    path = Path(scratch.enter_context(TemporaryDirectory(prefix="rnmf-"))) / "copy"
+    with path.open("wb") as copy:
+        for chunk in chain([first, second], chunks):
+            check_limit(copy.tell() + len(chunk), limit, "unpacked bytes")
+            copy.write(chunk)
+    return path
 
 
 def _size(content: Content) -> int:

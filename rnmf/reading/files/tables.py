@@ -73,8 +73,11 @@ class Table:
             return keys[0]
         if keys:
             raise InputError(f"{self.name} has {len(keys)} columns named {title!r}", field)
+        raise InputError(self.describe_lack(title), field)
+
+    def describe_lack(self, title: str) -> str:
         found = examples([title[:60] for title in self.titles.values()], 30)
-        raise InputError(f"{self.name} has no column {title!r}; its columns are {found}", field)
+        return f"{self.name} has no column {title!r}; its columns are {found}"
 
 
 @contextmanager

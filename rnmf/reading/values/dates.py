@@ -13,6 +13,8 @@ from rnmf.reading.values.lines import Column
 from rnmf.reading.values.numbers import marked_missing
 
 SECOND = 1_000_000
+REPEATED_HOUR = r"(?i)([0-9m]) ?(?:\(?d?st\)?|\*)$"
+"""The mark on one of the two hours that share a name when the clock goes back."""
 
 _SAMPLE = 10_000
 _MONTHS = "january february march april may june july august september october november december"
@@ -33,6 +35,7 @@ _TIME_OF_DAY = r"(?:,? at |,? +|T)[0-9]{1,2}:[0-9]{2}.*$"
 _DATE = rf"{_WEEKDAY}(?:(?:{_PART}){_GAP}){{2}}[0-9]+"
 _REWRITES = {
     r"\s+": " ",
+    REPEATED_HOUR: "$1",
     r"^([0-9]{5,})\.0+$": "$1",
     r"^((?:19|20)[0-9]{2})([01][0-9])([0-3][0-9])[t ]?([0-9]{2}.*)$": "$1-$2-$3 $4",
     r"^([0-9]{4})([0-9]{2})([0-9]{2})( |$)": "$1-$2-$3$4",

@@ -2,6 +2,8 @@
 
 import operator
 import re
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -9,14 +11,20 @@ import polars as pl
 
 from rnmf.core.errors import InputError
 from rnmf.core.labels import examples
+from rnmf.core.spelling import group_spellings
+from rnmf.reading.files.headers import folded
 from rnmf.reading.files.tables import Table
+from rnmf.reading.notes import Notes
 from rnmf.reading.recipe import Recipe
-from rnmf.reading.values.labels import encode, plain
+from rnmf.reading.values.labels import encode
 from rnmf.reading.values.lines import Lines
 from rnmf.reading.values.numbers import read_numbers
 
 _TEST = re.compile(r"\s(not in|in|between)\s|(>=|<=|!=|==|=|>|<)", re.IGNORECASE)
 _ITEM = re.compile(r"""\s*+(?:"([^"]*)"\s*|'([^']*)'\s*|([^,]*)),""")
+_NEGATIONS = ("not in", "!=")
+_STATUS = re.compile(r"\b(status|quality|valid|validity|qc|qa|error|fault)\b|^flags?$")
+_BAD = {"bad", "defect", "error", "fault", "faulty", "invalid", "malfunction", "missing", "offline"}
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 
 
@@ -25,26 +33,27 @@ class Filter(NamedTuple):
     key: str
     test: str
     operand: str
-
-    @classmethod
-    def parse(cls, text: str, table: Table) -> "Filter":
-        # A column's name may itself hold " in ", so take the first split that names a column.
-        splits = list(_TEST.finditer(text))
-        if not splits or "\n" in text or "\r" in text or len(text) > 100_000:
-            forms = '"zone in 1,2", "zone not in 3", "fare between 0 and 90" or "fare > 0"'
-            raise InputError(f"{text[:80]!r} is no filter; write it like {forms}", "filter")
-        split = next((one for one in splits if table.has(text[: one.start()])), splits[0])
-        key = table.find(text[: split.start()].strip(), "filter")
-        return cls(text, key, (split[1] or split[2]).lower(), text[split.end() :].strip())
+    field: str
 
     def apply(self, lines: Lines, recipe: Recipe) -> None:
+        lines.leave_out(~self._passed(lines, recipe), f"the filter {self.text!r}", self.key)
+
+    def blank(self, lines: Lines, keys: Sequence[str], recipe: Recipe) -> None:
+        """Make these columns blank on the lines that pass."""
+        passed = self._passed(lines, recipe)
+        if passed.all():
+            raise InputError(
+                f"{self.text!r} holds for every line of {lines.table.name}", self.field
+            )
+        lines.frame = lines.frame.with_columns(pl.when(~passed).then(pl.col(keys)))
+
+    def _passed(self, lines: Lines, recipe: Recipe) -> pl.Series:
         if self.test == "between" or self.test in _COMPARISONS:
-            numbers = read_numbers(lines[self.key], recipe.decimal, recipe.missing_values, "filter")
-            passed = self._in_range(numbers).fill_null(False)
-        else:
-            passed = self._listed(lines)
-            passed = ~passed if self.test in ("not in", "!=") else passed
-        lines.leave_out(~passed, f"the filter {self.text!r}", self.key)
+            numbers = read_numbers(
+                lines[self.key], recipe.decimal, recipe.missing_values, self.field
+            )
+            return self._in_range(numbers).fill_null(False)
+        return ~self._listed(lines) if self.test in _NEGATIONS else self._listed(lines)
 
     def _in_range(self, numbers: pl.Series) -> pl.Series:
         try:
@@ -53,7 +62,7 @@ class Filter(NamedTuple):
             low, high = map(float, self.operand.lower().split(" and "))
         except ValueError:
             message = f"the filter {self.text!r} needs numbers; for dates give start and end"
-            raise InputError(message, "filter") from None
+            raise InputError(message, self.field) from None
         return numbers.is_between(low, high)
 
     def _listed(self, lines: Lines) -> pl.Series:
@@ -64,13 +73,59 @@ class Filter(NamedTuple):
         axis = encode(lines[self.key].cells)
         held = [*map(_compared, axis.labels), ""]
         wanted = {_compared(item): item for item in listed}
-        if unseen := sorted(wanted[item] for item in wanted.keys() - held):
+        unseen = sorted(wanted[item] for item in wanted.keys() - held)
+        if unseen and self.field == "filter":
             lines.notes.warn(f"No line has {examples(unseen)}, named in the filter {self.text!r}.")
         return pl.Series(np.array([label in wanted for label in held])[axis.codes])
+
+
+def parse_filters(field: str, table: Table, recipe: Recipe, notes: Notes) -> list[Filter]:
+    """Parse `filter` or `missing_if`. Only a test that picks lines out may lack its column."""
+    filters = []
+    for text in getattr(recipe, field):
+        # A column's name may itself hold " in ", so take the first split that names a column.
+        splits = list(_TEST.finditer(text))
+        if not splits or "\n" in text or "\r" in text or len(text) > 100_000:
+            forms = '"zone in 1,2", "zone not in 3", "fare between 0 and 90" or "fare > 0"'
+            raise InputError(f"{text[:80]!r} is no filter; write it like {forms}", field)
+        split = next((one for one in splits if table.has(text[: one.start()])), splits[0])
+        title, test = text[: split.start()].strip(), (split[1] or split[2]).lower()
+        if not table.has(title) and (field == "missing_if" or test in _NEGATIONS):
+            notes.miss_column(field, text, table.name, table.describe_lack(title))
+        else:
+            key = table.find(title, field)
+            filters.append(Filter(text, key, test, text[split.end() :].strip(), field))
+    return filters
+
+
+def find_flags(table: Table, used: Collection[str], notes: Notes) -> list[Filter]:
+    """Give a test for each unused status column that calls readings bad, and warn of others."""
+    flags = []
+    for key, title in table.titles.items():
+        if key in used or not _STATUS.search(folded(title)):
+            continue
+        with suppress(pl.exceptions.PolarsError):
+            marks = table.frame.select(pl.col(key).cast(pl.String).str.head(30).str.strip_chars())
+            counts = marks.group_by(key).len().sort("len", key).head(11).collect()
+            if not 1 < len(counts) <= 10:
+                continue
+            *rare, usual = found = counts[key].fill_null("").to_list()
+            if bad := [mark for mark in found if folded(mark) in _BAD]:
+                text = f"{title} in {','.join(bad)}"
+                flags.append(Filter(text, key, "in", ",".join(bad), "missing_if"))
+                notes.inferred["missing_if"] = text
+                notes.warn(f"The values of lines with {text} are missing. See missing_if.")
+            elif rare := [mark for mark in rare if mark != title]:
+                notes.warn(
+                    f"The column {title!r} marks some lines of {table.name} as {examples(rare)}, "
+                    "and they were read like the others. If they are bad readings, give "
+                    f'missing_if as "{title} != {usual}".'
+                )
+    return flags
 
 
 def _compared(text: str) -> str:
     """Make 2.50, 2,5 and 2.5 equal, as they are in a typed file. 007 is still not 7."""
     if re.fullmatch(r"-?[0-9]+[.,][0-9]+", text):
         return text.replace(",", ".").rstrip("0").rstrip(".")
-    return plain(text)
+    return group_spellings((text,))[text]

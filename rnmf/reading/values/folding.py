@@ -114,12 +114,31 @@ class Folding:
     @cached_property
     def _places(self) -> Integers:
         """For each tick from the first period's start, its flat position in a matrix."""
-        ticks = (self.days - self.days[0, 0])[:, None] * self.slots + np.arange(self.slots)[:, None]
-        return np.unique(ticks.ravel(), return_index=True)[1]
+        width = self.days.shape[1]
+        rows, columns = np.divmod(np.unique(self.days, return_index=True)[1], width)
+        slots = rows[:, None] * self.slots + np.arange(self.slots)
+        return np.ravel(slots * width + columns[:, None])
 
     def place(self, ticks: Integers) -> Integers:
         """Give each tick's flat position in a matrix."""
         return self._places[ticks - int(self.days[0, 0]) * self.slots]
+
+    def tick(self, places: Integers) -> Integers:
+        """Give the tick of each flat position."""
+        rows, columns = np.divmod(places, self.days.shape[1])
+        return np.asarray(self.days[rows // self.slots, columns] * self.slots + rows % self.slots)
+
+    def name(self, tick: int) -> list[str]:
+        """Give the labels of a tick's row and column."""
+        row, column = divmod(int(self.place(np.array(tick))), len(self.columns))
+        return [self.rows[row], self.columns[column]]
+
+    def find(self, row: str, column: str) -> int | None:
+        """Give the tick of a row and a column, if they are among these."""
+        if row not in self.rows or column not in self.columns:
+            return None
+        place = self.rows.index(row) * len(self.columns) + self.columns.index(column)
+        return int(self.tick(np.array(place)))
 
     def mask(self, runs: Iterable[tuple[int, int]]) -> NDArray[np.bool_]:
         """Mark the flat positions of runs of ticks, each given by its first and last."""
@@ -137,9 +156,15 @@ class Folding:
         covered[self.place(self._clock_changes[0])] = False
         return covered
 
+    @property
+    def shortened(self) -> Integers:
+        """The ticks of which the clock skipped a part."""
+        return self._clock_changes[2]
+
     @cached_property
-    def _clock_changes(self) -> tuple[Integers, Integers]:
-        """The ticks that the clock skipped altogether, and those of which it repeated a part."""
+    def _clock_changes(self) -> tuple[Integers, ...]:
+        """The ticks that the clock skipped altogether, repeated in part, and skipped in part."""
+        shortened: list[int] = []
         skipped: list[int] = []
         doubled: list[int] = []
         if self.recipe.timezone:
@@ -155,17 +180,12 @@ class Folding:
                     by_slot = jumps.reshape(self.slots, -1)
                     skipped.extend(day * self.slots + np.flatnonzero((by_slot > 0).all(axis=1)))
                     doubled.extend(day * self.slots + np.flatnonzero((by_slot < 0).any(axis=1)))
-        return np.array(skipped, dtype=np.int64), np.array(doubled, dtype=np.int64)
+                    shortened.extend(day * self.slots + np.flatnonzero((by_slot > 0).any(axis=1)))
+        return tuple(np.array(ticks, dtype=np.int64) for ticks in (skipped, doubled, shortened))
 
     def facts(self) -> Calendar:
         """Give what `Dataset.about` keeps as `calendar`."""
-        skipped, doubled = (
-            [
-                [self.rows[at // len(self.columns)], self.columns[at % len(self.columns)]]
-                for at in self.place(ticks).tolist()
-            ]
-            for ticks in self._clock_changes
-        )
+        skipped, doubled = (list(map(self.name, ticks)) for ticks in self._clock_changes[:2])
         return {
             "slot": self.recipe.slot,
             "period": self.recipe.period,

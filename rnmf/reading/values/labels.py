@@ -6,24 +6,28 @@ One label may be written in several ways: Old Town and OLD  TOWN, or 4 and 4.0.
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from rnmf.core.arrays import Integers
+from rnmf.core.arrays import Floats, Integers
 from rnmf.core.labels import Labels, as_label, examples
+from rnmf.core.spelling import describe_matches, group_spellings, match_spellings
 from rnmf.reading.limits import MAX_LABELS, check_limit
 from rnmf.reading.notes import Notes
-from rnmf.reading.values.lines import Lines
+from rnmf.reading.values.lines import Lines, is_total
 
 BLANK = -1
 JOINT = " | "
 
 _WHOLE = re.compile(r"-?[0-9]{1,18}")
-_WORD = re.compile(r"[^\W\d_]{3}")
-_ZERO_FRACTION = re.compile(r"^(-?[0-9]+)\.0+$")
+_MARKERS = {"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "null", "NULL", "None", "<NA>", "\\N"}
+_TOTAL_WORD = re.compile(
+    r"(?<![^\W_])((sub)?total(s|e|es)?|totaal|sum(me)?|(ins)?gesamt|all|overall)(?![^\W_])", re.I
+)
 _ROUNDED = re.compile(r"[0-9][.,][0-9]+E\+[0-9]+")
 
 
@@ -57,21 +61,25 @@ class Axis(NamedTuple):
         ]
         return Axis(np.array([*moved, BLANK])[self.codes], tuple(position))
 
+    def renamed(self, names: Mapping[str, str]) -> "Axis":
+        return self.mapped(lambda label: names.get(label, label)) if names else self
+
     def per_line(self) -> list[str | None]:
         return [self.labels[code] if code != BLANK else None for code in self.codes.tolist()]
 
 
 def read_axis(lines: Lines, keys: Sequence[str]) -> Axis:
     """Label each line by one column, or by several joined."""
-    axis, *others = (encode(lines[key].cells) for key in keys)
-    for other in others:
-        width = len(other.labels) + 1
-        pairs = (axis.codes.astype(np.int64) + 1) * width + other.codes + 1
-        found, codes = distinct(pairs, (len(axis.labels) + 1) * width)
-        left, right = ("", *axis.labels), ("", *other.labels)
-        labels = (left[pair // width] + JOINT + right[pair % width] for pair in found.tolist())
-        axis = Axis(codes, tuple(labels)).mapped(lambda label: None if label == JOINT else label)
-    return axis
+    return reduce(join_axes, (encode(lines[key].cells) for key in keys))
+
+
+def join_axes(axis: Axis, other: Axis) -> Axis:
+    width = len(other.labels) + 1
+    pairs = (axis.codes.astype(np.int64) + 1) * width + other.codes + 1
+    found, codes = distinct(pairs, (len(axis.labels) + 1) * width)
+    left, right = ("", *axis.labels), ("", *other.labels)
+    labels = (left[pair // width] + JOINT + right[pair % width] for pair in found.tolist())
+    return Axis(codes, tuple(labels)).mapped(lambda label: None if label == JOINT else label)
 
 
 def encode(cells: pl.Series) -> Axis:
@@ -100,35 +108,73 @@ def _as_labels(found: pl.Series) -> Labels:
     return tuple(text.to_list())
 
 
-def plain(label: str) -> str:
-    """Give what a label's spellings share. Codes such as aB3x or 1a keep their letter case."""
-    if label.isdigit():
-        return label
-    label = " ".join(unicodedata.normalize("NFC", label).split())
-    if not _WORD.search(label):
-        return _ZERO_FRACTION.sub(r"\1", label)
-    is_name = " " in label or label.islower() or label.isupper() or label.istitle()
-    return label.casefold() if is_name else label
-
-
 def respelled(
-    axis: Axis, notes: Notes, known: Collection[str] = (), key: Callable[[str], str] = plain
+    axis: Axis, notes: Notes, known: Collection[str] = (), *, within: bool = True
 ) -> Axis:
     """Give each label the spelling that is already known, or else its most frequent one."""
-    exact = set(known)
-    keys = {label: key(label) for label in axis.labels if label not in exact}
-    chosen = {key(label): label for label in known} if keys else {}
-    if len(chosen.keys() | keys.values()) == len(chosen) + len(keys):
+    if within and not "".join(axis.labels).isdigit():
+        axis = _join_spellings(axis, set(known), notes)
+    matches = match_spellings(axis.labels, tuple(known)) if known else {}
+    for warning in describe_matches(matches, "New labels"):
+        notes.warn(warning)
+    return axis.renamed(matches)
+
+
+def _join_spellings(axis: Axis, known: set[str], notes: Notes) -> Axis:
+    keys = group_spellings(axis.labels)
+    if len(set(keys.values())) == len(keys):
         return axis
     counts = np.bincount(axis.codes[axis.codes != BLANK], minlength=len(axis.labels))
+    chosen = {key: label for label, key in keys.items() if label in known}
     for _, _, label in sorted(zip(-counts, map(len, axis.labels), axis.labels, strict=True)):
-        if label in keys:
-            chosen.setdefault(keys[label], label)
-    moved = {label: chosen[shared] for label, shared in keys.items() if chosen[shared] != label}
-    notes.warn(
-        f"{examples(list(moved))} were read as other spellings of {examples([*moved.values()])}."
-    )
-    return axis.mapped(lambda label: moved.get(label, label))
+        chosen.setdefault(keys[label], label)
+    moved = {
+        one: chosen[key] for one, key in keys.items() if chosen[key] != one and one not in known
+    }
+    if moved:
+        others = examples([*moved.values()])
+        notes.warn(f"{examples(list(moved))} were read as other spellings of {others}.")
+    return axis.renamed(moved)
+
+
+def without_markers(axis: Axis, markers: Collection[str], known: Collection[str]) -> Axis:
+    """Make labels such as `NA` and `null` blank, unless they are known or look like the others.
+
+    Among `EU` and `APAC`, `NA` is North America, and among other words `None` is an answer.
+    """
+    blank = {one for one in _MARKERS.intersection(axis.labels) if one not in known}
+    if blank & {"NA", "None"}:
+        others = [label for label in axis.labels[:1000] if label not in _MARKERS]
+        for marker, form in (("NA", r"[A-Z]{2,5}"), ("None", r"[A-Z][^0-9]*[a-z]")):
+            if 2 * sum(bool(re.fullmatch(form, label)) for label in others) > len(others):
+                blank.discard(marker)
+    if given := {marker.strip().casefold() for marker in markers}:
+        blank |= {label for label in axis.labels if label.casefold() in given}
+    return axis.mapped(lambda label: None if label in blank else label) if blank else axis
+
+
+def may_hold_totals(labels: Labels) -> bool:
+    text = "\n".join(labels).lower()
+    return any(word in text for word in ("tota", "sum", "gesamt", "all"))
+
+
+def find_totals(labels: Labels, sums: Floats) -> np.ndarray:
+    """Mark labels that are called a total and hold the others' sum, alone or as subtotals.
+
+    A brand called Total holds less. A true total may hold more, from places that are not listed.
+    """
+    called = np.array([bool(_TOTAL_WORD.search(label)) for label in labels])
+    plain = np.array([is_total(label) for label in labels])
+    rest, others = sums[~called].sum(), np.count_nonzero(sums[~called])
+    if not rest:
+        return np.zeros_like(called)
+    # With one other label only, or a looser name, nothing but a close match will do.
+    most = np.where(plain & (others > 1), np.inf, 1.1 if others > 2 else 1.001)
+    total = called & (sums >= np.minimum(1 / most, 1).clip(0.9) * rest) & (sums <= most * rest)
+    subtotals = called & ~total
+    if subtotals.sum() > 1 and abs(sums[subtotals].sum() / rest - 1) < 0.02:
+        return called
+    return np.asarray(total)
 
 
 def warn_of_spellings(labels: Labels, axis: str, notes: Notes) -> None:

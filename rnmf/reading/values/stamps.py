@@ -1,15 +1,22 @@
 """Each line's moment on the wall clock, and the dates that are kept."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
+from rnmf.core.arrays import Integers
 from rnmf.core.errors import InputError
 from rnmf.reading.limits import MAX_DAYS, check_limit
 from rnmf.reading.recipe import DAY, Recipe, slot_seconds
-from rnmf.reading.values.dates import SECOND, Spelled, read_spellings, spreadsheet_epoch
+from rnmf.reading.values.dates import (
+    REPEATED_HOUR,
+    SECOND,
+    Spelled,
+    read_spellings,
+    spreadsheet_epoch,
+)
 from rnmf.reading.values.folding import day_number, day_start_seconds, iso_date
 from rnmf.reading.values.lines import Column, Lines
 from rnmf.reading.values.numbers import read_numbers
@@ -21,15 +28,31 @@ _DAY = DAY * SECOND
 _HOUR = 3600 * SECOND
 _FIRST, _LAST = day_number("1000-01-01") * _DAY, day_number("9000-01-01") * _DAY
 _MIDNIGHT = r"(?i)[ T](0?0:00(:00)?(\.0+)?(Z|\+00:00)?|12:00(:00)? ?AM)$|\.0$"
+_PAST_MIDNIGHT = r"^(24:.*[1-9]|2[5-9]:|[34][0-9]:)"
+"""A timetable such as GTFS counts on from the date on which a service began."""
 _STRAY_SHARE = 0.005
 
 
-def read_moments(
-    lines: Lines, keys: Sequence[str], slot_key: str | None, recipe: Recipe
-) -> tuple[int, int]:
-    """Add `MOMENT` to the lines, drop those out of range, and give the first and last day."""
-    column = _joined(lines, keys, recipe)
+@dataclass(frozen=True)
+class Extent:
+    """The days that a table covers."""
+
+    first: int
+    last: int
+    days: Integers
+    """Those that have lines. All are listed if they are few, or if start and end gave them."""
+
+
+def holds_only_dates(lines: Lines, keys: Sequence[str], recipe: Recipe) -> bool:
+    return not (_written(_joined(lines, keys, recipe)[0], recipe).wall % _DAY).cast(bool).any()
+
+
+def read_moments(lines: Lines, keys: Sequence[str], slot_key: str | None, recipe: Recipe) -> Extent:
+    """Add `MOMENT` to the lines, and drop those out of range."""
+    column, later_days = _joined(lines, keys, recipe)
     wall, offset = _written(column, recipe)
+    if later_days is not None:
+        wall = wall + later_days * _DAY
     if (placeholder := ~wall.is_between(_FIRST, _LAST)).any():  # Such as 9999-12-31.
         wall = wall.set(placeholder, None)
     day_start = day_start_seconds(recipe.day_start) * SECOND
@@ -39,7 +62,7 @@ def read_moments(
     else:
         if back:
             wall = wall - 1
-        if recipe.service_dates:
+        if recipe.service_dates and later_days is None:
             wall = wall + (wall % _DAY < day_start).cast(pl.Int64) * _DAY
         if offset is not None:
             wall = _converted(wall, offset, lines, recipe.timezone)
@@ -50,10 +73,10 @@ def read_moments(
     return _keep_dates(lines, keys[0], recipe)
 
 
-def _joined(lines: Lines, keys: Sequence[str], recipe: Recipe) -> Column:
-    """Write the parts of a stamp that stand in several columns as one."""
+def _joined(lines: Lines, keys: Sequence[str], recipe: Recipe) -> tuple[Column, pl.Series | None]:
+    """Write a stamp that stands in several columns as one, and give any days to add to it."""
     if len(keys) == 1:
-        return lines[keys[0]]
+        return lines[keys[0]], None
     date = lines[keys[0]].cells.cast(pl.String).str.replace(_MIDNIGHT, "")
     remedy = "Give time as that column alone"
     lines[keys[0]].refuse(date.str.contains(":"), "dates already hold a time", remedy, "time")
@@ -67,13 +90,23 @@ def _joined(lines: Lines, keys: Sequence[str], recipe: Recipe) -> Column:
     ):  # 730 or 73000 for 7:30.
         digits = 6 if parts[1].str.contains(r"^[0-9]{5,6}$").any() else 4
         parts[1] = parts[1].str.zfill(digits)
+    later_days = None
+    if len(parts) == 2 and recipe.stamps != "end" and parts[1].str.contains(_PAST_MIDNIGHT).any():
+        hours = parts[1].str.extract(r"^([0-9]{1,2}):").cast(pl.Int64)
+        # Hours that run from 1 to 24 with no 0 may end their interval, or write 0 as 24.
+        if (hours > 25).any() or (hours == 0).any() or not (hours == 1).any():
+            later_days = (hours // 24).fill_null(0)
+            rest = parts[1].str.replace(r"^[0-9]+", "")
+            parts[1] = ((hours % 24).cast(pl.String) + rest).fill_null(parts[1])
+            lines.notes.inferred["after_midnight"] = "times from 24:00 belong to the next date"
     text = pl.select(pl.concat_str(map(pl.lit, parts), separator=" ")).to_series()
-    return Column(text, [" and ".join(lines.table.titles[key] for key in keys)], lines)
+    return Column(text, [" and ".join(lines.table.titles[key] for key in keys)], lines), later_days
 
 
 def _clock_text(column: Column, recipe: Recipe) -> pl.Series:
     # A spreadsheet's time of day comes with a date, and an hour may be a range: 6:00-6:59.
     text = column.cells.cast(pl.String).str.replace(r"^1900-01-01 00:00:00.*", "24:00")
+    text = text.str.replace(REPEATED_HOUR, "$1")
     text = text.str.replace(r"^(1899-12-3[01]|19[07]0-01-01) |^([0-9]+)\.0$", "$2")
     clock = r"([0-9]{1,2}(?::[0-9]{2})?)"
     span = rf"^{clock} ?(?:-|\u{{2013}}|to) ?{clock}$"
@@ -167,7 +200,7 @@ def _numbered(column: Column, day_starts: pl.Series, recipe: Recipe) -> pl.Serie
     return wall
 
 
-def _keep_dates(lines: Lines, key: str, recipe: Recipe) -> tuple[int, int]:
+def _keep_dates(lines: Lines, key: str, recipe: Recipe) -> Extent:
     def keep(first: int, last: int, reason: str) -> tuple[int, int]:
         moments = lines.frame[MOMENT]
         outside = (moments < first * _DAY) | (moments >= (last + 1) * _DAY)
@@ -185,12 +218,14 @@ def _keep_dates(lines: Lines, key: str, recipe: Recipe) -> tuple[int, int]:
         first, last = keep(start, end, "lying outside start and end")
         if recipe.start and recipe.end:
             first, last = start, end
+    with_lines = None
     if recipe.folds_time and last - first > 7 and not (recipe.start and recipe.end):
         counts = np.bincount(lines.frame[MOMENT].to_numpy() // _DAY - first)
         days = np.flatnonzero(counts)
         low, high = (first + day for day in _main_run(days, counts[days]))
         low, high = first if recipe.start else low, last if recipe.end else high
-        _refuse_long_gap(lines[key], days[(days >= low - first) & (days <= high - first)] + first)
+        with_lines = days[(days >= low - first) & (days <= high - first)] + first
+        _refuse_long_gap(lines[key], with_lines)
         if (low, high) != (first, last):
             before = len(lines)
             first, last = keep(low, high, "a stray date, far from the rest")
@@ -200,7 +235,7 @@ def _keep_dates(lines: Lines, key: str, recipe: Recipe) -> tuple[int, int]:
                 "choose the dates."
             )
     check_limit(last - first + 1, MAX_DAYS, "days", "start")
-    return first, last
+    return Extent(first, last, np.arange(first, last + 1) if with_lines is None else with_lines)
 
 
 def _main_run(days: np.ndarray, counts: np.ndarray) -> tuple[int, int]:

@@ -110,7 +110,7 @@ def test_wide_columns_are_chosen_by_name_or_glob(read, cells):
 def test_wide_columns_that_are_no_regions_are_pointed_out(read):
     assert "constant: 'South', 'year'" in " ".join(read(WIDE, **BY_DAY).report["warnings"])
     warnings = read(WIDE, ignore="year", **BY_DAY).report["warnings"]
-    assert "'All' equals the sum of the others" in " ".join(warnings)
+    assert "totals and were not read: 'All'" in " ".join(warnings)
 
 
 def test_a_column_without_a_header_is_named_by_the_empty_text(read):

@@ -188,8 +188,8 @@ def test_labels_are_the_same_text_whatever_their_type(read):
 
 def test_regions_are_sorted_as_text_and_keep_their_zeros(read):
     dataset = read("z,a,b / 2,x,y / 10,x,y / 007,x,y / NA,x,y", region="z", row="a", column="b")
-    assert dataset.regions == ("007", "10", "2", "NA")
-    assert "not 'NA'" in dataset.report["warnings"][-1]
+    assert dataset.regions == ("007", "10", "2")
+    assert "for having no region" in dataset.report["warnings"][-1]
 
 
 def test_a_note_below_the_dates_is_left_out_but_a_thin_line_is_not(read):

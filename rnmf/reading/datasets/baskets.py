@@ -1,0 +1,85 @@
+"""Lines that hold several items: in a field each, in one field as a list, or in a list column."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from rnmf.core.labels import Labels
+from rnmf.reading.files.tables import OVERFLOW, Table
+from rnmf.reading.limits import check_limit, most_lines
+from rnmf.reading.notes import Notes
+from rnmf.reading.values.lines import LINE, Lines
+
+ITEMS, NUMBER = "items", "basket"
+"""The keys of the columns that a table of baskets is given."""
+BETWEEN_ITEMS = "\x1f"
+
+_NUMBERED_HEADER = re.compile(rf"(?i)(?:^|{BETWEEN_ITEMS})(\D+)0?1{BETWEEN_ITEMS}\1 ?0?2\b")
+_SAMPLE = 2000
+
+
+def join_fields(table: Table, keys: Sequence[str]) -> Table:
+    """Put the items of these columns into one, so that short baskets take little room."""
+    schema = table.frame.collect_schema()
+    text = [
+        pl.col(key).cast(pl.String).str.strip_suffix(".0" if schema[key].is_float() else "")
+        for key in keys
+    ]
+    items = pl.concat_str(text, separator=BETWEEN_ITEMS, ignore_nulls=True).alias(ITEMS)
+    frame = table.frame.with_columns(items).drop(*keys, OVERFLOW, strict=False)
+    return replace(table, titles=table.titles | {ITEMS: ITEMS, NUMBER: NUMBER}, frame=frame)
+
+
+def join_list(table: Table, key: str) -> Table | None:
+    """Give the table with this column's lists as text, if it holds lists."""
+    if not isinstance(table.frame.collect_schema()[key], pl.List | pl.Array):
+        return None
+    items = pl.col(key).cast(pl.List(pl.String)).list.join(BETWEEN_ITEMS)
+    return replace(table, frame=table.frame.with_columns(items))
+
+
+def number_baskets(lines: Lines, known: Labels) -> None:
+    """Label each basket by its line, counting on from the baskets of earlier files."""
+    first, *_ = items = lines.frame[ITEMS].head(_SAMPLE).fill_null("").to_list()
+    header = None if lines.table.lines_above else _NUMBERED_HEADER.search(first)
+    if header and len(items) > 1 and not any(header[1] in later for later in items[1:]):
+        lines.leave_out(lines.frame[LINE] == lines.frame[LINE][0], "being a header", ITEMS)
+    earlier = max((int(label) for label in known if label.isdecimal()), default=0)
+    lines.add(NUMBER, lines.frame[LINE].cast(pl.Int64) - lines.table.lines_above + earlier)
+
+
+def split_items(lines: Lines, key: str, mark: str) -> None:
+    """Give each item a line of its own. A list may be written as in JSON or Python."""
+    text = pl.col(key).cast(pl.String)
+    count = lines.frame.select(text.str.count_matches(mark, literal=True).sum()).item()
+    check_limit(len(lines) + count, most_lines(lines.table.allowance), "items")
+    bracketed = text.str.contains(r"^(\[.*\]|\{.*\})$") & (mark != BETWEEN_ITEMS)
+    bare = text.str.replace_all(r"""^.\s*["']?|["']?\s*.$""", "").str.replace_all(
+        rf"""["']?\s*{pl.escape_regex(mark)}\s*["']?""", mark
+    )
+    items = pl.when(bracketed).then(bare).otherwise(text).str.split(mark)
+    listed = items.list.eval(pl.element().str.strip_chars().replace("", None).drop_nulls())
+    before, lines.frame = (
+        len(lines),
+        lines.frame.with_columns(listed).explode(key, empty_as_null=True),
+    )
+    lines.notes.lines_read += len(lines) - before
+
+
+def warn_of_lists(labels: Labels, notes: Notes) -> None:
+    """Point out labels that are made of each other's parts."""
+    sample = labels[:_SAMPLE]
+    for mark in ",;|":
+        lists = [label for label in sample if mark in label]
+        parts = [part.strip(" []\"'") for label in lists for part in label.split(mark)]
+        firsts = {label.split(mark)[0].strip(" []\"'") for label in sample}
+        lasts = {label.split(mark)[-1].strip(" []\"'") for label in lists}
+        # In "Milk, whole" and "Smith, Ann", what comes first does not also come last.
+        mixed = len(firsts & lasts) > 0 or len({label.count(mark) for label in sample}) > 2
+        if 2 * len(lists) > len(sample) and len(set(parts)) < len(parts) and mixed:
+            notes.warn(
+                f"Columns such as {lists[0][:60]!r} look like lists of items, but each was read "
+                f"as one item. To take them apart, give split as {mark!r}."
+            )

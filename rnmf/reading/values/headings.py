@@ -1,0 +1,136 @@
+"""Headers that are times: the hours of a day, dates, or years, across the top of a table."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import pairwise
+
+import polars as pl
+
+from rnmf.core.errors import InputError
+from rnmf.core.labels import examples
+from rnmf.reading.files.tables import Table
+from rnmf.reading.notes import Notes
+from rnmf.reading.recipe import DAY, Recipe, slot_seconds
+from rnmf.reading.values.lines import LINE, Lines
+from rnmf.reading.values.stamps import MOMENT, Extent, read_moments
+
+_HOUR = 3600
+_CLOCK = r"([0-9]{1,2})(?:[:.h_]?([0-5][0-9]))?(?::00)?[ _]?(?:([ap])\.?m\.?|h|uhr)?"
+_WORD = r"(?:[^\W\d]+[ .]?)?"
+_RANGE = re.compile(rf"{_WORD}{_CLOCK} ?(?:-|\u2013|to|_to_|_) ?{_CLOCK}")
+_POINT = re.compile(rf"{_WORD}{_CLOCK}")
+_NUMBERED = re.compile(r"([^0-9]*)([0-9]{1,4})([^0-9]*)")
+_SHEET_DAY = re.compile(r"^(1899-12-3[01]|19[07]0-01-01) ")
+_DATE = re.compile(
+    r"([0-9]{1,4}[-/. _][0-9]{1,2}[-/. _][0-9]|[0-9]{8}|^[2-5][0-9]{4}$"
+    r"|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/., ]*[0-9])",
+    re.IGNORECASE,
+)
+_YEAR = re.compile(r"(?<![0-9])(1[89]|20)[0-9]{2}(?![0-9])")
+
+
+def read_hours(titles: Mapping[str, str], recipe: Recipe, notes: Notes) -> dict[str, int]:
+    """Give, by key, a second within each column's part of the day, for the headers that tell one.
+
+    They may be ranges (`7:00-8:00AM`), clock times (`07:15`, `0715`) or slot numbers (`V29`).
+    """
+    texts = {key: _clock_text(title) for key, title in titles.items()}
+    ranges = {key: _range_start(text) for key, text in texts.items()}
+    points = {key: _seconds(*m.groups()) for key, t in texts.items() if (m := _POINT.fullmatch(t))}
+    clocks = {key: at for key, at in points.items() if re.search(r":|[0-9] ?[ap]\.?m", texts[key])}
+    numbered = {key: m for key, text in texts.items() if (m := _NUMBERED.fullmatch(text))}
+    forms = Counter((match[1], match[3]) for match in numbered.values()).most_common(1)
+    numbers = {key: m[2] for key, m in numbered.items() if (m[1], m[3]) == forms[0][0]}
+    starts = {key: start for key, start in ranges.items() if start is not None}
+    if len(starts) >= max(1, len(clocks), len(numbers)):
+        return _over_midnight(starts, notes)
+    if len(clocks) < len(numbers) > 1:
+        if any(len(number) < 4 or key not in points for key, number in numbers.items()):
+            return _from_numbers({key: int(one) for key, one in numbers.items()}, recipe, notes)
+        clocks = {key: points[key] for key in numbers}
+    return _from_clocks({key: at for key, at in clocks.items() if at <= DAY}, recipe, notes)
+
+
+def _clock_text(title: str) -> str:
+    text = _SHEET_DAY.sub("", title.lower().replace("1900-01-01 00:00:00", "24:00"))
+    return re.sub(r"\b(?:12 ?)?noon", "12pm", re.sub(r"\b(?:12 ?)?midnight", "12am", text))
+
+
+def _seconds(hour: str, minute: str | None, half: str | None) -> int:
+    hours = int(hour) % 12 + 12 * (half == "p") if half else int(hour)
+    return hours * _HOUR + int(minute or 0) * 60
+
+
+def _range_start(text: str) -> int | None:
+    if not (match := _RANGE.fullmatch(text)):
+        return None
+    start, end = _seconds(*match.group(1, 2, 3)), _seconds(*match.group(4, 5, 6))
+    if match[6] and not match[3]:  # In 11:00-12:00PM, only the end is after noon.
+        start = (end - (end - start) % (DAY // 2)) % DAY
+    return start if start <= DAY >= end else None
+
+
+def _from_clocks(clocks: dict[str, int], recipe: Recipe, notes: Notes) -> dict[str, int]:
+    if len(clocks) > 1 and clocks[last := next(reversed(clocks))] == 0:
+        clocks[last] = DAY
+    ends = recipe.stamps == "end"
+    if recipe.stamps is None and DAY in clocks.values() and 0 not in clocks.values():
+        ends, notes.inferred["stamps"] = True, "end"
+    return _over_midnight({key: second - ends for key, second in clocks.items()}, notes)
+
+
+def _over_midnight(seconds: dict[str, int], notes: Notes) -> dict[str, int]:
+    """Where columns run from 06:00 round to 05:00, those after midnight are of the next date."""
+    order = list(seconds.values())
+    falls = [at + 1 for at, (one, other) in enumerate(pairwise(order)) if other < one]
+    if len(falls) != 1 or order[-1] >= order[0]:
+        return seconds
+    notes.inferred["after_midnight"] = "columns that follow midnight belong to the next date"
+    return {key: order[at] + DAY * (at >= falls[0]) for at, key in enumerate(seconds)}
+
+
+def _from_numbers(numbers: dict[str, int], recipe: Recipe, notes: Notes) -> dict[str, int]:
+    low, high = min(numbers.values()), max(numbers.values())
+    whole_day = low <= 1 and high - low + 1 == len(numbers) in (24, 48, 96, 144, 288, 1440)
+    step = DAY // len(numbers) if whole_day else slot_seconds(recipe.slot or "1d")
+    first = recipe.first_slot
+    if first is None and (low == 0 or high * step == DAY or recipe.stamps == "end"):
+        first = min(low, 1)
+        notes.inferred["first_slot"] = str(first)
+    if (high - (1 if first is None else first)) * step >= DAY:
+        message = f"the columns are numbered from {low} to {high}, which are not a day's slots"
+        raise InputError(f"{message} of {recipe.slot}. Check slot, or ignore the others", "slot")
+    if first is None or first > low:
+        raise InputError("the columns may be numbered from 0 or 1; give first_slot", "first_slot")
+    return {key: (number - first) * step for key, number in numbers.items()}
+
+
+def read_dates(
+    table: Table, keys: list[str], recipe: Recipe, notes: Notes
+) -> tuple[dict[str, int], Extent]:
+    """Give, by key, the moment of each header that is a date within the dates that are kept."""
+    titles = [re.sub(r"^[Xx_](?=[0-9])", "", table.titles[key]).replace("_", "-") for key in keys]
+    frame = pl.LazyFrame({"c0": titles})
+    headers = replace(table, name=f"the header of {table.name}", titles={"c0": "date"}, frame=frame)
+    own = Notes(inferred=notes.inferred, warnings=notes.warnings)  # Headers are no lines.
+    lines = Lines(replace(headers, lines_above=0), ["c0"], own)
+    extent = read_moments(lines, ["c0"], None, recipe)
+    return {keys[at - 1]: moment for at, moment in lines.frame[LINE, MOMENT].rows()}, extent
+
+
+def find_dates(titles: Mapping[str, str], name: str) -> list[str]:
+    if keys := [key for key, title in titles.items() if _DATE.search(title)]:
+        return keys
+    raise InputError(
+        f"the headers of {name} are no dates: {examples(list(titles.values()))}. Give time if "
+        "they are hours, or leave slot out to keep them as they are",
+        "slot",
+    )
+
+
+def find_years(titles: Mapping[str, str]) -> list[str]:
+    """Give the headers with a year in them, such as 2019 or 2024-Q1, or all if few have one."""
+    keys = [key for key, title in titles.items() if _YEAR.search(title) or _DATE.search(title)]
+    return keys if len(keys) >= max(2, len(titles) // 3) else list(titles)
