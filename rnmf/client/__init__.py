@@ -13,7 +13,7 @@ from rnmf.client.models import Models
 from rnmf.client.runs import Jobs, Run, Studies
 from rnmf.core.errors import InputError
 from rnmf.fitting.model import Model
-from rnmf.inputs import Dataset
+from rnmf.inputs import Dataset, as_inputs
 from rnmf.params import FURTHER_INPUTS
 from rnmf.reading.files.sources import is_file
 from rnmf.studies.results import Study
@@ -94,6 +94,7 @@ class Client:
     ) -> Run:
         """Upload the inputs that are not yet stored, and submit the run."""
         request = {"graph": graph, "dataset": data, **settings}
+        request |= _as_datasets(request)
         with uploads_for_run(self.datasets, self.graphs) as uploads:
             for role in ("graph", "dataset", *FURTHER_INPUTS):
                 if (given := request.get(role)) is None or is_reference(given):
@@ -102,13 +103,25 @@ class Client:
                 if role == "graph":
                     uploads[role] = self.graphs.upload(given, idempotency_key=key)
                 else:
-                    source = given if is_file(given) else Dataset.of(given)
-                    uploads[role] = self.datasets.upload(source, idempotency_key=key)
+                    uploads[role] = self.datasets.upload(given, idempotency_key=key)
             return submit(**request | uploads)
 
     def _model(self, id: str | None, data: Any) -> Model:
         assert id
         model = self.models.load(id)
-        if isinstance(data, Dataset):  # Its cells were uploaded, but not its calendar and names.
+        if isinstance(data, Dataset):  # The server's copy has the upload's report.
             return replace(model, about=data.about, data=data)
         return model
+
+
+def _as_datasets(request: dict[str, Any]) -> dict[str, Dataset]:
+    """Label the arrays and frames among a run's inputs, as `rnmf.fit` does."""
+    loose = {
+        role: given
+        for role in ("dataset", *FURTHER_INPUTS)
+        if (given := request.get(role)) is not None and not (is_reference(given) or is_file(given))
+    }
+    if "dataset" not in loose:
+        return {role: Dataset.of(given) for role, given in loose.items()}
+    data, _, further = as_inputs(loose.pop("dataset"), None, loose)
+    return {"dataset": data, **further}

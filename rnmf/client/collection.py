@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Literal, TypeVar
 from urllib.parse import quote
 
 from rnmf.client.connection import Connection
-from rnmf.client.payloads import id_of
+from rnmf.client.payloads import Files, id_of
+from rnmf.core.errors import InputError
 from rnmf.fitting.model import Model
 from rnmf.views import View
 
@@ -48,13 +49,28 @@ class Collection(Generic[Item]):
     def _path(self, id: Reference, *parts: str) -> str:
         return "/".join([self.path, quote(id_of(id), safe=""), *parts])
 
-    def _download(self, id: Reference, part: str, target: str | Path, **query: Any) -> Path:
+    def _download(
+        self,
+        id: Reference,
+        part: str,
+        target: str | Path,
+        *,
+        method: str = "GET",
+        files: Files = (),
+        **fields: Any,
+    ) -> Path:
         from rnmf.core.writing import replacing  # It loads Polars, which listing does not need.
 
         with replacing(Path(target)) as file:
-            self._connection.request("GET", self._path(id, part), query, into=file)
+            self._connection.request(method, self._path(id, part), fields, files=files, into=file)
         return Path(target)
 
 
 def format_of(target: str | Path) -> str:
     return Path(target).suffix.lower().removeprefix(".")
+
+
+def table_format_of(target: str | Path) -> Literal["csv", "parquet"]:
+    if format_of(target) not in ("csv", "parquet"):
+        raise InputError(f"give a file that ends in .csv or .parquet, not {target}", "path")
+    return "csv" if format_of(target) == "csv" else "parquet"

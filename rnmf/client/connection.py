@@ -98,11 +98,17 @@ class Connection:
             raise ApiError(f"{self.url}{path} did not answer as an rnmf server does") from error
 
     def items(
-        self, item: type[Answer], path: str, *, method: str = "GET", **fields: Any
+        self,
+        item: type[Answer],
+        path: str,
+        *,
+        method: str = "GET",
+        files: Files = (),
+        **fields: Any,
     ) -> Iterator[Answer]:
         """Give the items of a list, fetching each page when it is reached."""
         while True:
-            page = self.ask(_Page, method, path, fields)
+            page = self.ask(_Page, method, path, fields, files=files)
             yield from map(item.model_validate, page.items)
             if not page.next_page_token:
                 return

@@ -1,6 +1,7 @@
 """Stored models, and the answers that the server gives from them."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -11,11 +12,12 @@ from urllib.parse import urlencode
 from rnmf.answers import documents
 from rnmf.answers.components import Component
 from rnmf.answers.forms import cells_of, is_lines, members_of, tables_of
-from rnmf.client.collection import Collection, Reference, format_of, is_reference
+from rnmf.client.collection import Collection, Reference, format_of, is_reference, table_format_of
 from rnmf.client.connection import Answer
 from rnmf.client.inputs import Datasets, Graphs
-from rnmf.client.payloads import matrices_of, opened_files
+from rnmf.client.payloads import Files, matrices_of, opened_files
 from rnmf.client.runs import job_fields
+from rnmf.core.arrays import Floats
 from rnmf.core.errors import InputError
 from rnmf.core.labels import Labels
 from rnmf.fitting.model import Model
@@ -80,9 +82,20 @@ class Models(Collection[ModelView]):
         path, body = self._path(id, "names"), {"names": names}
         return self._connection.ask(Names, "PUT", path, body, repeatable=repeatable).names
 
-    def expected(self, id: Reference, cells: Any) -> list[documents.Cell]:
+    def expected(self, id: Reference, cells: Any, *, level: float = 0.9) -> list[documents.Cell]:
         chosen = [dict(zip(AXES, cell, strict=True)) for cell in cells_of(cells)]
-        return self._lines(documents.Cell, id, "expected", method="POST", cells=chosen)
+        return self._lines(documents.Cell, id, "expected", method="POST", cells=chosen, level=level)
+
+    def fill(self, id: Reference, region: Label | None = None) -> Floats:
+        import polars as pl  # Listing and submitting do not need it.
+
+        shape = self.get(id).shape
+        if region is None and shape.regions > 1:
+            raise InputError(f"name a region; the model has {shape.regions:,}", "region")
+        query = {"format": "parquet", "region": region}
+        table = self._connection.request("GET", self._path(id, "cells"), query)
+        filled = pl.read_parquet(table, columns=["filled"]).to_series().to_numpy(writable=True)
+        return filled.reshape(shape.rows, -1)
 
     def download_cells(
         self,
@@ -91,21 +104,47 @@ class Models(Collection[ModelView]):
         *,
         region: Label | None = None,
         gaps_only: bool = False,
+        level: float = 0.9,
     ) -> Path:
         """Write what `Model.cells` gives as .csv or .parquet."""
-        query = {"format": format_of(path), "region": region, "gaps_only": gaps_only}
-        return self._download(id, "cells", path, **query)
+        query: dict[str, Any] = {"region": region, "gaps_only": gaps_only, "level": level}
+        return self._download(id, "cells", path, format=table_format_of(path), **query)
+
+    def forecast(
+        self, id: Reference, days: int = 7, given: Any = None, level: float = 0.9, **fields: Any
+    ) -> list[documents.Forecast]:
+        """`given` may also be a stored dataset. For many lines, `download_forecast` is quicker."""
+        with _new_data(given, {"days": days, "level": level, **fields}) as (body, files):
+            return self._lines(
+                documents.Forecast, id, "forecast", method="POST", files=files, **body
+            )
+
+    def download_forecast(
+        self, id: Reference, path: str | Path, given: Any = None, **fields: Any
+    ) -> Path:
+        """Write what `forecast` gives, for the same keyword arguments, as .csv or .parquet."""
+        with _new_data(given, {"format": table_format_of(path), **fields}) as (body, files):
+            return self._download(id, "forecast", path, method="POST", files=files, **body)
+
+    def alerts(
+        self, id: Reference, data: Any = None, rate: float = 0.01, **fields: Any
+    ) -> list[documents.Alert]:
+        """`data` may also be a stored dataset, and `top=n` gives only the worst."""
+        with _new_data(data, {"rate": rate, **fields}) as (body, files):
+            return self._lines(documents.Alert, id, "alerts", method="POST", files=files, **body)
+
+    def download_alerts(
+        self, id: Reference, path: str | Path, data: Any = None, **fields: Any
+    ) -> Path:
+        """Write what `alerts` gives, for the same keyword arguments, as .csv or .parquet."""
+        with _new_data(data, {"format": table_format_of(path), **fields}) as (body, files):
+            return self._download(id, "alerts", path, method="POST", files=files, **body)
 
     def project(self, id: Reference, data: Any, **fields: Any) -> documents.ProjectionDocument:
         """`data` may also be a stored dataset, and `recommend=k` adds new members' offers."""
-        tables = [] if is_reference(data) else tables_of(data)
-        if is_reference(data):
-            fields["dataset"] = data
-        elif not tables:
-            fields |= {"lines": data} if is_lines(data) else matrices_of(data)
         path, answer = self._path(id, "projections"), documents.ProjectionDocument
-        with opened_files(tables, {}) as files:
-            return self._connection.ask(answer, "POST", path, fields, files=files)
+        with _new_data(data, fields) as (body, files):
+            return self._connection.ask(answer, "POST", path, body, files=files)
 
     def recommend(
         self,
@@ -158,6 +197,18 @@ class Models(Collection[ModelView]):
 
     def _lines(self, line: type[Answer], id: Reference, part: str, **query: Any) -> list[Answer]:
         return list(self._connection.items(line, self._path(id, part), **query))
+
+
+@contextmanager
+def _new_data(data: Any, fields: dict[str, Any]) -> Iterator[tuple[dict[str, Any], Files]]:
+    """Give the fields and the open files of a request that brings `data`, if any, to a model."""
+    tables = [] if data is None or is_reference(data) else tables_of(data)
+    if is_reference(data):
+        fields = {**fields, "dataset": data}
+    elif data is not None and not tables:
+        fields = fields | ({"lines": data} if is_lines(data) else matrices_of(data))
+    with opened_files(tables, {}) as files:
+        yield fields, files
 
 
 def _batches(members: Labels) -> Iterator[Labels]:

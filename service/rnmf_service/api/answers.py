@@ -1,5 +1,7 @@
 """Routes that ask a stored model about the data it was fitted to."""
 
+import math
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from apiflask import APIBlueprint
@@ -7,25 +9,26 @@ from flask import Response
 from pydantic import Field
 
 from rnmf.answers import documents
-from rnmf.answers.cells import cell_frames
 from rnmf.answers.components import Component
 from rnmf.answers.documents import MAX_JSON_LINES
 from rnmf.answers.exports import MEDIA_TYPES
 from rnmf.answers.offers import recommend_page
 from rnmf.core.schema import Schema
-from rnmf.core.writing import TableFormat, write_table
+from rnmf.core.writing import write_table
 from rnmf.fitting.model import Model
 from rnmf.views import Output
-from rnmf_service.http.access import harmless
 from rnmf_service.http.context import find_row, store
-from rnmf_service.http.fields import Label
-from rnmf_service.http.responses import describe_downloads, send_attachment
+from rnmf_service.http.responses import send_attachment
+from rnmf_service.http.tables import TABLES
+from rnmf_service.http.waiting import await_answer
+from rnmf_service.store.answers import Question
 from rnmf_service.store.models import load_model
 from rnmf_service.store.tables import Document, StoredModel
 
 routes = APIBlueprint("answers", __name__, url_prefix="/v1/models")
 
-TABLES = describe_downloads(MEDIA_TYPES["csv"], MEDIA_TYPES["parquet"])
+FEW_CELLS = 500_000
+"""A pass over so many takes no longer than asking a worker would."""
 Top = Annotated[int, Field(ge=1, le=10_000, description="The length of each list.")]
 
 
@@ -47,25 +50,6 @@ class SimilarQuery(TopQuery):
     region: str
 
 
-class ChosenCell(Schema):
-    region: Label | None = None
-    """A model of one matrix needs none."""
-    row: Label
-    column: Label
-
-
-class ChosenCells(Schema):
-    cells: list[ChosenCell] = Field(max_length=MAX_JSON_LINES)
-
-
-class CellsQuery(Schema):
-    format: TableFormat = "csv"
-    region: str | None = None
-    """Only this region's cells."""
-    gaps_only: bool = False
-    """Only the missing cells."""
-
-
 class RecommendationsQuery(TopQuery):
     member: tuple[str, ...] | None = None
     """Repeat it for several. With no member and no group, the answer is for everyone."""
@@ -84,10 +68,6 @@ class RecommendationsQuery(TopQuery):
 
 class Components(Output):
     items: list[Component]
-
-
-class Cells(Output):
-    items: list[documents.Cell]
 
 
 class Recommendations(Output):
@@ -111,35 +91,21 @@ def find_model(id: str) -> Model:
     return load_model(store(), find_row(StoredModel, id))
 
 
+def await_scoring_model(id: str) -> Model:
+    """Give a model with the figures of its fitted data, which take a pass over every cell."""
+    row = find_row(StoredModel, id)
+    model = load_model(store(), row)
+    if math.prod(row.shape.values()) <= FEW_CELLS:
+        return model
+    return replace(model, baselines=dict(await_answer(Question("baselines", row)).arrays))
+
+
 @routes.get("/<id>/components")
 @routes.input(ComponentsQuery, location="query", arg_name="query")
 @routes.output(Components)
 def components(id: str, query: ComponentsQuery) -> Document:
     """Describe each component: its share, peak rows and top regions or items"""
     return {"items": find_model(id).components(query.top)}
-
-
-@routes.post("/<id>/expected")
-@harmless
-@routes.input(ChosenCells, arg_name="body")
-@routes.output(Cells)
-def expected(id: str, body: ChosenCells) -> Document:
-    """Get the expected and observed values of chosen cells"""
-    chosen = [(cell.region, cell.row, cell.column) for cell in body.cells]
-    return {"items": find_model(id).expected(chosen).to_dicts()}
-
-
-@routes.get("/<id>/cells")
-@routes.input(CellsQuery, location="query", arg_name="query")
-@routes.doc(responses=TABLES)
-def cells(id: str, query: CellsQuery) -> Response:
-    """Download every cell, or every gap, with its expected, observed and filled values"""
-    parts = cell_frames(find_model(id), query.region, query.gaps_only)
-    return send_attachment(
-        lambda file: write_table(parts, query.format, file),
-        MEDIA_TYPES[query.format],
-        f"{id}-cells.{query.format}",
-    )
 
 
 @routes.get("/<id>/recommendations")
@@ -166,7 +132,9 @@ def recommendations(id: str, query: RecommendationsQuery) -> Document | Response
 @routes.output(UnusualDays)
 def unusual_days(id: str, query: DaysQuery) -> Document:
     """List the days that are furthest from a typical such weekday"""
-    return {"items": find_model(id).unusual_days(query.top, region=query.region).to_dicts()}
+    return {
+        "items": await_scoring_model(id).unusual_days(query.top, region=query.region).to_dicts()
+    }
 
 
 @routes.get("/<id>/unusual-region-days")
@@ -174,7 +142,7 @@ def unusual_days(id: str, query: DaysQuery) -> Document:
 @routes.output(UnusualRegionDays)
 def unusual_region_days(id: str, query: TopQuery) -> Document:
     """List the single regions' days that are furthest from typical for that region"""
-    return {"items": find_model(id).unusual_region_days(query.top).to_dicts()}
+    return {"items": await_scoring_model(id).unusual_region_days(query.top).to_dicts()}
 
 
 @routes.get("/<id>/similar-regions")

@@ -8,7 +8,7 @@ from rnmf.answers.exports import MEDIA_TYPES, FactorFormat, FactorsDocument, wri
 from rnmf.core.schema import Schema
 from rnmf.fitting.model_file import write_complete
 from rnmf.views import Iteration, JobView, ModelView, Names, Output
-from rnmf_service.api.answers import find_model
+from rnmf_service.api.answers import await_scoring_model
 from rnmf_service.api.jobs import AnyParams, Inputs, submit
 from rnmf_service.http.collection import ListQuery, add_collection, create_once
 from rnmf_service.http.context import caller, find_row, store
@@ -101,7 +101,7 @@ def latest(query: LatestQuery) -> StoredModel:
 @routes.doc(responses=describe_downloads(MODEL_FILE))
 def file(id: str) -> Response:
     """Download a model as a file for `rnmf.Model.load`"""
-    model = find_model(id)
+    model = await_scoring_model(id)
     return send_attachment(lambda target: write_complete(model, target), MODEL_FILE, f"{id}.rnmf")
 
 

@@ -6,7 +6,7 @@ from pydantic import Field
 from rnmf.answers.documents import ProjectionDocument
 from rnmf.core.factorization import Axis
 from rnmf.core.schema import Schema
-from rnmf_service.api.answers import find_model
+from rnmf_service.api.answers import await_scoring_model
 from rnmf_service.api.new_data import NewDataForm, NewDataJson
 from rnmf_service.http.access import harmless
 from rnmf_service.http.fields import Label
@@ -41,7 +41,7 @@ def project(id: str, body: ProjectionForm | ProjectionJson) -> ProjectionDocumen
 
     Nothing is stored, and the model does not change.
     """
-    model = find_model(id)
+    model = await_scoring_model(id)
     fields = body.reading_fields()
     projection = model.project(body.source(model), axis=body.axis, region=body.region, **fields)
     return projection.document(body.recommend)

@@ -6,7 +6,7 @@ from io import TextIOWrapper
 import typer
 
 from rnmf.core.errors import RnmfError
-from rnmf_service.cli import demo, fit, operations, stored
+from rnmf_service.cli import demo, fit, operations, questions, stored
 from rnmf_service.cli.terminal import note
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ app = typer.Typer(
 )
 app.add_typer(demo.commands)
 app.add_typer(fit.commands)
+app.add_typer(questions.commands)
 app.add_typer(stored.commands)
 app.add_typer(operations.commands)
 

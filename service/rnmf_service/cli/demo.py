@@ -18,6 +18,7 @@ commands = typer.Typer()
 
 INTERRUPTED = 130
 LOG_LINES = 20
+LEVEL = 0.9
 
 
 @commands.command()
@@ -60,19 +61,30 @@ def demo(
 
 def _pedestrians(client: "Client", out: Path) -> Path:
     from rnmf.samples import AUCKLAND, AUCKLAND_CREDIT
+    from rnmf_service.cli.models import ServerModel
     from rnmf_service.cli.summary import describe_reading
+    from rnmf_service.cli.tables import print_alerts, print_forecast
 
     say()
     say("1. When and where do people walk in central Auckland?", bold=True)
     say(AUCKLAND_CREDIT)
     say("Regions are sensors, rows are hours of the day and columns are days.")
     fields = {"region": "sensor", "time": "time", "value": "count", "slot": "1h"}
-    counts = client.datasets.upload(AUCKLAND / "counts.parquet", **fields)
+    counts = client.datasets.upload(AUCKLAND / "counts.parquet", holidays="NZ-AUK", **fields)
     describe_reading(dict(counts.shape), counts.report, say)
     streets = client.graphs.upload(AUCKLAND / "edges.csv", geometry=AUCKLAND / "sensors.csv")
     name = "Auckland pedestrians (data: Heart of the City Auckland, CC BY 4.0)"
     job = client.jobs.submit(counts, streets, rank=4, name=name)
-    return client.models.download_report(_watched(client, job), out / "auckland.html")
+    model = _watched(client, job)
+    with TemporaryDirectory() as folder:
+        stored = ServerModel(client, model, Path(folder))
+        say("The worst alerts: surges, dips, dead sensors and lasting shifts", bold=True)
+        print_alerts(stored.alerts(None, {"top": 5}))
+        say()
+        say("People counted by all sensors in the week after the data ends", bold=True)
+        print_forecast(stored.forecast(None, {"days": 7, "by": "total", "level": LEVEL}), LEVEL)
+        say()
+    return client.models.download_report(model, out / "auckland.html")
 
 
 def _shop(client: "Client", out: Path) -> Path:

@@ -172,3 +172,8 @@ def parse_flags(context: typer.Context, group: Group, schema: type[Schema]) -> d
     }
     with naming_flags(group):
         return schema.parse(fields).model_dump(mode="json", exclude_unset=True) | files
+
+
+def parse_reading_flags(context: typer.Context) -> dict[str, Any]:
+    """Give the fields in which new lines differ from those that a model was fitted to."""
+    return parse_flags(context, "lines", Reading)

@@ -11,6 +11,7 @@ import typer
 WIDTH = 80
 # Control characters, line separators, overrides of the text's direction and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_PAST_ASCII = re.compile("[^\x00-\x7e]+")
 
 
 def printable(text: object) -> str:
@@ -39,8 +40,12 @@ def warn(warnings: Iterable[str]) -> None:
 def print_json(document: Any) -> None:
     from pydantic_core import to_json
 
-    # By way of the standard library, which escapes every character outside ASCII.
-    typer.echo(json.dumps(json.loads(to_json(document, inf_nan_mode="null")), indent=2))
+    typer.echo(ascii_json(to_json(document, indent=2, inf_nan_mode="null").decode()))
+
+
+def ascii_json(text: str) -> str:
+    """Escape a JSON text's characters outside ASCII, as a terminal may act on some."""
+    return _PAST_ASCII.sub(lambda found: json.dumps(found[0])[1:-1], text)
 
 
 def print_table(header: Sequence[str], lines: Iterable[Sequence[object]]) -> None:

@@ -13,7 +13,7 @@ Route = TypeVar("Route", bound=Callable[..., Any])
 
 
 def harmless(route: Route) -> Route:
-    """Mark a POST that stores nothing, so that read-only keys may call it."""
+    """Mark a POST that only asks, so that read-only keys may call it."""
     vars(route)["harmless"] = True
     return route
 

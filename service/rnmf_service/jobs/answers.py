@@ -6,6 +6,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
+from rnmf.answers.alerts import find_episodes
+from rnmf.answers.forecasts import compute_forecast
+from rnmf.answers.new_data import new_data
+from rnmf.answers.surprise import keep_baselines
 from rnmf.core.errors import InputError, LimitError
 from rnmf.fitting.model import Model
 from rnmf.report import model_report, study_report
@@ -21,6 +25,23 @@ from rnmf_service.store.models import load_model
 log = logging.getLogger(__name__)
 
 _standing_in = threading.Lock()
+
+
+def _compute_baselines(store: Store, question: Question) -> Part:
+    model = _model_of(store, question)
+    keep_baselines(model)
+    return Part({}, dict(model.baselines))
+
+
+def _compute_forecast(store: Store, question: Question) -> Part:
+    model, given = _model_of(store, question), question.data
+    if given is not None:
+        given, _ = new_data(model, given, "columns", None, {})
+    return Part({}, compute_forecast(model, question.arguments["days"], given))
+
+
+def _find_episodes(store: Store, question: Question) -> Part:
+    return Part({}, find_episodes(_model_of(store, question), question.data))
 
 
 def _draw_report(store: Store, question: Question) -> Part:
@@ -50,6 +71,9 @@ def _model_of(store: Store, question: Question) -> Model:
 
 
 PREPARERS: dict[str, Callable[[Store, Question], Part]] = {
+    "baselines": _compute_baselines,
+    "forecast": _compute_forecast,
+    "alerts": _find_episodes,
     "report": _draw_report,
 }
 """Each gives the same result for the same question, or raises an `InputError`."""

@@ -8,6 +8,7 @@ from rnmf_service import web
 from rnmf_service.api import (
     answers,
     datasets,
+    expectations,
     graphs,
     jobs,
     models,
@@ -35,6 +36,7 @@ BLUEPRINTS = [
     jobs.routes,
     models.routes,
     answers.routes,
+    expectations.routes,
     projections.routes,
     studies.routes,
     reports.routes,

@@ -1,8 +1,6 @@
 import json
 from pathlib import Path
-from typing import NamedTuple
 
-import httpx
 import polars as pl
 import pytest
 
@@ -11,43 +9,10 @@ from rnmf.params import METHODS
 from rnmf.reading.graphs.recipe import GraphRecipe
 from rnmf.reading.recipe import Recipe
 from rnmf.simulation import simulate_till
-from rnmf_service import cli
-from rnmf_service.store import keys
 from tests.in_process import SAMPLE_COUNTS
 
 HOSTILE = "[bold]x[/red]\x1b]0;title\x07\x9b2J"
 TILL = ("--row", "member", "--column", "item", "--rank", "2")
-
-
-class Ended(NamedTuple):
-    status: int
-    out: str
-    err: str
-
-    def json(self):
-        assert self.status == 0, self.err
-        return json.loads(self.out)
-
-
-@pytest.fixture
-def run(api, monkeypatch, capsys, tmp_path):
-    """Run `rnmf` in this process, against a server whose worker runs while a caller waits."""
-
-    def answer(request):
-        if "Prefer" in request.headers:
-            api.work()
-        return httpx.WSGITransport(api.app).handle_request(request)
-
-    def run(*arguments):
-        monkeypatch.setattr("sys.argv", ["rnmf", *arguments])
-        with pytest.raises(SystemExit) as ended:
-            cli.main()
-        return Ended(ended.value.code, *capsys.readouterr())
-
-    monkeypatch.setattr("httpx._client.HTTPTransport", lambda **_: httpx.MockTransport(answer))
-    monkeypatch.setenv("RNMF_API_KEY", keys.create_key(api.store, keys.FIRST_PROJECT)[1])
-    monkeypatch.chdir(tmp_path)
-    return run
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ from rnmf.client import errors
 from rnmf.simulation import simulate_till
 from rnmf_service.settings import Settings
 from rnmf_service.store import keys
+from tests.counts import FIELDS, simulate_lines
 from tests.in_process import SAMPLE_COUNTS
 
 EDGES = [(0, 1), (1, 2, 2.5)]
@@ -322,3 +323,21 @@ def test_offers_are_for_the_members_asked_however_few_or_many(client, network, t
     assert max(len(request.url.raw_path) for request in network.requests) < 4000
     with pytest.raises(rnmf.InputError, match="a few members"):
         client.models.download_recommendations(model, tmp_path / "offers.csv", member=[])
+
+
+def test_gaps_forecasts_and_alerts_come_as_lines_and_as_files(client, tmp_path):
+    lines, new = simulate_lines()
+    id = fitted(client, client.datasets.upload(lines, **FIELDS))
+    local = client.models.load(id)
+
+    np.testing.assert_array_equal(client.models.fill(id, "a"), local.fill("a"))
+    (cell,) = client.models.expected(id, [("a", "08:00", "2024-01-21")], level=0.5)
+    assert cell.observed is None
+    assert [dict(line) for line in client.models.alerts(id, new)] == local.alerts(new).to_dicts()
+    assert len(client.models.forecast(id, 3, new, page_size=10)) == 3 * 3 * 6
+    file = client.models.download_forecast(id, tmp_path / "a.parquet", new, days=2, level=0.5)
+    assert pl.read_parquet(file).equals(local.forecast(2, new, 0.5))
+    file = client.models.download_alerts(id, tmp_path / "a.csv", rate=0.1)
+    assert len(pl.read_csv(file)) == len(local.alerts(rate=0.1))
+    with pytest.raises(rnmf.InputError, match=r"\.csv or \.parquet"):
+        client.models.download_alerts(id, tmp_path / "a.xlsx")
