@@ -18,6 +18,7 @@ from rnmf.core.loss import is_mostly_zero
 from rnmf.core.matrices import Absent
 from rnmf.core.records import promote
 from rnmf.core.spelling import describe_matches, match_spellings, respell
+from rnmf.core.timeline import Timeline
 
 AxisName = Literal["regions", "rows", "columns"]
 
@@ -47,6 +48,8 @@ class DatasetRecord(Labelled):
     """What a cell that a sparse matrix does not store means."""
     about: About = field(default_factory=About, repr=False)
     """JSON-ready facts from reading: the recipe, the report, the calendar and display names."""
+    timelines: Sequence[Timeline] = field(default=(), repr=False)
+    """The dates of one matrix of members by items, or else empty. A store loads it on demand."""
 
     @classmethod
     def of(
@@ -127,6 +130,10 @@ class DatasetRecord(Labelled):
         """The numbers of regions, rows and columns: the most columns, if regions differ."""
         widest = int(self.widths.max())
         return {"regions": len(self.regions), "rows": len(self.rows), "columns": widest}
+
+    @property
+    def timeline(self) -> Timeline | None:
+        return self.timelines[0] if self.timelines else None
 
     @property
     def total(self) -> float:

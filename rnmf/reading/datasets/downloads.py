@@ -8,6 +8,7 @@ import polars as pl
 from rnmf.core.dataset import DatasetRecord
 from rnmf.core.errors import InputError
 from rnmf.core.writing import Target, write_csv, write_npz
+from rnmf.reading.datasets import timelines
 from rnmf.reading.datasets.cells import Cells
 from rnmf.reading.recipe import AXES
 
@@ -56,7 +57,8 @@ def write(dataset: DatasetRecord, target: Target, format: str) -> None:
 def _arrays(dataset: DatasetRecord) -> dict[str, Any]:
     labels = {"regions": dataset.regions, "rows": dataset.rows, "columns": dataset.columns[0]}
     matrices = list(dataset.matrices)
-    if dataset.shares_columns and all(isinstance(matrix, np.ndarray) for matrix in matrices):
+    dense = all(isinstance(matrix, np.ndarray) for matrix in matrices)
+    if dataset.shares_columns and dense and not dataset.timelines:
         return {**labels, "values": np.stack(matrices)}
     cells = Cells.of(dataset)
     arrays: dict[str, Any] = {
@@ -65,6 +67,7 @@ def _arrays(dataset: DatasetRecord) -> dict[str, Any]:
         "cells": np.stack(cells.coordinates, axis=1),
         "values": cells.values,
         "absent": dataset.absent,
+        **timelines.to_arrays(dataset),
     }
     if not dataset.shares_columns:
         position = {label: at for at, label in enumerate(cells.axes[2])}

@@ -11,6 +11,7 @@ from rnmf.core.dataset import DatasetRecord
 from rnmf.core.errors import InputError
 from rnmf.core.labels import as_labels, examples
 from rnmf.core.matrices import Absent
+from rnmf.reading.datasets import timelines
 from rnmf.reading.datasets.cells import Cells, cell_space, narrowed
 from rnmf.reading.files.sources import File
 from rnmf.reading.files.tables import parsing
@@ -57,7 +58,7 @@ def from_npz(file: File, absent: Absent) -> DatasetRecord:
                 matrix.check_format()
             return _of(matrix, labels, absent, "file")
         if {"cells", "values", "absent"} <= set(arrays):
-            return _from_cells(arrays, labels)
+            return timelines.from_arrays(_from_cells(arrays, labels), arrays)
     if len(arrays) == 1 and ((name := next(iter(arrays))) in _VALUES or arrays[name].ndim != 2):
         return _of(arrays[name], labels, absent, "file")
     if set(arrays) == {"arr_0"}:

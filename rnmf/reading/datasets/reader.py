@@ -25,6 +25,7 @@ from rnmf.reading.datasets.partial_slots import reopen_slots, settle_partial_slo
 from rnmf.reading.datasets.parts import Part, read_part
 from rnmf.reading.datasets.renames import match_by_counts
 from rnmf.reading.datasets.report import report, warn_of_cells
+from rnmf.reading.datasets.timelines import list_lines, with_dates
 from rnmf.reading.files.headers import folded
 from rnmf.reading.files.sources import File, is_file, tables_in
 from rnmf.reading.files.tables import Table, loaded
@@ -121,7 +122,8 @@ class Reading:
             return self._over_time(parts, extend)
         cells = trim(self.merged(parts, extend)[0], self.recipe, self.notes)
         warn_of_cells(cells, self.recipe, None, self.notes)
-        return self.finish(cells.to_dataset(self._absent(cells, None)), None)
+        dataset, dated = cells.to_dataset(self._absent(cells, None)), [one.dated for one in parts]
+        return self.finish(with_dates(dataset, dated, self.recipe.overlap == "replace"), None)
 
     def _over_time(self, parts: list[Part], extend: DatasetRecord | None) -> DatasetRecord:
         recipe, notes = self.recipe, self.notes
@@ -242,7 +244,7 @@ class Reading:
             cells = cells.where(cells.values != 0)
         cells = cells.with_regions_renamed(self.recipe.renames, self.recipe.aggregate)
         if "calendar" not in dataset.about:
-            return Part(name, cells)
+            return Part(name, cells, dated=list_lines(dataset))
         # What was missing only for lying outside the dataset's days may be covered now.
         calendar = Folding.of(dataset.about)
         inside = calendar.covered[cells.keys % calendar.covered.size]

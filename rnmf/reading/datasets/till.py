@@ -1,4 +1,4 @@
-"""One till export as the three inputs of `mixed`."""
+"""One till export as the three inputs of `mixed`, and newcomers' lines from the same till."""
 
 from dataclasses import replace
 from typing import Any
@@ -10,14 +10,20 @@ from rnmf.core.dataset import DatasetRecord
 from rnmf.core.errors import InputError
 from rnmf.core.labels import Labels
 from rnmf.reading.datasets.cells import Cells
+from rnmf.reading.datasets.entries import ANONYMOUS
 from rnmf.reading.datasets.merging import trim, without
-from rnmf.reading.datasets.parts import ANONYMOUS, Part
-from rnmf.reading.datasets.reader import ONE_UPLOAD_ONLY, Reading
+from rnmf.reading.datasets.parts import DatedLines, Part
+from rnmf.reading.datasets.reader import ONE_UPLOAD_ONLY, Reading, read_like
 from rnmf.reading.datasets.report import warn_of_cells
+from rnmf.reading.datasets.timelines import with_dates
 from rnmf.reading.notes import Notes
-from rnmf.reading.recipe import Recipe
+from rnmf.reading.recipe import FileFields, Recipe
+
+NO_GROUP = "(no group)"
+"""The group of the anonymous lines that name none. They still show what sells, and when."""
 
 _GROUP, _MEMBER, _ITEM = range(3)
+_TIMING = {"time", "timezone", "date_order", "time_format", "stamps", "day_start", "service_dates"}
 
 
 def read_till(sources: Any, about: About | None = None, **fields: Any) -> tuple[DatasetRecord, ...]:
@@ -28,41 +34,99 @@ def read_till(sources: Any, about: About | None = None, **fields: Any) -> tuple[
     reading = Reading.begin(about or {}, fields, ONE_UPLOAD_ONLY)
     recipe, notes = reading.recipe, reading.notes
     if not recipe.group:
-        raise InputError("group must name the columns that form a shopper's group", "group")
+        message = "group must name the columns that form a shopper's group"
+        raise InputError(f"{message}. If there are none, use Dataset.read", "group")
     if recipe.aggregate in ("mean", "max"):
         raise InputError("purchases are added up, so aggregate must be sum or any", "aggregate")
     parts = [part for part in reading.parts(sources) if isinstance(part, Part)]
     cells, _ = reading.merged(parts)
-    if ANONYMOUS not in cells.axes[_MEMBER]:
-        raise InputError("no line has a blank row, so none is anonymous; leave group out", "group")
-    named = cells.coordinates[_MEMBER] != cells.axes[_MEMBER].index(ANONYMOUS)
+    named = ~_is_anonymous(cells)
     if not named.any():
         raise InputError("no line names a member", "row")
-    members, anonymous = cells.where(named), cells.where(~named)
+    members = cells.where(named)
 
     purchases = trim(_matrix(members, _MEMBER, _ITEM), recipe, notes)
     _, kept, items = purchases.axes
-    groups = _named(cells.axes[_GROUP])
-    anonymous = without(anonymous, _GROUP, groups, "having neither member nor group", notes)
+    anonymous = _name_groups(cells.where(~named))
     anonymous = without(anonymous, _ITEM, items, "a total below min_column_total", notes)
     totals = _matrix(anonymous, _GROUP, _ITEM)
     # A member whose lines name several groups belongs to each by its share of those lines.
     links = _matrix(replace(members, values=members.lines.astype(float)), _MEMBER, _GROUP)
-    links = links.on((("0",), kept, groups))
+    links = links.on((("0",), kept, totals.axes[1]))
     if not len(links.keys):
-        raise InputError("no member's line has a group, so members cannot be placed", "group")
+        notes.warn("No member's line has a group, so the groups say nothing of the members.")
+    if not totals.axes[1]:
+        raise InputError("no line has a group; use Dataset.read without group", "group")
     links = replace(links, values=links.values / links.totals(1)[links.coordinates[1]])
 
     warn_of_cells(purchases, recipe, None, notes)
     notes.inferred["anonymous_lines"] = str(totals.lines.sum())
-    names = reading.names
+    names, replacing = reading.names, recipe.overlap == "replace"
     by_group = Reading(Recipe(), {"column": names.get("column", {})}, {}, _notes(totals))
     by_member = Reading(Recipe(), {"row": names.get("row", {})}, {}, _notes(links))
+    dated = [part.dated for part in parts]
+    data = with_dates(purchases.to_dataset(recipe.absent or "zero"), dated, replacing)
+    dated = [part and _anonymous_lines(part) for part in dated]
     return (
-        reading.finish(purchases.to_dataset(recipe.absent or "zero"), None),
-        by_group.finish(totals.to_dataset("zero"), None),
+        reading.finish(data, None),
+        by_group.finish(with_dates(totals.to_dataset("zero"), dated, replacing, _GROUP), None),
         by_member.finish(links.to_dataset("zero"), None),
     )
+
+
+def read_newcomers(
+    about: About, sources: Any, **fields: Any
+) -> tuple[DatasetRecord, DatasetRecord | None]:
+    """Give new members' purchases and, if their lines name groups, their membership.
+
+    The lines may lack the till's date and group columns, as a basket at the checkout does.
+    """
+    recipe = about.get("recipe", {})
+    try:
+        data = read_like(about, sources, **fields)
+    except InputError as error:
+        if "time" in fields or not _lacks_column(error, "time"):
+            raise
+        undated = {name: one for name, one in recipe.items() if name not in _TIMING}
+        data = read_like({**about, "recipe": undated}, sources, **fields)
+    if not recipe.get("group"):
+        return data, None
+    of_members = ("row", "filter", "missing_values", *FileFields.model_fields)
+    alike = {name: one for name, one in (recipe | fields).items() if name in of_members}
+    rollups = {axis: one for axis, one in about.get("rollups", {}).items() if axis == "row"}
+    try:
+        return data, read_like(
+            {"recipe": alike, "rollups": rollups}, sources, column=recipe["group"]
+        )
+    except InputError:  # The lines were read above, so they only lack groups.
+        return data, None
+
+
+def _lacks_column(error: InputError, field: str) -> bool:
+    return field in error.fields and "has no column" in str(error)
+
+
+def _is_anonymous(cells: Cells) -> np.ndarray:
+    return np.array([label == ANONYMOUS for label in cells.axes[_MEMBER]])[
+        cells.coordinates[_MEMBER]
+    ]
+
+
+def _anonymous_lines(dated: DatedLines) -> DatedLines:
+    kept = _is_anonymous(dated.cells)
+    return DatedLines(_name_groups(dated.cells.where(kept)), dated.days[kept])
+
+
+def _name_groups(anonymous: Cells) -> Cells:
+    """Give the blank group a label, if any of these lines is in it."""
+    groups, *others = anonymous.axes
+    if ANONYMOUS not in groups or groups.index(ANONYMOUS) not in anonymous.coordinates[_GROUP]:
+        return anonymous
+    label = NO_GROUP
+    while label in groups:
+        label = f"({label})"
+    groups = tuple(label if group == ANONYMOUS else group for group in groups)
+    return replace(anonymous, axes=(groups, others[0], others[1]))
 
 
 def _named(labels: Labels) -> Labels:

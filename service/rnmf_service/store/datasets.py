@@ -1,11 +1,12 @@
 """Saving datasets, and loading them with their cells left in the database until needed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from rnmf.core.dataset import Tallies
+from rnmf.core.timeline import Timeline
 from rnmf.inputs import Dataset
 from rnmf.params import SIDE_INPUTS
 from rnmf_service.store import chunks, resources
@@ -49,7 +50,7 @@ def save_dataset(
 def load_dataset(store: Store, id: str) -> Dataset:
     """Give a dataset whose id has been checked against the caller's project."""
 
-    def load() -> tuple[tuple[dict[str, Any], list[int]], int]:
+    def load() -> tuple[tuple[dict[str, Any], list[int], bool], int]:
         with store.read() as session:
             outline = chunks.get(session, id, "outline")
         header, arrays = outline
@@ -62,10 +63,29 @@ def load_dataset(store: Store, id: str) -> Dataset:
             "absent": header["absent"],
             "about": header["about"],
         }
-        return (fields, header["block_starts"]), outline.memory_bytes()
+        return (fields, header["block_starts"], header.get("dated", False)), outline.memory_bytes()
 
-    fields, block_starts = get_or_load(id, "outline", load)
-    return Dataset(matrices=StoredMatrices(store, id, block_starts), **fields)
+    fields, block_starts, dated = get_or_load(id, "outline", load)
+    timelines = _StoredTimelines(store, id) if dated else ()
+    return Dataset(matrices=StoredMatrices(store, id, block_starts), timelines=timelines, **fields)
+
+
+class _StoredTimelines(Sequence[Timeline]):
+    """A dated dataset's one timeline, loaded when it is indexed."""
+
+    def __init__(self, store: Store, owner: str) -> None:
+        self._store, self._owner = store, owner
+
+    def __len__(self) -> int:
+        return 1
+
+    def __getitem__(self, at: Any) -> Any:
+        return [get_or_load(self._owner, "timeline", self._load)][at]
+
+    def _load(self) -> tuple[Timeline, int]:
+        with self._store.read() as session:
+            part = chunks.get(session, self._owner, "timeline")
+        return Timeline(**part.arrays), part.memory_bytes()
 
 
 def dataset_parts(data: Dataset) -> Iterator[tuple[str, Part]]:
@@ -74,6 +94,8 @@ def dataset_parts(data: Dataset) -> Iterator[tuple[str, Part]]:
     for number, block in enumerate(blocks(data.matrices)):
         block_starts.append(block_starts[-1] + block.header["regions"])
         yield str(number), block
+    if timeline := data.timeline:
+        yield "timeline", Part({}, timeline._asdict())
     # Regions mostly share one tuple, and hashing it once for each would be slow.
     distinct = {id(labels): labels for labels in data.columns}
     column_sets = {labels: at for at, labels in enumerate(dict.fromkeys(distinct.values()))}
@@ -85,6 +107,7 @@ def dataset_parts(data: Dataset) -> Iterator[tuple[str, Part]]:
         "absent": data.absent,
         "about": dict(data.about),
         "block_starts": block_starts,
+        "dated": bool(data.timelines),
     }
     column_set = np.array([position[id(labels)] for labels in data.columns])
     yield "outline", Part(header, {"column_set": column_set, **data.tallies._asdict()})

@@ -87,10 +87,10 @@ def test_a_till_export_splits_into_the_inputs_of_mixed(cells):
     export = b"who,what,age\na,x,young\na,x,young\nb,y,old\n,x,old\n,x,old\n,z,old\n,x,\n"
     till = Dataset.read_till(export, row="who", column="what", group="age")
     assert cells(till.data) == {("a", "x"): 2, ("b", "y"): 1}
-    assert cells(till.totals) == {("old", "x"): 2, ("old", "z"): 1}
+    assert cells(till.totals) == {("old", "x"): 2, ("old", "z"): 1, ("(no group)", "x"): 1}
     assert cells(till.membership) == {("a", "young"): 1, ("b", "old"): 1}
     assert till.totals.columns == till.data.columns
-    assert (till.data.report["lines_read"], till.data.report["lines_left_out"]) == (7, 1)
+    assert (till.data.report["lines_read"], till.data.report["lines_left_out"]) == (7, 0)
 
 
 WIDE = "day,year,North,South,East,All / 2024-01-01,2024,1,,4,5 / 2024-01-03,2024,2,3,5,10"
