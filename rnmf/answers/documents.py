@@ -20,6 +20,9 @@ class Cell(Document):
     """Null where the cell is missing."""
     filled: float
     """The observed value, or else the expected one."""
+    low: float | None
+    high: float | None
+    """The interval that holds `level` of such cells. Null for data with no calendar."""
 
 
 class Forecast(Document):

@@ -167,7 +167,8 @@ def with_data(model: Factorization, data: Any, inputs: Mapping[str, Any]) -> Fac
         )
     dataset = replace(dataset, about=dataset.about or model.about)
     further = {role: further_input(model, role, given) for role, given in inputs.items()}
-    return replace(model, data=dataset, inputs={**model.inputs, **further}, baselines={})
+    inputs = {**model.inputs, **further}
+    return replace(model, data=dataset, inputs=inputs, baselines={}, estimates={})
 
 
 def further_input(model: Factorization, role: str, given: Any) -> Dataset:

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from rnmf.core.about import About
-from rnmf.core.arrays import Floats, Integers, Matrix
+from rnmf.core.arrays import Arrays, Floats, Integers, Matrix
 from rnmf.core.dataset import DatasetRecord
 from rnmf.core.errors import InputError
 from rnmf.core.graph import GraphRecord
@@ -67,6 +67,8 @@ class Factorization(Labelled):
     """What new data is scored against, kept once it has been worked out."""
     absent: Absent = field(default="zero", repr=False)
     """What a cell that a sparse matrix does not store means. It follows `data`."""
+    estimates: Arrays = field(default_factory=dict, repr=False)
+    """Every cell's expected value, kept once it has been worked out from `data`. Never saved."""
     id: str | None = field(default=None, repr=False)
     """What the server that it came from knows it by."""
 
@@ -91,7 +93,7 @@ class Factorization(Labelled):
         return self.trace["objective"]
 
     def reconstruct(self, region: object = None) -> Floats:
-        """Give the expected value of each of a region's cells, rows x columns."""
+        """Give the product of a region's factors, rows x columns."""
         label = self.region_label(region)
         return self.basis[label] @ self.weights[label]
 

@@ -34,15 +34,24 @@ def calibrate(expected: Floats, observed: Floats, spread: Floats) -> Arrays:
     quantiles = [
         np.quantile(part, _SHARES, method="weibull") for part in np.array_split(errors, classes)
     ]
-    return {"sizes": np.array(sizes, np.float64), "quantiles": np.array(quantiles, np.float64)}
+    zeros = [np.mean(part == 0) for part in np.array_split(observed[order], classes)]
+    table = {"sizes": sizes, "quantiles": quantiles, "zeros": zeros}
+    return {name: np.array(values, np.float64) for name, values in table.items()}
 
 
 def bounds(table: Arrays, expected: Floats, spread: Floats, level: float) -> tuple[Floats, Floats]:
-    """Give the interval that holds `level` of such cells. It always contains `expected`."""
+    """Give the interval that holds `level` of such cells. It always contains `expected`.
+
+    Where zeros are too common to leave out, it starts at 0 and all that it misses lies above it.
+    """
     tail = (1 - check_level(level)) / 2
 
-    def offset(share: float) -> Floats:
+    def bound(share: float) -> Floats:
         by_class = [np.interp(share, _SHARES, each) for each in table["quantiles"]]
-        return np.asarray(spread * np.interp(expected, table["sizes"], by_class))
+        return np.asarray(expected + spread * np.interp(expected, table["sizes"], by_class))
 
-    return np.clip(expected + offset(tail), 0, expected), expected + np.maximum(offset(1 - tail), 0)
+    low, high = bound(tail), bound(1 - tail)
+    zeros = np.minimum.accumulate(table["zeros"])
+    if (from_zero := np.interp(expected, table["sizes"], zeros) > tail).any():
+        low, high = np.where(from_zero, 0, low), np.where(from_zero, bound(level), high)
+    return np.clip(low, 0, expected), np.maximum(high, expected)

@@ -42,17 +42,25 @@ class Model(Factorization):
         self.names = renamed(self.names, names)
         return self
 
-    def expected(self, cells: "Iterable[Sequence[object]] | pl.DataFrame") -> "pl.DataFrame":
-        """Give the expected value of each (region, row, column), or (row, column) of one matrix."""
+    def expected(
+        self, cells: "Iterable[Sequence[object]] | pl.DataFrame", *, level: float = 0.9
+    ) -> "pl.DataFrame":
+        """Give the expected value of each (region, row, column), or (row, column) of one matrix.
+
+        With a calendar it is estimated from all the other cells, and `low` to `high` holds `level`
+        of such cells. Without one it is the product of the factors.
+        """
         from rnmf.answers.cells import expected_cells
 
-        return expected_cells(self, cells)
+        return expected_cells(self, cells, level)
 
-    def cells(self, region: object = None, *, gaps_only: bool = False) -> "pl.DataFrame":
-        """Give every cell, or every missing one, with its expected, observed and filled values."""
+    def cells(
+        self, region: object = None, *, gaps_only: bool = False, level: float = 0.9
+    ) -> "pl.DataFrame":
+        """Give every cell, or every missing one, as `expected` does."""
         from rnmf.answers.cells import all_cells
 
-        return all_cells(self, region, gaps_only)
+        return all_cells(self, region, gaps_only, level)
 
     def fill(self, region: object = None) -> Floats:
         """Give a region's data, rows x columns, with expected values in its missing cells."""

@@ -86,7 +86,8 @@ def lose_cells(counts):
 def test_gaps_are_filled_and_observed_cells_kept(storage, monkeypatch):
     monkeypatch.setattr(cells, "PART_LINES", 200)
     model, counts = town(lose_cells, **storage), town().data.matrices[1]
-    expected = model.reconstruct(2)
+    expected = model.cells(2)["expected"].to_numpy().reshape(counts.shape)
+    assert expected[8, 3] == pytest.approx(model.reconstruct(2)[8, 3], rel=0.05)
 
     chosen = model.expected([(2, "08:00", "2024-01-04"), ("2", "09:00", "2024-01-01")])
     assert chosen["observed"].to_list() == [None, counts[9, 0]]
@@ -112,7 +113,7 @@ def test_unknown_and_malformed_cells_are_named():
 def test_a_model_without_its_data_says_how_to_pass_it():
     model = shop()
     bare = replace(model, data=None, inputs={})
-    assert bare.cells().columns == ["region", "row", "column", "expected"]
+    assert bare.cells().columns == ["region", "row", "column", "expected", "low", "high"]
     for ask in (bare.fill, bare.recommend, bare.unusual_days):
         with pytest.raises(InputError, match="with_data"):
             ask()

@@ -1,0 +1,1 @@
+"""The expected value of every cell of a history, observed or missing, from all the other cells."""

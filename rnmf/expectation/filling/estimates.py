@@ -1,0 +1,169 @@
+"""Every cell's expected value and spread, and the errors from which its interval is sized."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from rnmf.core.arrays import Arrays, Floats, Integers
+from rnmf.expectation.filling.blend import Blend, square_roots
+from rnmf.expectation.filling.errors import Bias, Scaling, find_noise
+from rnmf.expectation.filling.evidence import ROOT_OFFSET, Evidence, gather_evidence
+from rnmf.expectation.filling.hiding import Mask, count_runs, imitate_gaps
+from rnmf.expectation.filling.kriging import leave_out_cells
+from rnmf.expectation.history import History
+from rnmf.expectation.intervals import bounds, calibrate
+from rnmf.expectation.regression import MOST_REGIONS, split_regions
+
+LEAST_DAYS = 3
+LEAST_CELLS = 20
+"""With fewer observed, no error can be learnt."""
+_BLOCK_CELLS = 4_000_000
+_ENOUGH_HIDDEN = 20_000
+_MOST_CHECKED = 150_000
+_MOST_WORK = 300_000
+"""Cells in all passes over hidden cells, after which no further pass starts."""
+_LEAST_WORK = 30_000
+_MOST_DRAWS = 40
+
+
+class _Errors(NamedTuple):
+    """Estimates of cells whose counts are known."""
+
+    expected: Floats
+    observed: Floats
+    spread: Floats
+
+
+class _Trials(NamedTuple):
+    """Cells that were hidden and estimated."""
+
+    evidence: Evidence
+    places: Integers
+    runs: float
+
+
+def has_enough(history: History) -> bool:
+    seen = ~np.isnan(history.counts)
+    return bool(seen.any((0, 1)).sum() >= LEAST_DAYS and seen.sum() >= LEAST_CELLS)
+
+
+def estimate_history(history: History, wanted: Mask) -> Arrays:
+    """Estimate each cell from all the others. `wanted` marks slots x days whose gaps matter.
+
+    `expected` and `spread` have the history's shape and unit. Both are NaN for a region or a slot
+    that was never observed. `read_estimates` turns them into intervals.
+    """
+    missing = np.isnan(history.counts)
+    expected, spread = (np.full(missing.shape, np.nan, np.float32) for _ in range(2))
+    slots = np.flatnonzero(~missing.all((0, 2)))
+    expected[np.ix_(~missing.all((1, 2)), slots)] = 0
+    spread[expected == 0] = 0
+    active = np.flatnonzero((history.counts > 0).any((1, 2)))
+    errors: dict[str, list[_Errors]] = {"gap": [], "observed": []}
+    for regions in _split_active(history, active):
+        cells = np.ix_(regions, slots)
+        graph = None if history.neighbours is None else history.neighbours[regions][:, regions]
+        block = replace(history, counts=history.counts[cells], neighbours=graph)
+        expected[cells], spread[cells] = _estimate_block(block, wanted[slots], errors)
+    found = {"expected": expected, "spread": spread, "gap": missing, "unit": np.array(history.unit)}
+    for kind, parts in errors.items():
+        # Where nothing could be hidden, the observed cells' errors are all that is known.
+        parts = parts or errors["observed"] or [_Errors(np.zeros(1), np.zeros(1), np.ones(1))]
+        table = calibrate(*map(np.concatenate, zip(*parts, strict=True)))
+        found |= {f"{kind}_{name}": values for name, values in table.items()}
+    return found
+
+
+def read_estimates(
+    estimates: Arrays, cells: tuple[int, Integers, Integers], level: float
+) -> tuple[Floats, Floats, Floats]:
+    """Give the expected value, low and high of a region's slots and days, in the data's units."""
+    expected, spread = (
+        estimates[name][cells].astype(np.float64) for name in ("expected", "spread")
+    )
+    low, high, gap = np.empty_like(expected), np.empty_like(expected), estimates["gap"][cells]
+    for kind, chosen in (("gap_", gap), ("observed_", ~gap)):
+        table = {name[len(kind) :]: estimates[name] for name in estimates if name.startswith(kind)}
+        low[chosen], high[chosen] = bounds(table, expected[chosen], spread[chosen], level)
+    unit = float(estimates["unit"])
+    return expected * unit, low * unit, high * unit
+
+
+def _split_active(history: History, active: Integers) -> list[Integers]:
+    if not len(active):
+        return []
+    graph = None if history.neighbours is None else history.neighbours[active][:, active]
+    most = min(max(_BLOCK_CELLS // history.counts[0].size, 30), MOST_REGIONS)
+    return [active[block] for block in split_regions(len(active), graph, most)]
+
+
+def _estimate_block(
+    history: History, wanted: Mask, errors: dict[str, list[_Errors]]
+) -> tuple[Floats, Floats]:
+    """Give expected values and spreads, and add to `errors`."""
+    rng, missing = np.random.default_rng(0), np.isnan(history.counts)
+    rounds = int(np.clip(30 * missing.mean() - 2, 2, 12))
+    places = np.flatnonzero(missing & wanted)
+    roots = np.sqrt(history.counts + ROOT_OFFSET)
+    if missing.any():
+        evidence, roots = gather_evidence(history, places, rounds)
+    left_out = square_roots(leave_out_cells(roots, missing.astype(np.float32), history))
+    expected, spread, checked = _correct_observed(left_out, history.counts, rng)
+    errors["observed"].append(checked)
+    if len(places) and (trials := _hide_and_estimate(history, missing & wanted, rounds, rng)):
+        observed = history.counts.take(trials.places)
+        blend = Blend.fit(trials.evidence, observed, trials.runs, rng)
+        guesses, measures = blend.predict(trials.evidence)
+        bias = Bias.fit(guesses, observed, np.unravel_index(trials.places, missing.shape)[::2])
+        guesses = bias.remove(guesses)
+        scaling = Scaling.fit(measures, guesses, observed)
+        errors["gap"].append(_Errors(guesses, observed, scaling.spread(measures, guesses)))
+        guesses, measures = blend.predict(evidence)
+        guesses = bias.remove(guesses)
+        expected.put(places, guesses)
+        spread.put(places, scaling.spread(measures, guesses))
+    return expected, spread
+
+
+def _hide_and_estimate(
+    history: History, gaps: Mask, rounds: int, rng: np.random.Generator
+) -> _Trials | None:
+    """Hide cells in the shapes of these gaps, again and again until there are enough."""
+    seen, parts, places, runs = ~np.isnan(history.counts), [], [], 0.0
+    for _ in range(_MOST_DRAWS):
+        drawn = imitate_gaps(gaps, rng)
+        hidden = np.flatnonzero(drawn & seen)
+        if not 0 < len(hidden) < seen.sum() / 2:
+            continue
+        if len(hidden) > _MOST_CHECKED:
+            hidden = hidden[rng.random(len(hidden)) < _MOST_CHECKED / len(hidden)]
+        without = history.with_counts(np.where(drawn, np.nan, history.counts))
+        parts.append(gather_evidence(without, hidden, rounds)[0])
+        places.append(hidden)
+        found, runs = sum(map(len, places)), runs + min(count_runs(drawn), len(hidden))
+        if found >= _ENOUGH_HIDDEN or (len(parts) * max(seen.size, _LEAST_WORK) >= _MOST_WORK):
+            break
+    if not parts:
+        return None
+    evidence = Evidence(*map(np.concatenate, zip(*parts, strict=True)))
+    return _Trials(evidence, np.concatenate(places), runs)
+
+
+def _correct_observed(
+    left_out: Floats, counts: Floats, rng: np.random.Generator
+) -> tuple[Floats, Floats, _Errors]:
+    """Make the kriged values unbiased, and size their spread by region and slot."""
+    seen = ~np.isnan(counts)
+    places = np.flatnonzero(seen)
+    if len(places) > _MOST_CHECKED:
+        places = rng.choice(places, _MOST_CHECKED)
+    observed = counts.take(places)
+    days = places % counts.shape[2]
+    expected = Bias.fit(left_out.take(places), observed, [days]).remove(left_out)
+    spread = find_noise(expected)
+    sizes = np.where(seen, np.minimum(np.abs(counts - expected) / spread, 10), 0)
+    usual = (sizes.sum((1, 2)) + 1) / (seen.sum((1, 2)) + 2)
+    by_slot = (sizes.sum(2) + 20 * usual[:, None]) / (seen.sum(2) + 20)
+    spread *= by_slot[..., None].astype(np.float32)
+    return expected, spread, _Errors(expected.take(places), observed, spread.take(places))

@@ -1,0 +1,137 @@
+"""Several estimates of each missing cell, and what tells how far each can be trusted there."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from rnmf.core.arrays import Floats, Integers
+from rnmf.expectation.filling.kriging import krige
+from rnmf.expectation.history import History
+from rnmf.expectation.regression import OtherRegions
+from rnmf.expectation.smoothing import smooth_days, smooth_slots
+from rnmf.expectation.typical import typical_values
+
+ROOT_OFFSET = 0.4
+"""The root of a count plus this has nearly the same variance at every size (Anscombe, 1948)."""
+_PARTS_OF_DAY = 8
+_PRIOR_COUNTS = 5
+
+
+class Evidence(NamedTuple):
+    """A line for each cell that was asked about."""
+
+    estimates: Floats
+    """Cells x estimates, as square roots. The first two are kriged."""
+    context: Floats
+    """Cells x measures of how much was observed around it, and of how noisy that was."""
+
+
+def gather_evidence(history: History, places: Integers, rounds: int) -> tuple[Evidence, Floats]:
+    """Estimate the missing cells at these flat positions. Also give all roots, with gaps kriged."""
+    missing = np.isnan(history.counts)
+    gaps, seen = missing.astype(np.float32), (~missing).astype(np.float32)
+    typical, pooled = _find_start(history, seen)
+    base = np.sqrt(typical + ROOT_OFFSET)
+    roots = np.where(missing, base, np.sqrt(history.counts + ROOT_OFFSET))
+    kriged = krige(roots, gaps, history, rounds)
+    region, slot, day = np.unravel_index(places, roots.shape)
+
+    def at(cells: Floats) -> Floats:
+        return cells.reshape(-1)[places]
+
+    estimates = [at(kriged.steady), at(kriged.alike), at(base), np.sqrt(at(pooled) + ROOT_OFFSET)]
+    context = [seen.mean(0)[slot, day], np.log(base.mean((1, 2)))[region]]
+
+    # The same slot on other days, without the odd ones.
+    noise = np.sqrt(1 + 0.03 * typical)
+    residuals = (roots - base) / noise
+    weights = _weigh_robustly(residuals, seen)
+    residuals *= weights
+    steady = base.copy()
+    for tau, stride, share in ((30, 7 if history.step == 1 else 1, 0.5), (2, 1, 0.2)):
+        support = smooth_days(weights, tau, stride, own=False)
+        change = noise * smooth_days(residuals, tau, stride, own=False) / (support + 0.3)
+        estimates.append(at(base) + at(change))
+        context.append(np.log1p(at(support)))
+        steady += share * change
+    here = at(steady)
+
+    # The other regions at the same moment.
+    residuals = (roots - steady) * seen
+    others = OtherRegions.fit(residuals)
+    across = others.predict(residuals + gaps * others.predict(residuals))
+    local = _regress_by_time_of_day(residuals + gaps * across)
+    excess, due = residuals * steady, seen * steady**2
+    estimates += [here, here + at(across), here + at(local)]
+    estimates.append(here * (1 + (excess.sum(0) / (due.sum(0) + 3))[slot, day]))
+    if history.neighbours is not None:
+        graph = (history.neighbours > 0).astype(np.float32)
+        near_excess, near_due = (graph @ each.reshape(len(each), -1) for each in (excess, due))
+        estimates.append(here * (1 + at(near_excess) / (at(near_due) + 3)))
+    unrest = ((residuals**2).sum(0) + 1) / (seen.sum(0) + 3)
+    context.append(np.log(unrest)[slot, day])
+
+    # What the others leave unexplained in the region's own hours and days around.
+    left, explained = (residuals - local) * seen / noise, here + at(local)
+    for tau in (0.5, max(len(roots[0]) / 16, 1)):
+        support = at(smooth_slots(seen, tau))
+        change = at(smooth_slots(left, tau)) / (support + 0.1 * tau)
+        estimates.append(explained + at(noise) * change)
+        context.append(support / (2 * tau))
+    daily_left, daily_seen = left.sum(1), seen.sum(1)
+    for tau in (0.7, 5):
+        support = smooth_days(daily_seen, tau) / len(roots[0])
+        change = smooth_days(daily_left, tau) / len(roots[0]) / (support + 0.05)
+        estimates.append(explained + at(noise) * change[region, day])
+        context.append(support[region, day] / (2 * tau))
+    sizes = np.abs(left)
+    by_slot = (sizes.sum(2) + 0.3) / (seen.sum(2) + 1)
+    by_day = (smooth_days(sizes.sum(1), 3) + 0.3) / (smooth_days(daily_seen, 3) + 1)
+    context += [np.log(by_slot + 0.02)[region, slot], np.log(by_day + 0.02)[region, day]]
+    return Evidence(np.stack(estimates, 1), np.stack(context, 1)), kriged.alike
+
+
+def _find_start(history: History, seen: Floats) -> tuple[Floats, Floats]:
+    """Give the typical values, and pooled ones in which the regions share one weekly profile.
+
+    The first lean on the second where few counts stand behind them. Both are scaled by how busy
+    each day was in the regions that observed it.
+    """
+    counts = np.nan_to_num(history.counts)
+    kinds = np.equal.outer(history.kinds, np.unique(history.kinds)).astype(np.float32)
+    totals, cells = counts @ kinds, seen @ kinds
+    pooled = np.ones_like(totals)
+    # Proportional fitting: to slots, regions, kinds of day, the city's week and each own profile.
+    for axes, prior in (((0, 2), 1e-3), ((1, 2), 1e-3), ((0, 1), 1), ((0,), 10), ((2,), 10)):
+        above, below = (each.sum(axes, keepdims=True) for each in (totals, pooled * cells))
+        pooled *= (above + prior) / (below + prior)
+    days_seen = cells.sum(2, keepdims=True)
+    support = pooled * np.minimum(cells, 8) * (days_seen > 1)
+    trust, pooled = (support / (support + _PRIOR_COUNTS)) @ kinds.T, pooled @ kinds.T
+    typical, daily = pooled + trust * (typical_values(history) - pooled), counts.sum((0, 1))
+    for values in (typical, pooled):
+        values *= (daily + 30) / (np.einsum("rsd,rsd->d", values, seen) + 30)
+    return typical, pooled
+
+
+def _weigh_robustly(residuals: Floats, seen: Floats) -> Floats:
+    """Give little weight to odd days and to odd cells, and none to missing ones."""
+    squares = residuals**2
+    unrest = (squares.sum((0, 1)) + 1e-3) / (seen.sum((0, 1)) + 1e-3)
+    by_day = 1 / (1 + (unrest / (2 * np.median(unrest))) ** 2)
+    usual = (np.abs(residuals).sum((1, 2)) + 1) / (seen.sum((1, 2)) + 1)
+    return np.asarray(seen * by_day / (1 + squares / (3 * usual[:, None, None]) ** 2))
+
+
+def _regress_by_time_of_day(residuals: Floats) -> Floats:
+    """Regress each region on the others, with coefficients for each part of the day."""
+    predicted = np.empty_like(residuals)
+    slots = residuals.shape[1]
+    edges = np.linspace(0, slots, min(_PARTS_OF_DAY, slots) + 1).astype(int)
+    for start, stop in pairwise(edges):
+        reach = (stop - start + 1) // 2
+        around = residuals[:, max(start - reach, 0) : stop + reach]
+        others = OtherRegions.fit(around, ridge=0.2)
+        predicted[:, start:stop] = others.predict(residuals[:, start:stop])
+    return predicted

@@ -1,0 +1,279 @@
+"""Missing cells as the conditional mean of a Gaussian whose covariance is learnt from the rest.
+
+The square roots X of the counts (regions x slots x days) have a Tucker form with full bases,
+
+    X = C x1 U x2 V x3 W,    C[i, j, k] ~ N(0, S[i, j, k]),
+
+where U, V and W are the eigenvectors of the regions', slots' and days' Gram matrices (the
+higher-order SVD of De Lathauwer, De Moor and Vandewalle, 2000). The spectrum S is the mean square
+of C over bands of components. With P the precision that this defines, the missing cells m solve
+
+    P[m, m] X[m] = -P[m, o] X[o]
+
+by conjugate gradients. Learning and solving alternate while a floor under S falls to the noise.
+The floor lets the strong patterns settle first, so that a poor start cannot teach the bases.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise, product
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, ndimage
+
+from rnmf.core.arrays import Floats, Integers
+from rnmf.expectation.history import History
+
+MOST_SLOTS = 300
+MOST_DAYS = 750
+"""In one tile. Each is kriged alone, so that no Gram matrix grows with the data."""
+_MARGIN = 28
+_BAND_PRIOR = 10
+"""A band's variance leans on those around it as if they gave so many more components."""
+_FIRST_FLOOR = 1.5
+_SECOND_FLOOR = 0.05
+"""Where the floor starts in the two stages, in mean squares of the roots."""
+_LAST_FLOOR = 0.45
+"""Where it ends, in variances of the weakest components."""
+_STEPS = 3
+_SLOT_SMOOTHNESS = 0.02
+_LIKENESS = 0.7
+_LIKENESS_DAYS = 30
+_LAG_DAYS = 100
+_SHORT_RECORD = 60
+"""Up to so many days, bands are wider and the days' basis is learnt again in each round."""
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """The bases U, V and W, and the precision 1 / S of each component."""
+
+    regions: Floats
+    slots: Floats
+    days: Floats
+    precision: Floats
+
+    def weigh(self, cells: Floats) -> Floats:
+        """Multiply by P."""
+        core = _multiply(cells, self.regions.T, self.slots.T, self.days)
+        core *= self.precision
+        return self.expand(core)
+
+    def expand(self, core: Floats) -> Floats:
+        return _multiply(core, self.regions, self.slots, self.days.T)
+
+    @cached_property
+    def diagonal(self) -> Floats:
+        """The diagonal of P."""
+        return _multiply(self.precision, self.regions**2, self.slots**2, self.days.T**2)
+
+
+class Kriged(NamedTuple):
+    """Square roots of counts. In observed cells both are the data."""
+
+    steady: Floats
+    """Days are related by their distance and weekday alone, and run on through midnight."""
+    alike: Floats
+    """Days are also related by how alike they turned out in the observed cells."""
+
+
+def krige(roots: Floats, gaps: Floats, history: History, rounds: int) -> Kriged:
+    """Estimate the cells where `gaps` is 1, starting from their values in `roots`."""
+    found = Kriged(roots.copy(), roots.copy())
+    for tile, kept in _split_tiles(roots.shape):
+        start, missing, days = roots[tile], gaps[tile], tile[2]
+        kinds = history.kinds[days]
+        steady = _krige_across_midnight(start, missing, kinds, rounds)
+        # A day that no region observed resembles nothing, so it keeps its value.
+        missing = missing * (missing.min((0, 1)) == 0)
+        alike = _anneal(steady, missing, kinds, _SECOND_FLOOR, (rounds - 1) // 2, _LIKENESS)[0]
+        found.steady[tile][kept], found.alike[tile][kept] = steady[kept], alike[kept]
+    return found
+
+
+def leave_out_cells(roots: Floats, gaps: Floats, history: History) -> Floats:
+    """Give each observed cell's conditional mean given the others: x - (P x) / diag(P).
+
+    `roots` has its gaps filled. They follow the cells around them, which lowers the diagonal by a
+    share that a random probe measures (Hutchinson, 1989).
+    """
+    left_out = roots.copy()
+    for tile, kept in _split_tiles(roots.shape):
+        cells, missing = roots[tile], gaps[tile]
+        spectrum = _anneal(cells, 0 * missing, history.kinds[tile[2]], 0, 0)[1]
+        diagonal = spectrum.diagonal
+        if missing.any():
+            cells = _solve(
+                cells, missing, spectrum, spectrum.weigh(cells), 3 + int(20 * missing.mean())
+            )
+        if 0.03 < missing.mean() < 1:
+            signs = np.random.default_rng(0).integers(0, 2, cells.shape, np.int8) * 2 - 1
+            probe = signs * (1 - missing)
+            steps = 2 + int(20 * missing.mean())
+            pull = spectrum.weigh(_solve(probe, missing, spectrum, spectrum.weigh(probe), steps))
+            diagonal *= np.vdot(probe, pull) / np.vdot(probe**2, diagonal)
+        left_out[tile][kept] = (cells - spectrum.weigh(cells) / diagonal)[kept]
+    return left_out
+
+
+def _krige_across_midnight(roots: Floats, gaps: Floats, kinds: Integers, rounds: int) -> Floats:
+    """Start each day at its quietest slot, so that a night's two halves inform each other."""
+    start = int(np.argmin(roots.sum((0, 2))))
+    slots, days = roots.shape[1:]
+    if not 0 < start <= slots // 3 or days < 14:
+        return _anneal(roots, gaps, kinds, _FIRST_FLOOR, rounds)[0]
+
+    def refold(cells: Floats, outside: Floats) -> Floats:
+        evenings = np.concatenate([outside[:, start:, 6:7], cells[:, start:]], 2)
+        nights = np.concatenate([cells[:, :start], outside[:, :start, -7:-6]], 2)
+        return np.concatenate([evenings, nights], 1)
+
+    missing = refold(gaps, np.ones_like(gaps))
+    found = _anneal(refold(roots, roots), missing, np.r_[kinds[6], kinds], _FIRST_FLOOR, rounds)[0]
+    return np.concatenate([found[:, -start:, :-1], found[:, :-start, 1:]], 1)
+
+
+def _anneal(
+    roots: Floats, gaps: Floats, kinds: Integers, top: float, rounds: int, likeness: float = 0
+) -> tuple[Floats, Spectrum]:
+    """Lower the floor in `rounds` steps from `top` times the mean square, solving at each."""
+    observed = 1 - gaps.mean((0, 1))
+    known = np.minimum(2 * observed / (np.median(observed) + 1e-6), 1) + 1e-3
+    top *= float(np.vdot(roots, roots)) / roots.size
+    days = None
+    for done in range(rounds + 1):
+        regions, slots = _learn_regions(roots), _learn_slots(roots)
+        turned = slots.T @ _multiply_first(regions.T, roots)
+        if days is None or len(days) <= _SHORT_RECORD:
+            days = _learn_days(turned, kinds, known, likeness)
+        core = _multiply_last(turned, days)
+        variances, bands = _average_bands(core**2)
+        noise = (
+            _LAST_FLOOR
+            * variances[len(variances) // 2, -2:, -2:].mean()
+            / max(observed.mean(), 0.02) ** 0.5
+        )
+        floor = noise * (max(top / noise, 1)) ** ((rounds - done) / max(rounds, 1))
+        precision = (1 / (variances + floor)).astype(np.float32)
+        for axis in (2, 1, 0):
+            precision = precision.repeat(bands[axis], axis)
+        spectrum = Spectrum(regions, slots, days, precision)
+        if not gaps.any():
+            break
+        roots = _solve(
+            roots, gaps, spectrum, spectrum.expand(core * precision), _STEPS + (done == rounds)
+        )
+    return roots, spectrum
+
+
+def _solve(roots: Floats, gaps: Floats, spectrum: Spectrum, gradient: Floats, steps: int) -> Floats:
+    """Take conjugate-gradient steps on the missing cells. `gradient` is P times `roots`."""
+    roots, residual = roots.copy(), -gradient * gaps
+    direction, square = residual.copy(), float(np.vdot(residual, residual))
+    for _ in range(steps):
+        pull = spectrum.weigh(direction)
+        pull *= gaps
+        curvature = float(np.vdot(direction, pull))
+        if not (curvature > 0 and square > 1e-12):
+            break
+        roots += square / curvature * direction
+        residual -= square / curvature * pull
+        before, square = square, float(np.vdot(residual, residual))
+        direction *= square / before
+        direction += residual
+    return roots
+
+
+def _learn_regions(roots: Floats) -> Floats:
+    """Keep the factors that stand out from chance (Marchenko and Pastur, 1967), and own noise."""
+    lines = roots.reshape(len(roots), -1)
+    gram = (lines @ lines.T).astype(np.float64)
+    ratio = len(lines) / lines.shape[1]
+    gram += np.diag(1e-5 * gram.diagonal() + 1e-3)
+    noise = (np.linalg.inv(gram).diagonal() * (1 - min(ratio, 0.9))) ** -0.5
+    strengths, axes = np.linalg.eigh(gram / np.outer(noise, noise))
+    strong = strengths > (1 + ratio**0.5) ** 2
+    factors = axes[:, strong] * noise[:, None] * np.sqrt(strengths[strong] - 1)
+    return _eigenvectors(factors @ factors.T + np.diag(noise**2))
+
+
+def _learn_slots(roots: Floats) -> Floats:
+    """Lean towards smooth curves, which matters where whole slots are lost."""
+    gram = (roots @ roots.transpose(0, 2, 1)).sum(0)
+    smooth = linalg.toeplitz(np.exp(-6 * np.arange(len(gram)) / len(gram)))
+    return _eigenvectors(gram + _SLOT_SMOOTHNESS * gram.diagonal().mean() * smooth)
+
+
+def _learn_days(turned: Floats, kinds: Integers, known: Floats, likeness: float) -> Floats:
+    """Split the days' Gram matrix into a part for their kinds and a part for their distance.
+
+    The share `likeness` of the second is taken as measured, for days that lie near each other.
+    `known` says how far each day was observed.
+    """
+    lines = turned.reshape(-1, len(kinds))
+    # Evening out the components keeps the strongest one from choosing the basis alone.
+    lines = lines / (np.einsum("ij,ij->i", lines, lines)[:, None] / len(kinds) + 1e-3) ** 0.3
+    gram = (lines.T @ lines).astype(np.float64)
+    members = np.equal.outer(kinds, np.unique(kinds)) * known[:, None]
+    members /= members.sum(0)
+    at = np.unique(kinds, return_inverse=True)[1]
+    by_kind = (0.5 if likeness else 1) * (members.T @ gram @ members)[at][:, at]
+    rest = (gram - by_kind) * np.outer(known, known)
+    lags = np.arange(len(kinds))
+    by_lag = np.array([rest.trace(lag) for lag in lags]) / (known @ known)
+    # Few series measure long lags poorly, and say little about single days.
+    by_lag *= np.exp(-np.minimum(lags * (1 + 10 / len(lines)) / _LAG_DAYS, 20))
+    likeness *= len(lines) / (len(lines) + 50)
+    near = linalg.toeplitz(likeness * np.exp(-np.minimum(lags / _LIKENESS_DAYS, 20)))
+    return _eigenvectors(by_kind + near * rest + (1 - likeness) * linalg.toeplitz(by_lag))
+
+
+def _eigenvectors(gram: Floats) -> Floats:
+    """Give them as columns, the strongest first."""
+    scaled = (gram / (gram.diagonal().mean() + 1e-30)).astype(np.float32)
+    vectors = linalg.eigh(scaled, driver="evd", check_finite=False)[1][:, ::-1]
+    # Products of tiny entries would be denormal, and take a hundred times as long.
+    return np.ascontiguousarray(np.where(np.abs(vectors) < 1e-9, 0, vectors))
+
+
+def _average_bands(squares: Floats) -> tuple[Floats, list[Integers]]:
+    """Average over bands that widen geometrically along each axis, and give their widths."""
+    growth = 2.0 if squares.shape[2] <= _SHORT_RECORD else 1.5
+    edges = np.round(np.r_[0, growth ** np.arange(25)]).astype(np.int64)
+    widths = [np.diff(np.unique(np.minimum(edges, length))) for length in squares.shape]
+    means = [
+        np.eye(len(each), dtype=np.float32).repeat(each, 0) / np.float32(each) for each in widths
+    ]
+    variances = _multiply_first(means[0].T, means[1].T @ _multiply_last(squares, means[2])) + 1e-6
+    sides = ndimage.generate_binary_structure(3, 1) / 6
+    sides[1, 1, 1] = 0
+    around = np.exp(ndimage.convolve(np.log(variances), sides, mode="nearest"))
+    sizes = np.einsum("i,j,k->ijk", *widths)
+    return (sizes * variances + _BAND_PRIOR * around) / (sizes + _BAND_PRIOR), widths
+
+
+def _multiply(cells: Floats, regions: Floats, slots: Floats, days: Floats) -> Floats:
+    return _multiply_last(slots @ _multiply_first(regions, cells), days)
+
+
+def _multiply_first(matrix: Floats, cells: Floats) -> Floats:
+    return (matrix @ cells.reshape(len(cells), -1)).reshape(-1, *cells.shape[1:])
+
+
+def _multiply_last(cells: Floats, matrix: Floats) -> Floats:
+    return (cells.reshape(-1, cells.shape[2]) @ matrix).reshape(*cells.shape[:2], -1)
+
+
+def _split_tiles(shape: tuple[int, ...]) -> Iterator[tuple[tuple[slice, ...], tuple[slice, ...]]]:
+    """Give each tile with its margins, and the part of the tile that is not margin."""
+
+    def windows(length: int, most: int) -> Iterator[tuple[slice, slice]]:
+        edges = np.linspace(0, length, -(-length // most) + 1).astype(int).tolist()
+        for start, stop in pairwise(edges):
+            low = max(start - _MARGIN, 0)
+            yield slice(low, stop + _MARGIN), slice(start - low, stop - low)
+
+    for slots, days in product(windows(shape[1], MOST_SLOTS), windows(shape[2], MOST_DAYS)):
+        yield (slice(None), slots[0], days[0]), (slice(None), slots[1], days[1])
