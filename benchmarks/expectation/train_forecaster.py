@@ -241,7 +241,7 @@ def main() -> None:
         read_sources(given.data, given.auckland), SERIES
     ).items():
         features = examples.features.shape[1]
-        weights[reach] = start_network(features).train(examples, STEPS, 0.003, 0.05).weights
+        weights[reach] = start_network(features).train(examples, STEPS, 0.003, 0.3).weights
     np.savez(Path(forecasting.__file__).with_name(WEIGHTS_FILE), features=features, **weights)
 
 

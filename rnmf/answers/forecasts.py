@@ -76,7 +76,7 @@ def compute_forecast(
         sources.append(given := _prepare_given(model, given))
     history, layout = history_of(model, given, FORECASTING)
     for source in sources:
-        _reopen_last_day(history, layout, source)
+        _reopen_last_day(history, layout, source, source is sources[-1])
     columns = -(-int(days) // layout.step)
     layout = replace(layout, length=layout.length + columns + 1)
     last = layout.first_day + layout.step * layout.length
@@ -90,7 +90,7 @@ def forecast_frame(
     model: Factorization, arrays: Arrays, level: float = 0.9, by: By = "cell", region: object = None
 ) -> pl.DataFrame:
     """Give a line for each cell or total to come, by region and then in the order of time."""
-    values = np.array(bound_forecast(arrays, by, level))
+    values = bound_forecast(arrays, by, level)
     layout = replace(Layout.of(model, FORECASTING), first_day=int(arrays["first_day"]))
     day, slot = np.nonzero(arrays["to_come"])
     rows, columns = layout.label(slot, day)
@@ -146,17 +146,17 @@ def _following_columns(model: Factorization, last: str, count: int) -> Labels:
     return tuple(dates.astype(str).tolist())
 
 
-def _reopen_last_day(history: History, layout: Layout, source: DatasetRecord) -> None:
+def _reopen_last_day(history: History, layout: Layout, source: DatasetRecord, newest: bool) -> None:
     """Make the slots after a file's last line missing, unless so quiet an evening is usual."""
     if not (calendar := source.about.get("calendar")) or history.step > 1:
         return
     day = int(day_numbers(calendar["covered"][-1])[1]) - history.first_day
     counts = history.counts[..., day]
-    if until := calendar.get("until"):
+    # Newer data may have gone on with the day, and datasets of the first release have no `until`.
+    rest = np.flatnonzero((counts > 0).any(0)).max(initial=-1) + 1
+    if newest and (until := calendar.get("until")) and until[0] in layout.rows:
         row = layout.rows.index(until[0])
         rest = layout.row_slots[row] + 1 if layout.place(until[1:])[row, 0] == day else 0
-    else:  # Datasets of the first release did not note it.
-        rest = np.flatnonzero((counts > 0).any(0)).max(initial=-1) + 1
     earlier = [*range(day - 7, max(day - 36, -1), -7)] or [day]
     totals = np.nansum(history.counts[..., earlier], 0)
     due = np.median(totals[rest:].sum(0))

@@ -18,12 +18,13 @@ from rnmf.expectation.intervals import bounds, calibrate
 By = Literal["cell", "day", "slot", "total"]
 """A region's slot, a region's day, a slot of all regions, or a day of all regions."""
 EVERY_BY: tuple[By, ...] = get_args(By)
+_ADDED_UP: Mapping[By, tuple[int, ...]] = {"cell": (), "day": (2,), "slot": (1,), "total": (1, 2)}
 
 FEWEST_DAYS, FEWEST_WEEKS = 14, 8
 _MOST_DAYS = 800
 """Enough to see what happened a year ago from origins that span a year."""
 _MOST_CELLS, _DAYS_OF_ANY_SIZE = 8_000_000, 120
-_EXAMPLES, _STEPS, _RATE = 30_000, 150, 0.001
+_EXAMPLES, _STEPS, _RATE = 30_000, 150, 0.0004
 _CHECKS, _CHECK_DAYS = 12_000, 90
 _IMAGINED_CHECKS = 100
 _CELLS_AT_ONCE = 16_384
@@ -48,47 +49,43 @@ def forecast_counts(
     if _count_days(counts[calendar.names[: today + 1] == ORDINARY]) < _fewest(history.step):
         calendar = calendar.without_events()
     features = Features(counts, calendar, known)
-    found = {"cell": _forecast_series(features, days, adapt=True)}
-    expected = np.where(
-        _find_measured(counts, calendar.week, days), found["cell"]["centre"], np.nan
-    )
+    cells = _forecast_series(features, days, adapt=True)
     first_day += today * history.step
     lengths = np.ones((days, 1, counts.shape[2]), np.float32)
     for slot, column, length in clock_changes:
         if 0 <= (ahead := column - (first_day - history.first_day) // history.step) < days:
             lengths[ahead, 0, slot] = length
-    expected *= lengths
-    expected[0, :, :known] = np.where(np.isnan(expected[0, :, :known]), np.nan, features.so_far())
-    to_come = lengths[:, 0] > 0
-    to_come[0, :known] = False
+    lengths[0, 0, :known] = 0
+    measured = _find_measured(counts, calendar.week, days)
+    expected = np.where(measured, cells["expected"] * lengths, np.nan)
+    so_far = np.where(measured[:1, :, :known], features.so_far(), 0)
+    facts = {"first_day": first_day, "known": known, "to_come": lengths[:, 0] > 0}
+    arrays = {name: np.array(value) for name, value in (facts | {"unit": history.unit}).items()}
     for by in wanted:
-        axes = {"cell": (), "day": (2,), "slot": (1,), "total": (1, 2)}[by]
-        if axes:
-            found[by] = _forecast_totals(features, axes, days)
-        if 2 not in axes:
-            for name in ("centre", "spread"):
-                found[by][name] = found[by][name] * lengths
-        some = ~np.isnan(expected).all(axes, keepdims=True)
-        found[by]["expected"] = np.where(some, np.nansum(expected, axes, keepdims=True), np.nan)
-        passed = expected[0, :, : known if 2 in axes else 0]
-        found[by]["so_far"] = np.nansum(passed, (0, 1) if 1 in axes else 1, keepdims=True)
-    arrays = {f"{by}.{name}": values for by in wanted for name, values in found[by].items()}
-    facts = {"first_day": first_day, "known": known, "to_come": to_come, "unit": history.unit}
-    return arrays | {name: np.array(value) for name, value in facts.items()}
+        axes = _ADDED_UP[by]
+        found = _forecast_totals(features, axes, days) if axes else cells
+        unknown = np.isnan(expected).all(axes, keepdims=True)
+        sums = np.where(unknown, np.nan, np.nansum(expected, axes, keepdims=True))
+        scale = 1 if 2 in axes else lengths
+        # A sum is the less sure the further it is from what its own series led one to expect.
+        spread = np.hypot(found["spread"] * scale, (found["expected"] * scale - sums) / 2)
+        passed = so_far.sum(axes, keepdims=True) if 2 in axes else np.zeros(1)
+        found = found | {"expected": sums, "spread": spread, "so_far": passed}
+        arrays |= {f"{by}.{name}": values for name, values in found.items()}
+    return arrays
 
 
-def bound_forecast(arrays: Arrays, by: By, level: float) -> tuple[Floats, Floats, Floats]:
+def bound_forecast(arrays: Arrays, by: By, level: float) -> Floats:
     """Give expected, low and high in the data's units. Each is days x regions x slots, or sums."""
-    expected, centre, spread = (arrays[f"{by}.{name}"] for name in ("expected", "centre", "spread"))
-    limits, begun = np.empty((2, *expected.shape)), int(arrays["known"] > 0)
+    expected, spread = arrays[f"{by}.expected"], arrays[f"{by}.spread"]
+    values, begun = np.array([expected] * 3, np.float64), int(arrays["known"] > 0)
     for reach, days in (("today", slice(begun)), ("later", slice(begun, None))):
-        if centre[days].size:
+        if expected[days].size:
             part = f"{by}.{reach}."
             table = {key[len(part) :]: arrays[key] for key in arrays if key.startswith(part)}
-            limits[:, days] = bounds(table, centre[days], spread[days], level)
-    limits[:, 0] += arrays[f"{by}.so_far"]
-    low, high = np.minimum(limits[0], expected), np.maximum(limits[1], expected)
-    return expected.astype(np.float64) * arrays["unit"], low * arrays["unit"], high * arrays["unit"]
+            values[1:, days] = bounds(table, expected[days], spread[days], level)
+    values[:, :1] += arrays[f"{by}.so_far"]
+    return np.asarray(np.where(np.isnan(expected), np.nan, values) * arrays["unit"])
 
 
 def _select_recent(history: History) -> tuple[Floats, int, int]:
@@ -134,11 +131,11 @@ def _find_measured(counts: Floats, week: int, days: int) -> Floats:
 
 
 def _forecast_series(features: Features, days: int, adapt: bool) -> Arrays:
-    """Give each cell's `centre` and `spread`, and the tables that turn them into intervals."""
+    """Give each cell's `expected` value and `spread`, and the tables that turn them into intervals."""
     _, regions, slots = features.counts.shape
     today, begun = len(features.counts) - 1, int(features.known > 0)
-    centre, spread = np.zeros((2, days, regions, slots), np.float32)
-    found = {"centre": centre, "spread": spread}
+    expected, spread = np.zeros((2, days, regions, slots), np.float32)
+    found = {"expected": expected, "spread": spread}
     # Learning from a whole week even for fewer days keeps tomorrow's forecast the same.
     spans: dict[Reach, range] = {"today": range(begun), "later": range(begun, max(days, 7))}
     for reach, ahead in spans.items():
@@ -150,9 +147,9 @@ def _forecast_series(features: Features, days: int, adapt: bool) -> Arrays:
             network = _adapt_network(network, features, ahead)
         for start in places[::_CELLS_AT_ONCE]:
             at = np.arange(start, min(start + _CELLS_AT_ONCE, places.stop))
-            day, region, slot = np.unravel_index(at, centre.shape)
+            day, region, slot = np.unravel_index(at, expected.shape)
             cells = Cells(np.full_like(day, today), today + day, region, slot)
-            centre.flat[at], spread.flat[at] = network.predict(*features.describe(cells))
+            expected.flat[at], spread.flat[at] = network.predict(*features.describe(cells))
         table = _check_network(network, features, ahead)
         found |= {f"{reach}.{name}": values for name, values in table.items()}
     return found
@@ -192,7 +189,7 @@ def _forecast_totals(features: Features, axes: tuple[int, ...], days: int) -> Ar
     if known:
         halves = Features(_add_up(features, axes, [0, known]), calendar, 1)
         rest = _forecast_series(halves, 1, False)
-        for name in ("centre", "spread"):
+        for name in ("expected", "spread"):
             found[name][0] = rest.pop(name)[0, :, 1:]
         found |= rest
     return found
