@@ -1,16 +1,16 @@
 """Regions side by side as one matrix, for the methods that share a factor across all the data."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self
 
 import numpy as np
 
-from rnmf.core.arrays import Floats, Matrix
+from rnmf.core.arrays import Floats, Integers, Matrix
 from rnmf.core.loss import Loss, is_mostly_zero
 from rnmf.core.matrices import Absent, with_absent_marked
 from rnmf.engine.imputation import (
+    add_weekdays,
     column_evidence,
-    expected_levels,
     fit_rank_one,
     imputation_weights,
     impute_holes,
@@ -41,6 +41,7 @@ class JoinedMatrix:
         *,
         scale: float | None = None,
         shares_columns: bool = False,
+        weekdays: Callable[[], Sequence[Integers | None]] | None = None,
         purchases: bool = False,
     ) -> None:
         self.regions, self.threads = regions, threads
@@ -63,7 +64,9 @@ class JoinedMatrix:
             purchases and len(regions) == 1 and is_mostly_zero(stats[0].nonzero, observed)
         )
         """Whether this is one matrix of mostly zeros, where the usual cell is no purchase."""
-        self._rank_one_loss = self._impute_holes(shares_columns) if self.has_holes else 0.0
+        self._rank_one_loss = (
+            self._impute_holes(shares_columns, weekdays) if self.has_holes else 0.0
+        )
         self._work = float(block_work(self.blocks).sum())
         self._longest = max(self.rows, int(self.blocks["columns"].max()))
         count = min(len(self.blocks), MOST_GROUPS)
@@ -176,16 +179,18 @@ class JoinedMatrix:
         )
         self.threads.run(run_pass, work, *task)
 
-    def _impute_holes(self, shares_columns: bool) -> float:
+    def _impute_holes(
+        self, shares_columns: bool, weekdays: Callable[[], Sequence[Integers | None]] | None
+    ) -> float:
         fits = [fit_rank_one(region) for region in self.regions]
-        expected: Floats | float = 1.0
+        if weekdays:
+            fits = list(map(add_weekdays, self.regions, fits, weekdays()))
+        evidence = None
         if shares_columns:
-            expected = expected_levels(
-                np.sum(list(map(column_evidence, self.regions, fits)), axis=0)
-            )
+            evidence = np.sum(list(map(column_evidence, self.regions, fits)), axis=0)
         loss = 0.0
         for region, fit in zip(self.regions, fits, strict=True):
-            impute_holes(region, fit, expected, zeros=self.holds_baskets)
+            impute_holes(region, fit, evidence, zeros=self.holds_baskets)
             loss += rank_one_loss(region, fit)
         return loss
 

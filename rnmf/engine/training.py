@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from rnmf.core.arrays import Matrix
+from rnmf.core.arrays import Integers, Matrix
+from rnmf.core.calendar import weekdays
 from rnmf.core.matrices import with_absent_marked
 from rnmf.engine.crew import Crew
 from rnmf.engine.packing import Arena, PackedRegion, pack
@@ -40,6 +41,11 @@ class Training:
         """The `work` to declare for a NumPy pass over this member's regions."""
         cells = self.data.cell_count
         return np.inf if cells > NUMPY_BOUND_CELLS * len(self.data.regions) else 0
+
+    def weekdays(self) -> list[Integers | None]:
+        """Give the weekdays of each own region's columns, or None where they are not days."""
+        daily = self.data.calendar and self.data.calendar["period"] == "day"
+        return [weekdays(self.data.columns[at]) if daily else None for at in self.crew.own]
 
     def matrix(self, index: int) -> Matrix:
         """Read one region's training cells."""

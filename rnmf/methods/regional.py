@@ -17,8 +17,8 @@ from rnmf.core.arrays import Arrays, Floats, Integers
 from rnmf.core.loss import Loss
 from rnmf.engine.imputation import (
     LEAST_COVERAGE,
+    add_weekdays,
     column_evidence,
-    expected_levels,
     fit_rank_one,
     imputation_weights,
     impute_holes,
@@ -134,15 +134,16 @@ class Regional(Solver[RegionalParams]):
         if not crew.add_up(holed[:, None].astype(np.float64))[0]:
             return losses
         fits = self.training.threads.map(fit_rank_one, self.regions, self.training.numpy_work)
-        expected: Floats = np.ones((len(fits), 1))
+        fits = list(map(add_weekdays, self.regions, fits, self.training.weekdays()))
+        nearby = None
         if data.shares_columns:
             own = np.reshape(
                 list(map(column_evidence, self.regions, fits)), (-1, 2 * data.widths[0])
             )
             evidence = crew.broadcast(crew.gather_rows(own)).reshape(len(data.regions), -1)
-            expected = expected_levels(self._rounds.adjacency[crew.own] @ evidence)
+            nearby = self._rounds.adjacency[crew.own] @ evidence
         for at in np.flatnonzero(holed):
-            impute_holes(self.regions[at], fits[at], expected[at])
+            impute_holes(self.regions[at], fits[at], None if nearby is None else nearby[at])
             self._misses_columns[at] = fits[at].coverage.min() < LEAST_COVERAGE
             losses[at] = rank_one_loss(self.regions[at], fits[at])
         return losses

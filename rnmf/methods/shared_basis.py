@@ -30,6 +30,7 @@ class SharedBasisSolver(Solver[Settings]):
             self.regions,
             training.threads,
             shares_columns=training.data.shares_columns,
+            weekdays=training.weekdays,
             purchases=problem.method != "regional" and training.data.may_hold_members,
         )
 

@@ -64,7 +64,7 @@ def test_cells_and_gaps_download(api):
     every = pl.read_parquet(api.client.get(f"{url}/cells?format=parquet").content)
     assert_frame_equal(every, model.cells())
     gaps = api.client.get(f"{url}/cells?gaps_only=true").text.splitlines()
-    assert gaps[0] == "region,row,column,expected,observed,filled"
+    assert gaps[0] == "region,row,column,expected,observed,filled,low,high"
     assert [line.split(",")[:3] for line in gaps[1:]] == [["2", "08:00", "2024-01-04"]]
 
 
