@@ -22,7 +22,13 @@ from rnmf.core.writing import text
 from rnmf.expectation.candidates import Outage, find_candidates
 from rnmf.expectation.episodes import CANDIDATE, KINDS, SHIFT, join_episodes
 from rnmf.expectation.history import History, find_unit
-from rnmf.expectation.levels import count_fewest_columns, count_week
+from rnmf.expectation.levels import (
+    count_fewest_columns,
+    count_week,
+    share_slots,
+    shrink_unit,
+    total_days,
+)
 from rnmf.expectation.shifts import EVERYWHERE
 
 ALL_REGIONS = "All regions"
@@ -70,7 +76,9 @@ def find_episodes(
     kept = _keep_days(history, asked, outages)
     history = _close_up(history, kept)
     first_new = _find_first_judged(history, asked[:, kept], new is not None)
-    unit = find_unit(history.counts[:, :, :first_new])  # Later days have no say in this either.
+    past = history.counts[:, :, :first_new]  # Later days have no say in the unit either.
+    unit = find_unit(past)
+    unit *= shrink_unit(total_days(past, share_slots(past)).totals / unit, history.step)
     history = replace(history, counts=history.counts / unit, unit=history.unit * unit)
     slots = layout.slots
     ticks = (kept[:, None] * slots + np.arange(slots)).ravel()

@@ -23,6 +23,7 @@ from rnmf.expectation.levels import (
     count_fewest_columns,
     count_level_columns,
     count_week,
+    shrink_unit,
     steady_values,
 )
 from rnmf.expectation.shifts import EVERYWHERE, find_shifts
@@ -158,7 +159,7 @@ def observed_matrices(data: DatasetRecord) -> Iterator[Matrix]:
 def _keep_typical_days(model: Factorization, data: DatasetRecord, span: Span) -> None:
     weights = list(model.weights.values())
     totals, unit = _total_whole_days(model, data, weights, span)
-    unit = _check_unit(unit, totals, count_week(span.step))
+    unit *= shrink_unit(totals / unit, span.step)
     typical, shifts = _learn(_lay_out(weights, data.columns, totals, span), span, unit)
     known = totals[~np.isnan(totals)]
     # Another thread takes the last of these as the sign that all are there.
@@ -224,17 +225,6 @@ def _total_whole_days(
         positive = cells[cells > 0]
         sample.append(positive[:: 1 + positive.size * len(totals) // 200_000])
     return totals, find_unit(np.concatenate(sample))
-
-
-def _check_unit(unit: float, totals: Floats, week: int) -> float:
-    """Shrink a unit in which the totals would be far steadier than chance lets counts be."""
-    now, before = totals[:, week:], totals[:, :-week]
-    busy = now + before > 10 * unit
-    if not busy.any():
-        return unit
-    # For counts, the median of these is about half the unit.
-    dispersions = np.square((now - before)[busy] / unit) / ((now + before)[busy] / unit)
-    return unit * float(np.clip(10 * np.median(dispersions), 0.01, 1))
 
 
 def _lay_out(

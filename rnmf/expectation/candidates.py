@@ -11,7 +11,7 @@ from rnmf.core.arrays import Floats
 from rnmf.expectation.episodes import CANDIDATE, DEAD, DIP, LEAST_SCORE, SHIFT, SURGE, rank_scores
 from rnmf.expectation.history import History
 from rnmf.expectation.incidents import scan_days
-from rnmf.expectation.levels import share_slots, steady_values, total_days
+from rnmf.expectation.levels import count_week, share_slots, steady_values, total_days
 from rnmf.expectation.shifts import EVERYWHERE, find_shifts, move_together
 from rnmf.expectation.silences import find_silences, find_silent_days
 
@@ -40,10 +40,11 @@ def find_candidates(
     live = history.with_counts(np.where(silent[:, None], np.nan, history.counts))
     typical = steady_values(live, first_new)
     started = np.logical_or.accumulate((counts > 0).any(1), axis=1)
-    counts = np.where(started[:, None], counts, np.nan)
+    known = _mark_known(live, causal)
+    counts = np.where(started[:, None] & known, counts, np.nan)
 
     found, scores, expected = _scan(counts, typical, silent, causal, history.neighbours)
-    scores[np.isnan(history.counts).all(1) | (silent & started)] = np.nan
+    scores[np.isnan(history.counts).all(1) | (started & (silent | ~known.any(1)))] = np.nan
     regions, starts, stops = np.array([each[:3] for each in outages], int).reshape(-1, 3).T
     found = np.append(found, _list(regions, DEAD, starts, stops, score=0, rarity=0))
     _add_amounts(found, _write_outages(history.counts, outages), expected)
@@ -56,11 +57,22 @@ def find_candidates(
     found = found[found["stop"] > (first_new or 0) * slots]
     unsure = np.isnan(found["rarity"])
     days = (found["stop"][unsure] - 1) // slots
-    found["rarity"][unsure] = rank_scores(found["score"][unsure], days, scores, causal)
+    found["rarity"][unsure] = rank_scores(found["score"][unsure], days, scores, first_new)
     found = np.concatenate([found, *_list_shifts(live, first_new)])
     found["observed"] *= history.unit
     found["expected"] *= history.unit
     return found
+
+
+def _mark_known(history: History, causal: bool) -> NDArray[np.bool_]:
+    """Mark the cells whose region has a week of other days to go by, and whose slot has two."""
+    seen = ~np.isnan(history.counts)
+
+    def count_others(marks: Any) -> Any:
+        return (marks.cumsum(2, np.int32) if causal else marks.sum(2, keepdims=True)) - marks
+
+    week = max(count_week(history.step), 3)
+    return np.asarray((count_others(seen.any(1, keepdims=True)) >= week) & (count_others(seen) > 1))
 
 
 def _scan(

@@ -28,49 +28,65 @@ CANDIDATE = np.dtype(
 that score as much. The amounts are running sums at `start` and at `stop`, so that candidates can
 be joined without the data."""
 
-_WEEK = 7
 _POOL_DAYS, _POOL_SIZE = 91, 600
 """A new day is ranked among at least so many earlier days and region-days, as far as they go."""
+_LEARNING_DAYS = 21
 _TAIL = 0.1
-_TAIL_SLOPE = 0.18
-"""The Pareto slope of the top tenth of scores in real counts, which a short record is drawn to."""
+_ORDINARY = 0.85
+"""The share of the fitted days' highest scores that ordinary days are taken to reach too."""
 
 
-def rank_scores(asked: Floats, days: Integers, scores: Floats, causal: bool) -> Floats:
+def rank_scores(asked: Floats, days: Integers, scores: Floats, first_new: int | None) -> Floats:
     """Give the rarity of scores on `days`, among regions x days of `scores` or the earlier ones."""
-    if not causal:
-        return _find_rarity(asked, scores, most_incidents=1)
-    # The first weeks have little to go by, so their scores are higher than those of ordinary days.
+    if first_new is None:
+        return _find_rarity(asked, np.sort(scores[scores == scores]))
     known = np.count_nonzero(scores == scores, axis=0)
-    first = int(np.searchsorted(np.cumsum(known > 0), 3 * _WEEK, side="right"))
     cells, columns = np.append(0, np.cumsum(known)), np.append(0, np.cumsum(known > 0))
-    rarity, weeks = np.empty(len(asked)), days - days % _WEEK
+
+    def pool_before(stop: int) -> Floats:
+        def go_back(days: int) -> int:
+            return int(np.searchsorted(columns, columns[stop] - days))
+
+        enough = int(np.searchsorted(cells, cells[stop] - _POOL_SIZE))
+        # The first weeks had little to go by and scored high, so few of them are taken.
+        learnt = max(columns[stop] - _LEARNING_DAYS, 4)
+        start = min(go_back(min(learnt, _POOL_DAYS)), max(enough, go_back(columns[stop] * 2 // 3)))
+        pool = scores[:, start:stop]
+        return np.sort(pool[pool == pool])
+
+    rarity, weeks, fitted = (
+        np.empty(len(asked)),
+        days - (days - first_new) % 7,
+        pool_before(first_new),
+    )
     for stop in np.unique(weeks).tolist():
-        start = min(
-            np.searchsorted(cells, cells[stop] - _POOL_SIZE),
-            np.searchsorted(columns, columns[stop] - _POOL_DAYS),
-        )
-        pool = scores[:, max(int(start), min(first, stop // 2)) : stop]
-        rarity[weeks == stop] = _find_rarity(asked[weeks == stop], pool, most_incidents=0.2)
+        week, pool = asked[weeks == stop], pool_before(stop)
+        # Real counts have a heavier tail than the fitted one. Only what the new days have added
+        # to it is put down to incidents.
+        least = _ORDINARY * np.minimum(_share_above(week, pool), _share_above(week, fitted))
+        rarity[weeks == stop] = np.maximum(_find_rarity(week, pool), least)
     return rarity
 
 
-def _find_rarity(asked: Floats, scores: Floats, most_incidents: float) -> Floats:
-    """Give the share of `scores` that are as high, or what a Pareto tail says if that is less.
+def _share_above(asked: Floats, pool: Floats) -> Floats:
+    return np.asarray((len(pool) - np.searchsorted(pool, asked, side="right")) / (len(pool) + 1))
+
+
+def _find_rarity(asked: Floats, pool: Floats) -> Floats:
+    """Give the share of the sorted `pool` that is as high, or what a Pareto tail says if less.
 
     The tail is fitted to its median alone. It reaches past the highest score of a short record,
-    and keeps a spell of true incidents from hiding each other. `most_incidents` is the share of
-    the higher scores that may be put down to those.
+    and keeps a spell of true incidents from hiding each other.
     """
-    pool = np.sort(scores[scores == scores])
-    higher = len(pool) - np.searchsorted(pool, asked, side="right")
-    counted, least = (higher + 1) / (len(pool) + 1), (1 - most_incidents) * higher / (len(pool) + 1)
-    edge, middle = np.quantile(pool, [1 - _TAIL, 1 - _TAIL / 2]) if len(pool) else (0, 0)
-    edge, middle = max(edge, LEAST_SCORE), max(middle, LEAST_SCORE)
-    weight = len(pool) / (len(pool) + 200)
-    slope = max(weight * np.log2(middle / edge) + (1 - weight) * _TAIL_SLOPE, 0.1)
-    fitted = _TAIL * np.maximum(asked / edge, 1) ** (-1 / slope)
-    return np.where(asked > edge, np.clip(fitted, least, counted), counted)
+    counted = _share_above(asked, pool) + 0.6 / (len(pool) + 1)  # Between two ranks.
+    # Regions that are nearly always empty say nothing about the tail.
+    active = np.append(pool[pool > 0.5], [1, LEAST_SCORE])
+    edge, middle = np.quantile(active, [1 - _TAIL, 1 - _TAIL / 2])
+    # A short record is drawn to a tail that is a little heavier than a normal law's.
+    weight, usual = len(active) / (len(active) + 200), 0.09 + 0.6 / edge**2
+    slope = max(weight * np.log2(middle / edge) + (1 - weight) * usual, 0.05)
+    fitted = _TAIL * len(active) / (len(pool) + 2) * np.maximum(asked / edge, 1) ** (-1 / slope)
+    return np.where(asked > edge, np.minimum(fitted, counted), counted)
 
 
 def join_episodes(candidates: NDArray[Any], rate: float, slots: int) -> NDArray[Any]:

@@ -217,7 +217,8 @@ def _estimate_covariances(
     parts = (clipped[:, :, span] for span in blocks.spans)
     sums = blocks.pool(np.stack([part @ part.transpose(0, 2, 1) for part in parts], axis=-1))
     days = blocks.pool_days(seen.mean(1)).T[..., None, None]
-    own = (np.moveaxis(sums, -1, 0) + identity) / (days + 1)
+    # Until the days say otherwise, a day's slots are taken to move together somewhat.
+    own = (np.moveaxis(sums, -1, 0) + identity + 0.5) / (days + 1)
 
     # Few counts are never steadier than chance, though they seem so while none comes.
     usual = np.moveaxis(blocks.pool_days(expected * seen) / (blocks.pool_days(seen) + 1), -1, 0)

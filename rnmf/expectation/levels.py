@@ -97,21 +97,34 @@ def total_days(counts: Floats, shares: Floats) -> DailyTotals:
     return DailyTotals(np.nansum(counts, axis=1) / known, coverage)
 
 
+def shrink_unit(totals: Floats, step: int) -> float:
+    """Give the factor on a unit in which days' totals are far steadier than counts can be."""
+    now, before = totals[:, count_week(step) :], totals[:, : -count_week(step)]
+    busy = now + before > 10
+    # For Poisson counts, the median of these is 0.45.
+    dispersions = np.square((now - before)[busy]) / (now + before)[busy]
+    return float(np.clip(10 * np.median(dispersions), 0.01, 1)) if busy.any() else 1.0
+
+
 def steady_values(history: History, first_new: int | None = None) -> Floats:
     """Give `typical_values` around a running median of each region's days, without odd days.
 
-    With `first_new`, no day from that column on has a say in an earlier day or in itself.
+    With `first_new`, no day from that column on has a say in an earlier day or in itself,
+    but for a region's very first.
     """
     causal, week = first_new is not None, count_week(history.step)
     shares = share_slots(history.counts[:, :, :first_new])
     logs = np.log(total_days(history.counts, shares).totals + PADDING)
-    usual = np.nan_to_num(take_median(logs[:, :first_new]), nan=np.log(PADDING))[:, None]
+    first = np.take_along_axis(logs, np.argmin(np.isnan(logs), axis=1, keepdims=True), 1)
+    first = np.nan_to_num(first, nan=np.log(PADDING))
+    usual = take_median(logs[:, :first_new])[:, None]
+    usual = np.where(np.isnan(usual), first, usual)
 
     # A week's median holds every weekday once, so it needs no weekday's factor.
     weekdays = run_weekday_median(logs - run_median(logs, week, causal), week, 9, causal)
     logs -= np.nan_to_num(weekdays) * (week > 1)
     width = max(week, 3) if causal else count_level_columns(history.step)
-    level = carry_forward(run_median(logs, width, causal), usual)
+    level = carry_forward(run_median(logs, width, causal), first)
     departures = np.abs(logs - level)
     ordinary = run_median(departures, 57, causal) + np.exp(-level / 2) / 4
     odd = departures > _ODD_DAY * np.where(np.isnan(ordinary), np.inf, ordinary)

@@ -89,6 +89,7 @@ def _scan_lines(later: Floats, usual: Floats, week: int, hindsight: bool) -> lis
     soon = windows[:, :, :weeks].reshape(lines, starts, -1)
     change = take_median(soon)
     noise = run_median(np.abs(changes[:, 0]), max(8 * week, 13), causal=True)[:, :starts]
+    noise[np.cumsum(~np.isnan(changes[:, 0, :starts]), axis=1) <= max(week, 4)] = np.nan
     # Where most days are empty, so is the median departure.
     noise = np.maximum(noise, 0.01 + 0.7 / (np.nan_to_num(usual[:, 0, :starts]) + PADDING))
     holding = np.count_nonzero(soon * change[..., None] > change[..., None] ** 2 / 2, axis=2)
