@@ -166,7 +166,7 @@ def _find_tick(layout: Layout, row: str, column: str) -> int:
 
 def _hide_hours_to_come(sources: list[DatasetRecord], layout: Layout, history: History) -> None:
     """Mark the slots after the last line as missing. They are not zeros yet."""
-    ends: list[Any] = [source.calendar and source.calendar.get("until") for source in sources]
+    ends = [source.calendar.get("until") if source.calendar else None for source in sources]
     if ends[-1] and ends[-1][0] in layout.rows:
         last = max(_find_tick(layout, *end) for end in ends if end)
         day, slot = divmod(last + 1, layout.slots)
@@ -175,13 +175,15 @@ def _hide_hours_to_come(sources: list[DatasetRecord], layout: Layout, history: H
 
 def _list_outages(model: Factorization, data: DatasetRecord, layout: Layout) -> Iterator[Outage]:
     """Give the runs that reading found to be a sensor's fault, and marked as missing."""
-    faults: Any = data.about.get("faults", [])
+    faults = data.about.get("faults", [])
     regions = join_labels(tuple(fault["region"] for fault in faults), model.regions).tolist()
     for region, fault in zip(regions, faults, strict=True):
         if region >= 0 and fault["first"][0] in layout.rows and fault["last"][0] in layout.rows:
-            first, last = (_find_tick(layout, *fault[end]) for end in ("first", "last"))
+            first, last = _find_tick(layout, *fault["first"]), _find_tick(layout, *fault["last"])
             if last >= 0:
-                yield Outage(region, max(first, 0), last + 1, fault["value"])
+                # A run may span slots that had no reading at all.
+                value = fault["value"] * fault["slots"] / (last + 1 - first)
+                yield Outage(region, max(first, 0), last + 1, value)
 
 
 def _mark_held(history: History) -> NDArray[np.bool_]:

@@ -105,7 +105,8 @@ def find_typical_days(
         mean = float(medians[:, :, MEAN].sum()) / len(medians)
         return TypicalDays(list(medians[positions]), list(map(weekdays, data.columns)), mean, [])
 
-    week, typical = count_week(span.step), model.baselines["typical_days"][positions]
+    week = count_week(span.step)
+    typical = [model.baselines["typical_days"][at] for at in positions]
     shifts = fitted_shifts(model)
     later = np.unique(np.concatenate([span.place(each) for each in set(data.columns)]))
     later = later[later >= span.length]
@@ -115,7 +116,7 @@ def find_typical_days(
     if followed and weights:
         typical, found = _follow(model, span, data, weights, int(skipped), int(later[-1]))
         shifts += found
-    length = typical.shape[2] - week - 1
+    length = typical[0].shape[1] - week - 1
 
     @lru_cache
     def find_kinds(columns: Labels) -> Integers:
@@ -179,7 +180,7 @@ def _follow(
     weights: Sequence[Floats],
     skipped: int,
     last: int,
-) -> tuple[Floats, list[Shift]]:
+) -> tuple[list[Floats], list[Shift]]:
     """Go on through the later days of `data`, as if they came `skipped` columns sooner."""
     positions = [model.region_positions[region] for region in data.regions]
     fitted = _lay_out(
@@ -196,7 +197,7 @@ def _follow(
     typical, found = _learn(joined, whole, count_size(model))
     kept = model.baselines["typical_days"][positions, :, : span.length]
     shifts = [shift for shift in _label_shifts(found, data.regions) if shift.day >= new.first]
-    return np.concatenate([kept, typical[:, :, before:]], axis=2), shifts
+    return list(np.concatenate([kept, typical[:, :, before:]], axis=2)), shifts
 
 
 def _label_shifts(lines: Floats, regions: Labels) -> list[Shift]:
@@ -247,12 +248,7 @@ def _learn(weights: Floats, span: Span, unit: float) -> tuple[Floats, Floats]:
     """
     week, counts = count_week(span.step), (weights / unit).astype(np.float32)
     ahead = np.pad(counts, ((0, 0), (0, 0), (0, week)), constant_values=np.nan)
-    typical = np.concatenate(
-        [
-            steady_values(History(ahead[start : start + REGIONS_AT_ONCE], span.first, span.step))
-            for start in range(0, len(ahead), REGIONS_AT_ONCE)
-        ]
-    )
+    typical = steady_values(History(ahead, span.first, span.step), by_clock=False)
     lines = []
     for shift in find_shifts(counts.sum(axis=1), span.step):
         where = slice(None) if shift.region == EVERYWHERE else [shift.region]

@@ -141,7 +141,8 @@ def compared(values: Floats, fitted: Floats) -> dict[str, pl.Series]:
     score = percentile = np.full(len(values), np.nan)
     if len(fitted):
         score = values / max(float(np.median(fitted)), 1.0)
-        below = np.searchsorted(np.sort(fitted), values, side="right")
+        # A fitted day that is projected again may differ from itself by rounding.
+        below = np.searchsorted(np.sort(fitted), values * (1 + 1e-9), side="right")
         percentile = np.where(np.isnan(values), np.nan, 100 * below / len(fitted))
     return {
         "score": pl.Series(score, nan_to_null=True),

@@ -13,7 +13,7 @@ from rnmf.expectation.history import History
 from rnmf.expectation.incidents import scan_days
 from rnmf.expectation.levels import count_week, share_slots, steady_values, total_days
 from rnmf.expectation.shifts import EVERYWHERE, find_shifts, move_together
-from rnmf.expectation.silences import find_silences, find_silent_days
+from rnmf.expectation.silences import LEAST_EVIDENCE, find_silences, find_silent_days, weigh_zeros
 
 Candidates = NDArray[Any]
 """Records of `CANDIDATE`."""
@@ -48,9 +48,10 @@ def find_candidates(
     regions, starts, stops = np.array([each[:3] for each in outages], int).reshape(-1, 3).T
     found = np.append(found, _list(regions, DEAD, starts, stops, score=0, rarity=0))
     _add_amounts(found, _write_outages(history.counts, outages), expected)
-    # An outage is certain, and as bad as what it lost.
-    lost = np.diff(found["expected"][found["rarity"] == 0])[:, 0]
-    found["score"][found["rarity"] == 0] = LEAST_SCORE + np.sqrt(lost)
+    # An outage is certain, and as bad as so many zeros would be.
+    told = found[len(found) - len(outages) :]
+    each = np.diff(told["expected"])[:, 0] / (stops - starts)
+    told["score"] = np.sqrt(2 * (stops - starts) * weigh_zeros(each, slots)).clip(LEAST_SCORE)
     if len(counts) > 1:
         found = np.append(found, _scan_total(counts, typical, silent, causal))
 
@@ -164,7 +165,8 @@ def _add_amounts(found: Candidates, observed: Floats, expected: Floats) -> None:
         for name, cells in (("observed", observed), ("expected", expected)):
             sums = np.cumsum(np.where(missing, 0, cells[region].T), dtype=float)
             found[name][lines] = np.append(0, sums)[ends[lines]]
-    nothing = np.diff(found["observed"])[:, 0] == 0
+    counted, due = (np.diff(found[name])[:, 0] for name in ("observed", "expected"))
+    nothing = (counted == 0) & (due >= LEAST_EVIDENCE)
     found["kind"][nothing & (found["kind"] == DIP)] = DEAD
 
 

@@ -110,6 +110,10 @@ def join_episodes(candidates: NDArray[Any], rate: float, slots: int) -> NDArray[
         episodes[name] = np.maximum.reduceat(kept[name], firsts)
     for name in ("observed", "expected"):
         episodes[name][:, 1] = np.maximum.reduceat(kept[name][:, 1], firsts)
+    # Runs of zeros are joined across a stray count, but with many they are a dip.
+    observed, expected = (np.diff(episodes[name])[:, 0] for name in ("observed", "expected"))
+    unsure = np.minimum.reduceat(kept["rarity"], firsts) > 0
+    episodes["kind"][(episodes["kind"] == DEAD) & unsure & (observed > expected / 20)] = DIP
 
     # When everything was dead at once, a region is told only if it was dead for a day longer.
     told = np.ones(len(episodes), bool)

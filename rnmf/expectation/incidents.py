@@ -18,6 +18,7 @@ import numpy as np
 from scipy import sparse
 
 from rnmf.core.arrays import Floats, Integers
+from rnmf.expectation.levels import weigh_slots
 from rnmf.expectation.regression import regress_on_others, split_regions
 from rnmf.expectation.smoothing import smooth_days
 
@@ -25,7 +26,7 @@ MOST_SLOTS = 48
 """In a day. Finer slots are added up first, since the cost grows with the square of this."""
 _CHANCE = 0.25
 """The variance of the root of a Poisson count."""
-_CLIP = 5
+_CLIP = 3.5
 """In standard deviations. A residual teaches no more than one of this size."""
 _FIRST_BLOCKS = (0, 4, 7, 14, 21, 28, 42, 56, 70)
 _BLOCK_DAYS = 28
@@ -119,7 +120,7 @@ def _scan_group(
 
 def _estimate_spread(residuals: Floats, expected: Floats, seen: Floats, blocks: _Blocks) -> Floats:
     """Fit variance = chance + c x expected, with one c for each region, slot and block."""
-    near, squares = _weigh_slots(residuals.shape[1], hours=0.5), np.square(residuals)
+    near, squares = weigh_slots(residuals.shape[1], hours=0.5), np.square(residuals)
     variance = _CHANCE + 0.005 * expected
     for _ in range(2):
         weights = seen * expected / np.square(variance)
@@ -136,7 +137,7 @@ def _predict(residuals: Floats, busy: Floats, blocks: _Blocks) -> Floats:
     common = (np.minimum(np.square(residuals), 25) * busy).sum(0) / (busy.sum(0) + 1)
     limit = 4 * np.sqrt(np.maximum(common, 1))
     clipped = np.clip(residuals, -limit, limit)
-    slow = _weigh_slots(slots, hours=1) @ clipped
+    slow = weigh_slots(slots, hours=1) @ clipped
     samples = slots * blocks.pool_days(np.sign(busy.sum(axis=(0, 1))))
     active = blocks.pool_days(busy.sum(axis=(0, 1))) / (samples + 1)
     predicted = np.zeros_like(residuals)
@@ -236,9 +237,3 @@ def _list_stretches(slots: int) -> tuple[Integers, Integers]:
     pairs = [(at, at + width) for width in sorted(widths) for at in range(slots - width + 1)]
     starts, stops = np.array(pairs).T
     return starts, stops
-
-
-def _weigh_slots(slots: int, hours: float) -> Floats:
-    lags = np.abs(np.subtract.outer(np.arange(slots), np.arange(slots))) * 24 / slots
-    weights = np.exp(-np.minimum(lags / hours, 30))
-    return np.asarray(weights / weights.sum(1, keepdims=True), np.float32)

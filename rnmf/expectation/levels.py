@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from rnmf.core.arrays import Floats
 from rnmf.expectation.history import History
+from rnmf.expectation.smoothing import smooth_days
 from rnmf.expectation.typical import typical_values
 
 PADDING = 5
@@ -25,6 +27,12 @@ class DailyTotals(NamedTuple):
     """Scaled up for the missing slots. NaN where too many are missing."""
     coverage: Floats
     """The share of a usual day's counts that falls in the observed slots."""
+
+
+def batch_regions(counts: Floats) -> list[slice]:
+    """Split the regions into runs that are small enough to work on with many copies."""
+    size = max(_VALUES_AT_ONCE // 8 // counts[0].size, 1)
+    return [slice(start, start + size) for start in range(0, len(counts), size)]
 
 
 def take_median(values: Floats) -> Floats:
@@ -106,12 +114,24 @@ def shrink_unit(totals: Floats, step: int) -> float:
     return float(np.clip(10 * np.median(dispersions), 0.01, 1)) if busy.any() else 1.0
 
 
-def steady_values(history: History, first_new: int | None = None) -> Floats:
+def weigh_slots(slots: int, hours: float) -> Floats:
+    """Give the matrix that averages a day's slots with those about `hours` from them."""
+    lags = np.abs(np.subtract.outer(np.arange(slots), np.arange(slots))) * 24 / slots
+    weights = np.exp(-np.minimum(lags / hours, 30))
+    return np.asarray(weights / weights.sum(1, keepdims=True), np.float32)
+
+
+def steady_values(history: History, first_new: int | None = None, by_clock: bool = True) -> Floats:
     """Give `typical_values` around a running median of each region's days, without odd days.
 
     With `first_new`, no day from that column on has a say in an earlier day or in itself,
-    but for a region's very first.
+    but for a region's very first. `by_clock` says that the slots are times of day, in order.
     """
+    parts = (history.with_counts(history.counts[at]) for at in batch_regions(history.counts))
+    return np.concatenate([_steady_values(part, first_new, by_clock) for part in parts])
+
+
+def _steady_values(history: History, first_new: int | None, by_clock: bool) -> Floats:
     causal, week = first_new is not None, count_week(history.step)
     shares = share_slots(history.counts[:, :, :first_new])
     logs = np.log(total_days(history.counts, shares).totals + PADDING)
@@ -132,4 +152,24 @@ def steady_values(history: History, first_new: int | None = None) -> Floats:
     scale, padding = np.exp(level - usual)[:, None], PADDING * shares
     steady = np.where(odd[:, None], np.nan, (history.counts + padding) / scale)
     typical = typical_values(history.with_counts(steady), causal)
+    if by_clock and week > 1 and steady.shape[1] > 1:
+        typical = _borrow_detail(typical, steady, history.weekdays > 4, causal)
     return np.asarray(np.maximum(typical * scale - padding, 0), np.float32)
+
+
+def _borrow_detail(
+    typical: Floats, counts: Floats, weekend: NDArray[np.bool_], causal: bool
+) -> Floats:
+    """Take much of the detail from slot to slot from all working days, or all weekend days.
+
+    One weekday's few weeks give the broad course of its day well, and the detail noisily.
+    """
+    means = np.empty_like(typical)
+    for alike in (weekend, ~weekend):
+        seen = (counts == counts) & alike
+        sums, days = (
+            smooth_days(each, 15, 1, causal, False) for each in (np.where(seen, counts, 0), seen)
+        )
+        np.copyto(means, sums / (days + 1e-9) + 1e-3, where=alike)
+    near = weigh_slots(typical.shape[1], hours=1.5)
+    return np.asarray(0.4 * typical + 0.6 * means * (near @ typical) / (near @ means))

@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rnmf.core.arrays import Floats, Integers
-from rnmf.expectation.levels import carry_forward, count_week, run_weekday_median
+from rnmf.expectation.levels import batch_regions, carry_forward, count_week, run_weekday_median
 from rnmf.expectation.smoothing import smooth_days
 
-LEAST_SCORE = 3
+LEAST_EVIDENCE = 10
+"""Zeros are called dead once their chance is below e to minus this."""
 _BUSY_DAY = 20
 """A day without a count is no chance where this many are usual."""
 _CLUMPING = 0.1
@@ -38,13 +39,28 @@ def find_silent_days(counts: Floats, step: int) -> NDArray[np.bool_]:
     return np.asarray((silent == 1) & (totals == 0))
 
 
+def weigh_zeros(expected: Floats, slots: int) -> Floats:
+    """Give minus the logarithm of the chance of no count, in one of a day's `slots`."""
+    clumping = _CLUMPING * slots / 24
+    return np.asarray(np.log1p(clumping * expected) / clumping)
+
+
 def find_silences(
     counts: Floats, expected: Floats, silent: NDArray[np.bool_], causal: bool
 ) -> Silences:
     """Score each run of zeros by its chance, as a normal deviate. Missing cells do not end one."""
+    parts = []
+    for at in batch_regions(counts):
+        runs = _find_runs(counts[at], expected[at], silent[at], causal)
+        parts.append(runs._replace(region=runs.region + at.start))
+    return Silences(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _find_runs(
+    counts: Floats, expected: Floats, silent: NDArray[np.bool_], causal: bool
+) -> Silences:
     regions, slots, _ = counts.shape
-    clumping = _CLUMPING * slots / 24
-    evidence = np.log1p(clumping * expected) / clumping
+    evidence = weigh_zeros(expected, slots)
     evidence *= expected.sum(1, keepdims=True) >= _BUSY_DAY / 2
     # Where a slot is often empty, on any day or on its weekday, that is how its counts come.
     tried = (counts == counts) & ~silent[:, None]
@@ -63,5 +79,5 @@ def find_silences(
     first = np.flatnonzero(begins)[np.cumsum(begins)[ends] - 1]
     summed = np.append(0, np.cumsum(evidence[region, slot % slots, slot // slots], dtype=float))
     score = np.sqrt(2 * np.maximum(summed[ends + 1] - summed[first], 0))
-    kept = score >= LEAST_SCORE
+    kept = score >= np.sqrt(2 * LEAST_EVIDENCE)
     return Silences(region[ends][kept], slot[first][kept], slot[ends][kept] + 1, score[kept])
