@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from rnmf.answers.history import Layout, day_numbers, history_of
+from rnmf.answers.history import Layout, history_of, reopen_last_days
 from rnmf.answers.new_data import new_data, on_model_labels
 from rnmf.core.arrays import Arrays
 from rnmf.core.calendar import are_dates
@@ -20,7 +20,6 @@ from rnmf.core.matrices import to_dense
 from rnmf.core.special_days import special_days
 from rnmf.core.writing import text
 from rnmf.expectation.forecasting.forecast import EVERY_BY, By, bound_forecast, forecast_counts
-from rnmf.expectation.history import History
 from rnmf.expectation.intervals import check_level
 from rnmf.inputs import Dataset
 from rnmf.reading.recipe import Recipe
@@ -75,8 +74,7 @@ def compute_forecast(
     if given is not None:
         sources.append(given := _prepare_given(model, given))
     history, layout = history_of(model, given, FORECASTING)
-    for source in sources:
-        _reopen_last_day(history, layout, source, source is sources[-1])
+    reopen_last_days(history, layout, sources)
     columns = -(-int(days) // layout.step)
     layout = replace(layout, length=layout.length + columns + 1)
     last = layout.first_day + layout.step * layout.length
@@ -144,24 +142,6 @@ def _following_columns(model: Factorization, last: str, count: int) -> Labels:
     if layout.calendar["period"] == "year":
         dates = (np.datetime64(last[:4]) + steps).astype("datetime64[D]")
     return tuple(dates.astype(str).tolist())
-
-
-def _reopen_last_day(history: History, layout: Layout, source: DatasetRecord, newest: bool) -> None:
-    """Make the slots after a file's last line missing, unless so quiet an evening is usual."""
-    if not (calendar := source.about.get("calendar")) or history.step > 1:
-        return
-    day = int(day_numbers(calendar["covered"][-1])[1]) - history.first_day
-    counts = history.counts[..., day]
-    # Newer data may have gone on with the day, and datasets of the first release have no `until`.
-    rest = np.flatnonzero((counts > 0).any(0)).max(initial=-1) + 1
-    if newest and (until := calendar.get("until")) and until[0] in layout.rows:
-        row = layout.rows.index(until[0])
-        rest = layout.row_slots[row] + 1 if layout.place(until[1:])[row, 0] == day else 0
-    earlier = [*range(day - 7, max(day - 36, -1), -7)] or [day]
-    totals = np.nansum(history.counts[..., earlier], 0)
-    due = np.median(totals[rest:].sum(0))
-    if due - np.nansum(counts[:, rest:]) > 5 + due / 4 + 0.005 * np.median(totals.sum(0)):
-        counts[:, rest:] = np.nan
 
 
 def _find_clock_changes(model: Factorization, layout: Layout) -> list[tuple[int, int, float]]:

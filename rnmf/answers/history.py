@@ -1,6 +1,6 @@
 """A dataset's rows and columns, unfolded into the slots and consecutive days of a `History`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -138,9 +138,32 @@ def history_of(
     return History.of(values, layout.first_day, layout.step, holidays, neighbours), layout
 
 
+def reopen_last_days(history: History, layout: Layout, sources: Sequence[DatasetRecord]) -> None:
+    """Make the slots after each source's last line missing, unless so quiet an evening is usual."""
+    for source in sources:
+        _reopen_last_day(history, layout, source, source is sources[-1])
+
+
 def day_numbers(dates: Iterable[str]) -> Integers:
     """Count ISO dates from 1 January 1970."""
     return np.array(list(dates), "datetime64[D]").astype(np.int64)
+
+
+def _reopen_last_day(history: History, layout: Layout, source: DatasetRecord, newest: bool) -> None:
+    if not (calendar := source.about.get("calendar")) or history.step > 1:
+        return
+    day = int(day_numbers(calendar["covered"][-1])[1]) - history.first_day
+    counts = history.counts[..., day]
+    # Newer data may have gone on with the day, and datasets of the first release have no `until`.
+    rest = np.flatnonzero((counts > 0).any(0)).max(initial=-1) + 1
+    if newest and (until := calendar.get("until")) and until[0] in layout.rows:
+        row = layout.rows.index(until[0])
+        rest = layout.row_slots[row] + 1 if layout.place(until[1:])[row, 0] == day else 0
+    earlier = [*range(day - 7, max(day - 36, -1), -7)] or [day]
+    totals = np.nansum(history.counts[..., earlier], 0)
+    due = np.median(totals[rest:].sum(0))
+    if due - np.nansum(counts[:, rest:]) > 5 + due / 4 + 0.005 * np.median(totals.sum(0)):
+        counts[:, rest:] = np.nan
 
 
 def _unfold(data: DatasetRecord, regions: Labels, layout: Layout, values: Floats) -> None:
