@@ -55,7 +55,7 @@ class TableOutput:
 
 
 def print_gaps(gaps: pl.DataFrame) -> None:
-    """Tell each region's gaps, those with the most cells first."""
+    """Tell each region's gaps, the largest filled total first."""
     if gaps.is_empty():
         say("No cell is missing.")
         return
@@ -68,7 +68,7 @@ def print_gaps(gaps: pl.DataFrame) -> None:
             pl.col("column").max().alias("last"),
             pl.col("filled").sum(),
         )
-        .sort("len", descending=True, maintain_order=True)
+        .sort("filled", descending=True, maintain_order=True)
     )
     where = f"{counted(len(gaps), 'missing cell')} in {counted(len(regions), 'region')}"
     say(f"Filled {where}, with a total of {number(float(gaps['filled'].sum()))}.")
@@ -77,6 +77,8 @@ def print_gaps(gaps: pl.DataFrame) -> None:
         for region, cells, columns, first, last, total in regions.head(SCREEN_LINES).iter_rows()
     )
     print_table(("region", "cells", "columns", "first", "last", "filled total"), lines)
+    if len(regions) > SCREEN_LINES:
+        note(f"These are the {SCREEN_LINES} regions with the largest filled totals.")
     note("--out FILE writes every cell with its interval, and --gaps-only the missing ones.")
 
 
