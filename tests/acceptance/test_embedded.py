@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import partial
 
@@ -40,6 +41,25 @@ def test_a_short_job_does_not_wait_for_a_long_one(workload):
     workload.cancel(long)
     assert (short.status, after.failures) == ("succeeded", 0)
     assert after.progress["iteration"] > before.progress["iteration"]
+
+
+def test_an_answer_passes_a_long_fit_and_outlives_its_worker(workload):
+    def answering():
+        with workload.store.read() as session:
+            busy = [live for live in live_workers(session) if live.job not in (None, long)]
+        return busy and busy[0]
+
+    model = workload.ended(workload.submit()).model
+    long = workload.submit(max_iter=ENDLESS)
+    workload.underway(long)
+    with ThreadPoolExecutor(1) as pool:
+        call = pool.submit(workload.http.get, f"/v1/models/{model}/report", timeout=180)
+        first = wait_until(answering, interval=0.005)
+        os.kill(first.worker.pid, signal.SIGKILL)
+        workload.cancel(long)
+    assert "</html>" in call.result().text
+    job = workload.job(first.job)
+    assert (job.status, job.attempt, job.failures) == ("succeeded", 2, 1)
 
 
 def test_a_job_survives_the_death_of_its_worker_of_serve_and_of_the_whole_stack(tmp_path):

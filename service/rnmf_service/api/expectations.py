@@ -4,6 +4,7 @@ A worker prepares the costly part of each, once. Any level, rate, region or form
 that result within the request.
 """
 
+from dataclasses import replace
 from typing import Annotated, ClassVar
 
 from apiflask import APIBlueprint
@@ -12,7 +13,7 @@ from pydantic import Field
 
 from rnmf.answers import documents
 from rnmf.answers.alerts import alert_frame, check_rate
-from rnmf.answers.cells import cell_frames, expected_cells
+from rnmf.answers.cells import cell_frames, expected_cells, needs_estimates
 from rnmf.answers.documents import MAX_JSON_LINES
 from rnmf.answers.forecasts import check_forecast, forecast_frame
 from rnmf.answers.new_data import new_data
@@ -136,7 +137,7 @@ class Alerts(Output):
 def expected(id: str, body: ChosenCells) -> Response:
     """Get the expected and observed values of chosen cells"""
     chosen = [(cell.region, cell.row, cell.column) for cell in body.cells]
-    frame = expected_cells(_await_estimates(id), chosen)
+    frame = expected_cells(_await_estimates(*_find_model(id)), chosen, level=body.level)
     return send_table([frame], body, f"{id}-expected")
 
 
@@ -146,8 +147,11 @@ def expected(id: str, body: ChosenCells) -> Response:
 @routes.doc(responses=TABLES)
 def cells(id: str, query: CellsQuery) -> Response:
     """Download every cell, or every gap, with its expected, observed and filled values"""
-    model = _await_estimates(id, query.region)
-    parts = cell_frames(model, query.region, query.gaps_only)
+    row, model = _find_model(id)
+    model.chosen_regions(query.region)  # A wrong one is refused before any work.
+    if not query.gaps_only or model.training("filling gaps").tallies.missing.any():
+        model = _await_estimates(row, model)
+    parts = cell_frames(model, query.region, query.gaps_only, level=query.level)
     return send_table(parts, query, f"{id}-cells")
 
 
@@ -195,10 +199,10 @@ def alerts_on_new_days(id: str, body: AlertsForm | AlertsJson) -> Response:
     return _send_alerts(id, body, body)
 
 
-def _await_estimates(id: str, region: str | None = None) -> Model:
-    _, model = _find_model(id)
-    model.chosen_regions(region)
-    return model
+def _await_estimates(row: StoredModel, model: Model) -> Model:
+    if not needs_estimates(model):
+        return model
+    return replace(model, estimates=await_answer(Question("estimates", row)).arrays)
 
 
 def _send_forecast(id: str, asked: ForecastFields, given: NewData) -> Response:

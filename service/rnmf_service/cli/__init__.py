@@ -1,6 +1,7 @@
 """The `rnmf` command. Command modules import heavy packages inside their functions."""
 
 import sys
+import warnings
 from io import TextIOWrapper
 
 import typer
@@ -26,7 +27,9 @@ def main() -> None:
     if isinstance(sys.stdout, TextIOWrapper):  # A label that the terminal lacks is no failure.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app()
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+            app()
     except (RnmfError, OSError) as error:
         from rnmf_service.cli.exits import exit_status
 

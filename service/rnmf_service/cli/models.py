@@ -31,7 +31,7 @@ class LocalModel:
     def cells(self, region: str | None, gaps_only: bool, level: float) -> Iterator[pl.DataFrame]:
         from rnmf.answers.cells import cell_frames
 
-        return cell_frames(self._with_data(), region, gaps_only)
+        return cell_frames(self._with_data(), region, gaps_only, level=level)
 
     def forecast(self, given: list[str] | None, asked: dict[str, Any]) -> pl.DataFrame:
         return self._with_data().forecast(given=_as_paths(given), **asked)

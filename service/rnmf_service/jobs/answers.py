@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from rnmf.answers.alerts import find_episodes
+from rnmf.answers.cells import estimate_cells
 from rnmf.answers.forecasts import compute_forecast
 from rnmf.answers.new_data import new_data
 from rnmf.answers.surprise import keep_baselines
@@ -31,6 +32,14 @@ def _compute_baselines(store: Store, question: Question) -> Part:
     model = _model_of(store, question)
     keep_baselines(model)
     return Part({}, dict(model.baselines))
+
+
+def _estimate_cells(store: Store, question: Question) -> Part:
+    estimates = estimate_cells(_model_of(store, question))
+    # These are as large as the data, and most calls want one region or a few cells.
+    return Part(
+        {"by_region": [name for name, each in estimates.items() if each.ndim == 3]}, estimates
+    )
 
 
 def _compute_forecast(store: Store, question: Question) -> Part:
@@ -72,6 +81,7 @@ def _model_of(store: Store, question: Question) -> Model:
 
 PREPARERS: dict[str, Callable[[Store, Question], Part]] = {
     "baselines": _compute_baselines,
+    "estimates": _estimate_cells,
     "forecast": _compute_forecast,
     "alerts": _find_episodes,
     "report": _draw_report,

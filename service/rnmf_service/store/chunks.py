@@ -19,6 +19,7 @@ from sqlalchemy.orm import Session
 
 from rnmf.core.arrays import Arrays
 from rnmf.core.errors import RnmfError
+from rnmf_service.store.cache import get_or_load
 from rnmf_service.store.database import DatabaseNow, Store
 from rnmf_service.store.errors import NotFoundError
 from rnmf_service.store.tables import Chunk, Draft
@@ -77,6 +78,17 @@ def get(session: Session, owner: str, part: str) -> Part:
         if stream.readinto(_bytes_of(array)) != array.nbytes:
             raise OSError(f"the stored arrays of {owner} are cut short")
     return Part(header, arrays)
+
+
+def get_cached(store: Store, owner: str, part: str) -> Part:
+    """Give a part that never changes. It is shared: change nothing in it."""
+
+    def load() -> tuple[Part, int]:
+        with store.read() as session:
+            found = get(session, owner, part)
+        return found, found.memory_bytes()
+
+    return get_or_load(owner, part, load)
 
 
 def drop(session: Session, *owners: str) -> None:

@@ -10,7 +10,6 @@ from scipy import sparse
 
 from rnmf.core.arrays import Matrix
 from rnmf_service.store import chunks
-from rnmf_service.store.cache import get_or_load
 from rnmf_service.store.chunks import Part
 from rnmf_service.store.database import Store
 
@@ -52,13 +51,8 @@ class StoredMatrices(Sequence[Matrix]):
             return [self[region] for region in range(len(self))[at]]
         region = range(len(self))[at]
         number = bisect_right(self._starts, region) - 1
-        block = get_or_load(self._owner, str(number), lambda: self._load(str(number)))
+        block = chunks.get_cached(self._store, self._owner, str(number))
         return _matrix(block, region - self._starts[number])
-
-    def _load(self, name: str) -> tuple[Part, int]:
-        with self._store.read() as session:
-            block = chunks.get(session, self._owner, name)
-        return block, block.memory_bytes()
 
 
 def _kind(matrix: Matrix) -> tuple[bool, str]:

@@ -71,9 +71,9 @@ def test_every_format_level_and_rate_is_cut_from_one_result(reader, url, local, 
     for format, level, rate in (("json", 0.9, 0.01), ("csv", 0.5, 0.1), ("parquet", 0.99, 0.001)):
         both = {"format": format, "level": level}
         gaps = reader.get(f"{url}/cells", params=both | {"gaps_only": True})
-        assert_same(gaps, local.cells(gaps_only=True))
+        assert_same(gaps, local.cells(gaps_only=True, level=level))
         chosen = reader.post(f"{url}/expected", json=both | {"cells": [cell]})
-        assert_same(chosen, local.expected([cell]))
+        assert_same(chosen, local.expected([cell], level=level))
         for cut in ({}, {"by": "total"}, {"by": "day", "region": "b"}):
             assert_same(
                 reader.get(f"{url}/forecast", params=both | cut), local.forecast(level=level, **cut)
@@ -81,7 +81,7 @@ def test_every_format_level_and_rate_is_cut_from_one_result(reader, url, local, 
         alerts = reader.get(f"{url}/alerts", params={"format": format, "rate": rate})
         assert_same(alerts, local.alerts(rate=rate))
 
-    assert prepared == ["forecast", "alerts"]
+    assert prepared == ["estimates", "forecast", "alerts"]
     (worst,) = reader.get(f"{url}/alerts?top=1").json()["items"]
     assert (worst["region"], worst["kind"], worst["event"]) == ("b", "surge", "Parade")
 

@@ -98,7 +98,7 @@ def test_the_document_types_every_methods_parameters(api):
 
     assert schemas["JobRequest"]["properties"]["method"]["enum"] == list(METHODS)
     for method in METHODS.values():
-        described = schemas[f"JobRequest.{method.params.__name__}"]["properties"]
+        described = schemas[method.params.__name__]["properties"]
         assert list(described) == list(method.params.model_fields)
 
 

@@ -332,7 +332,7 @@ def test_gaps_forecasts_and_alerts_come_as_lines_and_as_files(client, tmp_path):
 
     np.testing.assert_array_equal(client.models.fill(id, "a"), local.fill("a"))
     (cell,) = client.models.expected(id, [("a", "08:00", "2024-01-21")], level=0.5)
-    assert cell.observed is None
+    assert cell.low < cell.expected < cell.high
     assert [dict(line) for line in client.models.alerts(id, new)] == local.alerts(new).to_dicts()
     assert len(client.models.forecast(id, 3, new, page_size=10)) == 3 * 3 * 6
     file = client.models.download_forecast(id, tmp_path / "a.parquet", new, days=2, level=0.5)

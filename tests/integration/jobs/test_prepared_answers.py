@@ -145,6 +145,20 @@ def test_sent_data_reaches_the_worker_and_other_data_is_another_question(
         np.testing.assert_array_equal(sums, counts.sum(axis=(1, 2)))
 
 
+def test_an_array_by_region_is_read_a_block_at_a_time(each_api, model, monkeypatch):
+    whole = np.arange(5 * 2 * 3).reshape(5, 2, 3)
+    monkeypatch.setattr(answers, "BLOCK_VALUES", 12)
+    monkeypatch.setitem(PREPARERS, "report", lambda *_: Part({"by_region": ["x"]}, {"x": whole}))
+    request(each_api.store, model)
+    each_api.work()
+    owner = request(each_api.store, model).result
+    kept = answers.load_result(each_api.store, owner).arrays["x"]
+    for region in range(5):
+        np.testing.assert_array_equal(kept[region], whole[region])
+        np.testing.assert_array_equal(kept[region, [1, 0], [2, 2]], whole[region, [1, 0], [2, 2]])
+    assert count(each_api.store, Chunk, Chunk.owner == owner) == 1 + 3
+
+
 def test_a_refusal_is_kept_and_a_fault_is_not(each_api, model, monkeypatch):
     errors = [ZeroDivisionError("/secret/path"), LimitError("too many cells", "data")]
 
