@@ -65,7 +65,20 @@ def estimate_cells(model: Factorization) -> Arrays:
     return estimates
 
 
-def expected_cells(model: Factorization, cells: object, level: float = 0.9) -> pl.DataFrame:
+def describe_obstacle(model: Factorization) -> str | None:
+    """Say why a model with a calendar gives no intervals, once its estimates are at hand."""
+    if not model.calendar or (model.data and "expected" in model.estimates):
+        return None
+    too_short = f"there is too little history: {LEAST_CELLS} cells on {LEAST_DAYS} days are needed"
+    cause = _find_obstacle(model) or too_short
+    return (
+        f"these expected values are the product of the factors, with no intervals, because {cause}"
+    )
+
+
+def expected_cells(
+    model: Factorization, cells: object, level: float = 0.9, warn: bool = True
+) -> pl.DataFrame:
     """Give the chosen cells, in the order given."""
     level, keys = check_level(level), cells_of(cells)
     regions = [model.region_label() if region is None else region for region, _, _ in keys]
@@ -79,7 +92,7 @@ def expected_cells(model: Factorization, cells: object, level: float = 0.9) -> p
         region: require((columns[at] for at in lines), model.columns[region], "column", "cells")
         for region, lines in lines_of.items()
     }
-    values, observed, source = np.empty((3, len(keys))), np.empty(len(keys)), _Source(model)
+    values, observed, source = np.empty((3, len(keys))), np.empty(len(keys)), _Source(model, warn)
     for region, lines in lines_of.items():
         i, j = row_at[lines], column_at[region]
         fitted = np.einsum("ck,kc->c", model.basis[region][i], model.weights[region][:, j])
@@ -104,6 +117,7 @@ def cell_frames(
     gaps_only: bool,
     limit: int = MAX_CELLS,
     level: float = 0.9,
+    warn: bool = True,
 ) -> Iterator[pl.DataFrame]:
     """Give every cell, or every missing one, in parts of bounded size."""
     level, regions = check_level(level), model.chosen_regions(region)
@@ -118,7 +132,7 @@ def cell_frames(
             f"{cells:,} cells are too many for one table; ask for one region or for chosen cells",
             "region",
         )
-    return _parts(_Source(model, wanted=lines > 0), regions, gaps_only, level)
+    return _parts(_Source(model, warn, wanted=lines > 0), regions, gaps_only, level)
 
 
 def filled(model: Factorization, region: object) -> Floats:
@@ -126,7 +140,7 @@ def filled(model: Factorization, region: object) -> Floats:
     observed = to_dense(model.observed(label, FILLING), model.training(FILLING).absent)
     cells = observed.astype(np.float64)
     i, j = np.nonzero(np.isnan(cells))
-    source = _Source(model, wanted=len(i) > 0)
+    source = _Source(model, warn=True, wanted=len(i) > 0)
     cells[i, j] = source.improve(model.reconstruct(label)[i, j], label, i, j, 0.9).expected
     return cells
 
@@ -134,24 +148,18 @@ def filled(model: Factorization, region: object) -> Floats:
 class _Source:
     """A model's estimates, which are worked out on first use and kept with it."""
 
-    def __init__(self, model: Factorization, wanted: bool = True) -> None:
+    def __init__(self, model: Factorization, warn: bool, wanted: bool = True) -> None:
         self.model = model
         self._layout: Layout | None = None
         self._places: tuple[Labels, Integers] = ((), np.empty(0, np.int64))
         if not (wanted and model.calendar):
             return
-        obstacle = None if model.data and model.estimates else _find_obstacle(model)
-        if not (obstacle or model.estimates):
+        if not model.estimates:
             model.estimates.update(estimate_cells(model))
-        if not obstacle and "too_short" in model.estimates:
-            obstacle = (
-                f"there is too little history: {LEAST_CELLS} cells on {LEAST_DAYS} days are needed"
-            )
-        if obstacle:
-            message = "these expected values are the product of the factors, with no intervals,"
-            warnings.warn(f"{message} because {obstacle}", stacklevel=4)
-        else:
+        if not (obstacle := describe_obstacle(model)):
             self._layout = Layout.of(model, FILLING)
+        elif warn:
+            warnings.warn(obstacle, stacklevel=4)
 
     def improve(
         self, fitted: Floats, region: str, i: Integers, j: Integers, level: float

@@ -135,7 +135,8 @@ def history_of(
     special = special_days(model.about.get("recipe", {}), layout.first_day, last)
     holidays = [day for day, each in special.items() if each.holiday]
     neighbours = model.graph.over(model.regions).adjacency if model.graph else None
-    return History.of(values, layout.first_day, layout.step, holidays, neighbours), layout
+    names = {day: each.name for day, each in special.items()}
+    return History.of(values, layout.first_day, layout.step, holidays, neighbours, names), layout
 
 
 def reopen_last_days(history: History, layout: Layout, sources: Sequence[DatasetRecord]) -> None:

@@ -9,6 +9,8 @@ from rnmf.core.arrays import Floats, Integers, Matrix
 from rnmf.core.loss import Loss, is_mostly_zero
 from rnmf.core.matrices import Absent, with_absent_marked
 from rnmf.engine.imputation import (
+    IMPUTATION_WEIGHT,
+    LEAST_COVERAGE,
     add_weekdays,
     column_evidence,
     fit_rank_one,
@@ -64,6 +66,7 @@ class JoinedMatrix:
             purchases and len(regions) == 1 and is_mostly_zero(stats[0].nonzero, observed)
         )
         """Whether this is one matrix of mostly zeros, where the usual cell is no purchase."""
+        self._lacks_days = False
         self._rank_one_loss = (
             self._impute_holes(shares_columns, weekdays) if self.has_holes else 0.0
         )
@@ -107,6 +110,8 @@ class JoinedMatrix:
                 np.array([self._rank_one_loss]),
             )
             self.blocks["imputation_weight"] = imputation_weights(*losses)
+            if self._lacks_days:  # Nothing but the imputed values holds such a day's weights.
+                self.blocks["imputation_weight"] = IMPUTATION_WEIGHT
 
     def fill(self, left: Floats, right: Floats) -> None:
         """Set the holes to the fit, moved towards their imputed values."""
@@ -185,6 +190,7 @@ class JoinedMatrix:
         fits = [fit_rank_one(region) for region in self.regions]
         if weekdays:
             fits = list(map(add_weekdays, self.regions, fits, weekdays()))
+            self._lacks_days = any(f.weekly and f.coverage.min() < LEAST_COVERAGE for f in fits)
         evidence = None
         if shares_columns:
             evidence = np.sum(list(map(column_evidence, self.regions, fits)), axis=0)

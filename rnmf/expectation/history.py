@@ -1,6 +1,6 @@
 """Counts laid out on consecutive days, which is what every expected value is worked out from."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -36,6 +36,8 @@ class History:
     """Day numbers, which may lie outside the history."""
     neighbours: sparse.csr_array | None = field(default=None, repr=False)
     """The graph's symmetric weights, regions x regions."""
+    names: Mapping[int, str] = field(default_factory=dict, repr=False)
+    """The name of each holiday and event, by day number."""
 
     @classmethod
     def of(
@@ -45,11 +47,12 @@ class History:
         step: int = 1,
         holidays: Iterable[int] = (),
         neighbours: sparse.csr_array | None = None,
+        names: Mapping[int, str] | None = None,
     ) -> Self:
         """Take regions x slots x days of values in any unit."""
         unit = find_unit(values)
         counts = np.divide(values, unit, out=np.empty(values.shape, np.float32), dtype=np.float64)
-        return cls(counts, first_day, step, unit, tuple(sorted(holidays)), neighbours)
+        return cls(counts, first_day, step, unit, tuple(sorted(holidays)), neighbours, names or {})
 
     def with_counts(self, counts: Floats) -> Self:
         """Give other counts, of any length, from the same first day and in the same unit."""

@@ -11,6 +11,7 @@ from rnmf.expectation.filling.errors import Bias, Scaling, find_noise
 from rnmf.expectation.filling.evidence import ROOT_OFFSET, Evidence, gather_evidence
 from rnmf.expectation.filling.hiding import Mask, count_runs, imitate_gaps
 from rnmf.expectation.filling.kriging import leave_out_cells
+from rnmf.expectation.filling.named_days import adjust_named_days
 from rnmf.expectation.history import History
 from rnmf.expectation.intervals import bounds, calibrate
 from rnmf.expectation.regression import MOST_REGIONS, split_regions
@@ -123,6 +124,7 @@ def _estimate_block(
         guesses = bias.remove(guesses)
         expected.put(places, guesses)
         spread.put(places, scaling.spread(measures, guesses))
+        adjust_named_days(history, expected, spread)
     return expected, spread
 
 

@@ -99,7 +99,7 @@ def _find_start(history: History, seen: Floats) -> tuple[Floats, Floats]:
     each day was in the regions that observed it.
     """
     counts = np.nan_to_num(history.counts)
-    kinds = np.equal.outer(history.kinds, np.unique(history.kinds)).astype(np.float32)
+    kinds = np.equal.outer(history.weekdays, np.unique(history.weekdays)).astype(np.float32)
     totals, cells = counts @ kinds, seen @ kinds
     pooled = np.ones_like(totals)
     # Proportional fitting: to slots, regions, kinds of day, the city's week and each own profile.

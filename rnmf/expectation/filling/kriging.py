@@ -84,11 +84,11 @@ def krige(roots: Floats, gaps: Floats, history: History, rounds: int) -> Kriged:
     found = Kriged(roots.copy(), roots.copy())
     for tile, kept in _split_tiles(roots.shape):
         start, missing, days = roots[tile], gaps[tile], tile[2]
-        kinds = history.kinds[days]
-        steady = _krige_across_midnight(start, missing, kinds, rounds)
+        weekdays = history.weekdays[days]
+        steady = _krige_across_midnight(start, missing, weekdays, rounds)
         # A day that no region observed resembles nothing, so it keeps its value.
         missing = missing * (missing.min((0, 1)) == 0)
-        alike = _anneal(steady, missing, kinds, _SECOND_FLOOR, (rounds - 1) // 2, _LIKENESS)[0]
+        alike = _anneal(steady, missing, weekdays, _SECOND_FLOOR, (rounds - 1) // 2, _LIKENESS)[0]
         found.steady[tile][kept], found.alike[tile][kept] = steady[kept], alike[kept]
     return found
 
@@ -102,7 +102,7 @@ def leave_out_cells(roots: Floats, gaps: Floats, history: History) -> Floats:
     left_out = roots.copy()
     for tile, kept in _split_tiles(roots.shape):
         cells, missing = roots[tile], gaps[tile]
-        spectrum = _anneal(cells, 0 * missing, history.kinds[tile[2]], 0, 0)[1]
+        spectrum = _anneal(cells, 0 * missing, history.weekdays[tile[2]], 0, 0)[1]
         diagonal = spectrum.diagonal
         if missing.any():
             cells = _solve(
@@ -118,12 +118,12 @@ def leave_out_cells(roots: Floats, gaps: Floats, history: History) -> Floats:
     return left_out
 
 
-def _krige_across_midnight(roots: Floats, gaps: Floats, kinds: Integers, rounds: int) -> Floats:
+def _krige_across_midnight(roots: Floats, gaps: Floats, weekdays: Integers, rounds: int) -> Floats:
     """Start each day at its quietest slot, so that a night's two halves inform each other."""
     start = int(np.argmin(roots.sum((0, 2))))
     slots, days = roots.shape[1:]
     if not 0 < start <= slots // 3 or days < 14:
-        return _anneal(roots, gaps, kinds, _FIRST_FLOOR, rounds)[0]
+        return _anneal(roots, gaps, weekdays, _FIRST_FLOOR, rounds)[0]
 
     def refold(cells: Floats, outside: Floats) -> Floats:
         evenings = np.concatenate([outside[:, start:, 6:7], cells[:, start:]], 2)
@@ -131,12 +131,14 @@ def _krige_across_midnight(roots: Floats, gaps: Floats, kinds: Integers, rounds:
         return np.concatenate([evenings, nights], 1)
 
     missing = refold(gaps, np.ones_like(gaps))
-    found = _anneal(refold(roots, roots), missing, np.r_[kinds[6], kinds], _FIRST_FLOOR, rounds)[0]
+    found = _anneal(
+        refold(roots, roots), missing, np.r_[weekdays[6], weekdays], _FIRST_FLOOR, rounds
+    )[0]
     return np.concatenate([found[:, -start:, :-1], found[:, :-start, 1:]], 1)
 
 
 def _anneal(
-    roots: Floats, gaps: Floats, kinds: Integers, top: float, rounds: int, likeness: float = 0
+    roots: Floats, gaps: Floats, weekdays: Integers, top: float, rounds: int, likeness: float = 0
 ) -> tuple[Floats, Spectrum]:
     """Lower the floor in `rounds` steps from `top` times the mean square, solving at each."""
     observed = 1 - gaps.mean((0, 1))
@@ -147,7 +149,7 @@ def _anneal(
         regions, slots = _learn_regions(roots), _learn_slots(roots)
         turned = slots.T @ _multiply_first(regions.T, roots)
         if days is None or len(days) <= _SHORT_RECORD:
-            days = _learn_days(turned, kinds, known, likeness)
+            days = _learn_days(turned, weekdays, known, likeness)
         core = _multiply_last(turned, days)
         variances, bands = _average_bands(core**2)
         noise = (
@@ -206,22 +208,22 @@ def _learn_slots(roots: Floats) -> Floats:
     return _eigenvectors(gram + _SLOT_SMOOTHNESS * gram.diagonal().mean() * smooth)
 
 
-def _learn_days(turned: Floats, kinds: Integers, known: Floats, likeness: float) -> Floats:
-    """Split the days' Gram matrix into a part for their kinds and a part for their distance.
+def _learn_days(turned: Floats, weekdays: Integers, known: Floats, likeness: float) -> Floats:
+    """Split the days' Gram matrix into a part for their weekdays and a part for their distance.
 
     The share `likeness` of the second is taken as measured, for days that lie near each other.
     `known` says how far each day was observed.
     """
-    lines = turned.reshape(-1, len(kinds))
+    lines = turned.reshape(-1, len(weekdays))
     # Evening out the components keeps the strongest one from choosing the basis alone.
-    lines = lines / (np.einsum("ij,ij->i", lines, lines)[:, None] / len(kinds) + 1e-3) ** 0.3
+    lines = lines / (np.einsum("ij,ij->i", lines, lines)[:, None] / len(weekdays) + 1e-3) ** 0.3
     gram = (lines.T @ lines).astype(np.float64)
-    members = np.equal.outer(kinds, np.unique(kinds)) * known[:, None]
+    members = np.equal.outer(weekdays, np.unique(weekdays)) * known[:, None]
     members /= members.sum(0)
-    at = np.unique(kinds, return_inverse=True)[1]
+    at = np.unique(weekdays, return_inverse=True)[1]
     by_kind = (0.5 if likeness else 1) * (members.T @ gram @ members)[at][:, at]
     rest = (gram - by_kind) * np.outer(known, known)
-    lags = np.arange(len(kinds))
+    lags = np.arange(len(weekdays))
     by_lag = np.array([rest.trace(lag) for lag in lags]) / (known @ known)
     # Few series measure long lags poorly, and say little about single days.
     by_lag *= np.exp(-np.minimum(lags * (1 + 10 / len(lines)) / _LAG_DAYS, 20))
