@@ -45,8 +45,9 @@ Count = Annotated[int, Field(ge=1, le=10_000_000)]
 class Holdout(Schema):
     """Cells to hide from the fit and score it on."""
 
-    kind: Literal["cells", "nonzero", "columns"] = "cells"
-    """Hide any observed cells, non-zero cells only, or whole columns of single regions."""
+    kind: Literal["cells", "nonzero", "columns", "latest"] = "cells"
+    """Hide any observed cells, non-zero cells only, whole columns of single regions, or a dated
+    till's latest lines. For a dated till the default is "latest"."""
     share: float = Field(0.05, gt=0, le=0.9)
     """The share to hide."""
     seed: Seed = 0
@@ -57,13 +58,13 @@ class Params(Schema):
     """What every method takes."""
 
     rank: Rank = "auto"
-    """The number of patterns. "auto" chooses it by held-out error."""
+    """The number of patterns. "auto" chooses it from the data."""
     max_iter: Count = 200
     """The most iterations to run."""
     tol: float = Field(1e-4, ge=0, lt=1)
     """Stop once iterations lower the objective by less than this share. 0 runs them all."""
     seed: Seed = 0
-    """Chooses the start."""
+    """Chooses the start, except for `mixed`, whose start depends on the data alone."""
     threads: int | None = Field(None, ge=1, le=1024)
     """Threads for each worker. Default: all its cores. The result does not depend on it."""
     holdout: Holdout | None = None
@@ -139,12 +140,15 @@ class Method:
     """The further datasets that it fits."""
     same_columns: bool = False
     """Whether all regions must have the same columns."""
+    chooses_rank: bool = False
+    """Whether its solver settles a rank of "auto" by itself, with no trial fits."""
 
 
 METHODS = {
     "regional": Method(RegionalParams, graph_over="regions"),
     "regional-classic": Method(ClassicParams, graph_over="regions"),
-    "mixed": Method(MixedParams, inputs=SIDE_INPUTS),
+    "mixed": Method(MixedParams, inputs=SIDE_INPUTS, chooses_rank=True),
+    "mixed-classic": Method(MixedParams, inputs=SIDE_INPUTS),
     "nmf": Method(EitherLossParams),
     "gnmf": Method(GnmfParams, graph_over="columns", same_columns=True),
     "ntf": Method(EitherLossParams, same_columns=True),

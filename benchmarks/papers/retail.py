@@ -82,7 +82,9 @@ def _runs(
     holdout = Holdout(kind="nonzero", seed=seed)
     shared = {"loss": "kl", "holdout": holdout.model_dump(), "threads": options.threads}
     settings: list[tuple[str, dict[str, Any]]] = [("nmf", {})]
-    settings += [(method, {"alpha": alpha}) for method in ("nmmf", "mixed") for alpha in ALPHAS]
+    settings += [
+        (method, {"alpha": alpha}) for method in ("nmmf", "mixed-classic") for alpha in ALPHAS
+    ]
     for (method, weight), rank in product(settings, options.ranks or range(5, 35, 5)):
         inputs = {} if method == "nmf" else side
         model = rnmf.fit(data, method=method, rank=rank, **weight, **inputs, **shared)

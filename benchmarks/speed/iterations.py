@@ -82,8 +82,10 @@ def mixed(_):
     purchases, totals, membership = shop()
     inputs = {"totals": totals, "membership": membership}
     ours, theirs = side_by_side(
-        partial(our_iteration, purchases, method="mixed", rank=20, **inputs),
+        partial(our_iteration, purchases, method="mixed-classic", rank=20, **inputs),
         partial(multiplicative_iteration, purchases, 20, "kl", 3),
         repeats=3,
     )
-    yield Line("`mixed` iteration, rank 20", ours, "scikit-learn's sparse KL on X", theirs, 5)
+    yield Line(
+        "`mixed-classic` iteration, rank 20", ours, "scikit-learn's sparse KL on X", theirs, 5
+    )

@@ -84,9 +84,12 @@ def describe_components(model: Factorization, top: int) -> list[Component]:
     axes = {"row": summed.rows, "column": summed.columns}
     if len(model.regions) > 1:
         axes["region"] = summed.regions
-    if groups := model.factors.get("groups"):
-        axes["group"] = Factor(groups.labels, groups.values * summed.columns.values.sum(axis=0))
+    if groups := model.group_totals:
+        axes["group"] = groups
     ranked = {axis: _rank(factor, model.display_names(axis), top) for axis, factor in axes.items()}
+    if model.shop:
+        signed = zip(ranked["column"], _list_signatures(model, summed.columns, top), strict=True)
+        ranked["column"] = [Ranking(by_weight=one.by_weight, by_lift=two) for one, two in signed]
     return [
         Component(
             component=k,
@@ -98,6 +101,28 @@ def describe_components(model: Factorization, top: int) -> list[Component]:
             groups=ranked["group"][k] if "group" in ranked else None,
         )
         for k, share in enumerate(summed.shares.tolist())
+    ]
+
+
+def _list_signatures(model: Factorization, items: Factor, top: int) -> list[list[Entry]]:
+    """Give each segment's signature items, whose lifts were counted among real buyers."""
+    assert model.shop
+    signatures, names = model.shop.signatures, model.display_names("column")
+
+    def describe(k: int, at: int, lift: float) -> Entry:
+        label = items.labels[at]
+        return Entry(
+            label=label, name=names.get(label, label), weight=items.values[at, k], lift=lift
+        )
+
+    return [
+        sorted(
+            (describe(k, at, lift) for at, lift in zip(*row, strict=True) if at >= 0),
+            key=lambda entry: -entry.lift,
+        )
+        for k, row in enumerate(
+            zip(signatures.items[:, :top], signatures.lifts[:, :top], strict=True)
+        )
     ]
 
 

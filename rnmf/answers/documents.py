@@ -45,7 +45,10 @@ class Offer(Document):
     name: str
     """Its display name from a lookup table, or else its label."""
     expected: float
-    """How much of it the model expects to be bought, in the data's units."""
+    """For a member of `mixed`, the purchases expected in a period as long as the data's. For a
+    group, and for other methods, an amount in the data's units."""
+    reason: str
+    """Why it is offered, in a few words."""
 
 
 class MemberOffer(Offer):
@@ -54,6 +57,48 @@ class MemberOffer(Offer):
 
 class GroupOffer(Offer):
     group: str
+
+
+class SignatureItem(Document):
+    item: str
+    name: str
+    buyers: int
+    """How many of the segment's members bought it."""
+    lift: float
+    """Their share of the segment, over its buyers' share of all members."""
+    amount_lift: float
+    """The amount bought per member in the segment, over that among all members."""
+
+
+class GroupShare(Document):
+    group: str
+    share: float
+    """Its share of the segment's purchases."""
+    lift: float
+    """That share over its share of all purchases."""
+
+
+class Segment(Document):
+    segment: int
+    """Its position in the factors, from 0."""
+    name: str
+    members: int
+    """How many members have it as their largest segment."""
+    share: float
+    """Its share of the members' purchases."""
+    signature: list[SignatureItem]
+    """The items that set it apart, the surest first."""
+    groups: list[GroupShare]
+    """The groups that are most typical of it."""
+
+
+class SegmentMember(Document):
+    member: str
+    segment: int
+    name: str
+    """The segment's name."""
+    share: float
+    """The share of the member's purchases that belongs to it."""
 
 
 class Deviation(Document):

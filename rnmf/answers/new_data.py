@@ -123,7 +123,9 @@ def on_model_labels(
         listed = axis == "rows" or sparse.issparse(data.matrices[0])
         recipe = {"absent": model.absent if listed else "missing"}
         data = replace(data, about={**data.about, "recipe": recipe})
+    timelines = [each.move(columns=locate(given, known)) for each in data.timelines]
     data, left_out = data.align(**{fixed: known})
+    data = replace(data, timelines=timelines if axis == "rows" else ())
     return data, unknown | {fixed: tuple(left_out[fixed])}
 
 
@@ -132,6 +134,10 @@ def _spelled_like_model(model: Factorization, data: Dataset, axis: Axis) -> Data
     data, warnings = data.spelled_like(
         "New labels", regions=model.regions, rows=rows, columns=columns
     )
+    return with_warnings(data, warnings)
+
+
+def with_warnings(data: Dataset, warnings: list[str]) -> Dataset:
     if not warnings:
         return data
     report = {**data.report, "warnings": [*data.report.get("warnings", ()), *warnings]}
@@ -197,7 +203,7 @@ def _from_matrices(model: Factorization, data: Any, axis: Axis | None) -> tuple[
         "columns": len(bare.rows) == height,
         "rows": len(model.regions) == 1 and len(bare.rows if vector else bare.columns[0]) == width,
     }
-    members_first = fits["rows"] and ("groups" in model.factors or not fits["columns"])
+    members_first = fits["rows"] and (model.fits_members or not fits["columns"])
     axis = axis or ("rows" if members_first else "columns")
     if not fits[axis]:
         members = f", and new rows {width} columns" if len(model.regions) == 1 else ""
@@ -222,7 +228,7 @@ def _axis_by_labels(model: Factorization, data: Dataset) -> Axis:
     """New columns come with the model's rows; new members come with some of its columns."""
     if not model.may_hold_members:
         return "columns"
-    if "groups" in model.factors:
+    if model.fits_members:
         return "rows"
     known_rows = np.count_nonzero(join_labels(data.rows, model.rows) >= 0)
     items = model.columns[model.regions[0]]

@@ -10,19 +10,25 @@ from scipy import sparse
 
 from rnmf.answers.documents import MAX_JSON_LINES, ProjectionDocument
 from rnmf.answers.exports import MAX_JSON_NUMBERS, by_component, stacked
-from rnmf.answers.new_data import new_data, on_model_labels
-from rnmf.answers.offers import ranked_items
+from rnmf.answers.forms import holds_lines
+from rnmf.answers.new_data import new_data, on_model_labels, with_warnings
+from rnmf.answers.offers import offer_by_factors, offer_to_shoppers
+from rnmf.answers.shoppers import group_labels, new_shoppers, place_by_name, place_in_groups
 from rnmf.answers.surprise import column_figures, fitted_perplexities, perplexities
 from rnmf.answers.typical_days import find_typical_days
 from rnmf.answers.unusual import compared, day_scores
 from rnmf.core.arrays import Floats
+from rnmf.core.dataset import DatasetRecord
 from rnmf.core.errors import InputError, LimitError
 from rnmf.core.factorization import Axis, Factor, Factorization
-from rnmf.core.labels import ByLabel, Labels
+from rnmf.core.labels import ByLabel, Labels, examples
 from rnmf.core.loss import Loss
+from rnmf.core.positions import join_labels
 from rnmf.core.writing import text
 from rnmf.inputs import Dataset
 from rnmf.kernels.projection import project as solve_weights
+from rnmf.reading.datasets.till import read_newcomers
+from rnmf.shop.offers import Shoppers
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +47,8 @@ class Projection:
     model: Factorization = field(repr=False)
     data: Dataset = field(repr=False)
     """The new data, on the model's labels."""
+    shoppers: Shoppers | None = field(default=None, repr=False)
+    """The new members' purchases, segments and groups, for a model that has a `shop`."""
 
     @property
     def warnings(self) -> list[str]:
@@ -68,12 +76,16 @@ class Projection:
         """Give the new members' best items, as `Model.recommend` does."""
         if self.axis != "rows":
             raise InputError("recommendations are for new members (rows), not columns", "recommend")
+        if self.shoppers:
+            return offer_to_shoppers(self.model, self.data.rows, self.shoppers, top, include_bought)
         region = self.model.region_label()
         tastes = _tastes(self.model, self.weights[region])
         bought = None if include_bought else self.data.matrices[0]
-        return ranked_items(self.model, region, self.data.rows, tastes, top, bought)
+        return offer_by_factors(self.model, region, self.data.rows, tastes, top, bought)
 
-    def document(self, recommend: int | None = None) -> ProjectionDocument:
+    def document(
+        self, recommend: int | None = None, include_bought: bool = False
+    ) -> ProjectionDocument:
         """Give it all ready for JSON, with `recommend` items for each member."""
         lines = len(self.scores) * (recommend or 1)
         if lines > MAX_JSON_LINES or sum(w.size for w in self.weights.values()) > MAX_JSON_NUMBERS:
@@ -81,6 +93,9 @@ class Projection:
                 f"one answer holds up to {MAX_JSON_LINES:,} lines and {MAX_JSON_NUMBERS:,} "
                 "weights; project fewer at a time, or download the model and use the library"
             )
+        offers = None
+        if recommend:
+            offers = self.recommend(recommend, include_bought=include_bought).to_dicts()
         return ProjectionDocument.model_validate(
             {
                 "axis": self.axis,
@@ -90,19 +105,38 @@ class Projection:
                 "scores": self.scores.to_dicts(),
                 "unknown": self.unknown,
                 "warnings": self.warnings,
-                "recommendations": self.recommend(recommend).to_dicts() if recommend else None,
+                "recommendations": offers,
             }
         )
 
 
 def project(
-    model: Factorization, data: Any, axis: Axis | None, region: object, fields: Mapping[str, Any]
+    model: Factorization,
+    data: Any,
+    axis: Axis | None,
+    region: object,
+    fields: Mapping[str, Any],
+    group: object = None,
 ) -> Projection:
+    membership = None
+    if model.shop and holds_lines(data) and model.about.get("recipe", {}).get("row"):
+        data, membership = read_newcomers(model.about, data, **fields)
+        data, fields = Dataset.of(data), {}
     data, axis = new_data(model, data, axis, region, fields)
     if axis == "rows" and len(model.regions) > 1:
         raise InputError("new rows can be projected onto a model of one matrix only", "axis")
     data, unknown = on_model_labels(model, data, axis, region)
-    weights, scores = (_new_columns if axis == "columns" else _new_rows)(model, data)
+    belonging = None if group is None else place_by_name(model, data.rows, group)
+    shoppers = None
+    if axis == "rows" and model.shop:
+        if belonging is None:
+            belonging = place_in_groups(model, data.rows, membership)
+            data = _warn_of_new_groups(model, data, membership)
+        shoppers = new_shoppers(model, data, belonging)
+    if axis == "columns":
+        weights, scores = _new_columns(model, data)
+    else:
+        weights, scores = _new_rows(model, data, shoppers)
     return Projection(
         axis=axis,
         labels=ByLabel(data.regions, data.columns if axis == "columns" else [data.rows]),
@@ -111,7 +145,19 @@ def project(
         unknown=unknown,
         model=model,
         data=data,
+        shoppers=shoppers,
     )
+
+
+def _warn_of_new_groups(
+    model: Factorization, data: Dataset, membership: DatasetRecord | None
+) -> Dataset:
+    given = membership.columns[0] if membership else ()
+    places = join_labels(given, group_labels(model))
+    if not (new := [group for group, at in zip(given, places, strict=True) if at < 0]):
+        return data
+    warning = f"The model lacks these groups, so their members count as in none: {examples(new)}."
+    return with_warnings(data, [warning])
 
 
 def _new_columns(model: Factorization, data: Dataset) -> tuple[list[Floats], pl.DataFrame]:
@@ -124,12 +170,16 @@ def _new_columns(model: Factorization, data: Dataset) -> tuple[list[Floats], pl.
     return weights, day_scores(model, data.regions, data.columns, figures, typical.shifts)
 
 
-def _new_rows(model: Factorization, data: Dataset) -> tuple[list[Floats], pl.DataFrame]:
+def _new_rows(
+    model: Factorization, data: Dataset, shoppers: Shoppers | None
+) -> tuple[list[Floats], pl.DataFrame]:
     (matrix,), (items,) = data.matrices, model.weights.values()
-    by_item = matrix.T if isinstance(matrix, np.ndarray) else matrix.T.tocsr()
-    weights = solve_weights(
-        _item_patterns(model).T, by_item, Loss.named(model.params["loss"]), data.absent
-    )
+    if shoppers:
+        weights = shoppers.mixes.T * shoppers.purchases.amounts.sum(axis=1)
+    else:
+        by_item = matrix.T if isinstance(matrix, np.ndarray) else matrix.T.tocsr()
+        loss = Loss.named(model.params["loss"])
+        weights = solve_weights(_item_patterns(model).T, by_item, loss, data.absent)
     surprise = perplexities(matrix, _tastes(model, weights), items)
     fitted: Floats = np.zeros(0)
     if model.data is not None or "rows" in model.baselines:

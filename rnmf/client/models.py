@@ -141,7 +141,10 @@ class Models(Collection[ModelView]):
             return self._download(id, "alerts", path, method="POST", files=files, **body)
 
     def project(self, id: Reference, data: Any, **fields: Any) -> documents.ProjectionDocument:
-        """`data` may also be a stored dataset, and `recommend=k` adds new members' offers."""
+        """`data` may also be a stored dataset, and `recommend=k` adds new members' offers.
+
+        `group` and `include_bought` are as for `Model.project` and its `recommend`.
+        """
         path, answer = self._path(id, "projections"), documents.ProjectionDocument
         with _new_data(data, fields) as (body, files):
             return self._connection.ask(answer, "POST", path, body, files=files)
@@ -164,6 +167,13 @@ class Models(Collection[ModelView]):
             self._connection.items(offer, path, member=some, include_bought=include_bought, **query)
             for some in ([None] if member is None else _batches(members_of(member)))
         )
+
+    def segments(self, id: Reference, top: int = 5) -> list[documents.Segment]:
+        return self._lines(documents.Segment, id, "segments", top=top)
+
+    def segment_members(self, id: Reference) -> Iterator[documents.SegmentMember]:
+        """Give each member's largest segment, fetching pages as they are needed."""
+        return self._connection.items(documents.SegmentMember, self._path(id, "segment-members"))
 
     def download_recommendations(self, id: Reference, path: str | Path, **query: Any) -> Path:
         """Write what `recommend` gives, for the same keyword arguments, as .csv or .parquet."""

@@ -16,6 +16,7 @@ from rnmf.core.graph import GraphRecord
 from rnmf.core.kind import Labelled
 from rnmf.core.labels import ByLabel, Labels, as_label, examples, numbered
 from rnmf.core.matrices import Absent
+from rnmf.core.shop import Shop
 from rnmf.core.spelling import describe_matches, match_spellings, respell, spell_like
 
 Axis = Literal["rows", "columns"]
@@ -71,6 +72,8 @@ class Factorization(Labelled):
     """Every cell's expected value, kept once it has been worked out from `data`. Never saved."""
     id: str | None = field(default=None, repr=False)
     """What the server that it came from knows it by."""
+    shop: Shop | None = field(default=None, repr=False)
+    """What `mixed` ranks offers by. Without it they are ranked by the factors alone."""
 
     def __post_init__(self) -> None:
         self.names = self.names or numbered(self.rank)
@@ -91,6 +94,19 @@ class Factorization(Labelled):
     def history(self) -> list[float]:
         """The objective after each iteration."""
         return self.trace["objective"]
+
+    @property
+    def fits_members(self) -> bool:
+        """Whether the method itself took the rows for members, whatever their labels."""
+        return self.shop is not None or "groups" in self.factors
+
+    @property
+    def group_totals(self) -> Factor | None:
+        """Groups x rank, in the data's units, with the members' purchases where those are known."""
+        if not (groups := self.factors.get("shoppers") or self.factors.get("groups")):
+            return None
+        sizes = self.weights[self.regions[0]].sum(axis=1, dtype=np.float64)
+        return Factor(groups.labels, groups.values * sizes)
 
     def reconstruct(self, region: object = None) -> Floats:
         """Give the product of a region's factors, rows x columns."""

@@ -87,7 +87,7 @@ def iterate(
     undone, and m returns to 0.
     """
     params, crew, history = solver.params, solver.training.crew, History()
-    if checkpoint:
+    if checkpoint and solver.can_restore(checkpoint):
         solver.restore(checkpoint)
         history = History.from_arrays(checkpoint)
     while history.iteration < params.max_iter and not (params.tol and history.converged):

@@ -4,10 +4,11 @@ from abc import ABC, abstractmethod
 from typing import Any, Generic, TypeVar, cast
 
 from rnmf.core.arrays import Arrays, Floats, Integers
-from rnmf.core.factorization import Factor
+from rnmf.core.factorization import Factor, Factorization
 from rnmf.core.loss import Loss
 from rnmf.engine.packing import PackedRegion
 from rnmf.engine.training import Training
+from rnmf.evaluation.ranking import Ranker
 from rnmf.params import Params
 from rnmf.problem.definition import Problem
 
@@ -56,6 +57,9 @@ class Solver(ABC, Generic[Settings]):
     def state(self) -> Arrays:
         """Give the leader all that `restore` needs beyond a fresh `start`."""
 
+    def can_restore(self, state: Arrays) -> bool:
+        return True
+
     @abstractmethod
     def restore(self, state: Arrays) -> None: ...
 
@@ -73,3 +77,11 @@ class Solver(ABC, Generic[Settings]):
     def extra_metrics(self, pairs: list[Pair]) -> dict[str, Any]:
         """Measure all regions' factors, as the method left them."""
         return {}
+
+    def ranker(self) -> Ranker | None:
+        """Give the method's own way of ranking items for members, if it is not by the factors."""
+        return None
+
+    def complete(self, model: Factorization, order: Integers) -> Factorization:
+        """Add what else the method gives a model, whose components were put in this order."""
+        return model

@@ -8,8 +8,9 @@ from scipy import sparse
 
 from rnmf.core.arrays import Floats, Integers, Matrix
 from rnmf.core.dataset import DatasetRecord
-from rnmf.core.errors import LimitError
+from rnmf.core.errors import InputError, LimitError
 from rnmf.core.matrices import find_places, stored_places, values_at
+from rnmf.core.timeline import Timeline
 from rnmf.params import Holdout
 
 MOST_CELLS_VISITED = 2**26
@@ -44,6 +45,8 @@ def split(
     it is that region's slice of `default_rng(seed).random((regions, N, M)) < share`. Hidden cells
     become missing, except that "nonzero" turns those of mostly-zero data into zeros.
     """
+    if holdout.kind == "latest":
+        return _split_by_date(data, matrix, holdout)
     places, zero_weight = _choose(data, index, matrix, holdout)
     absent = 0.0 if data.absent == "zero" else np.nan
     values = values_at(matrix, places, absent)
@@ -55,6 +58,46 @@ def split(
     rows, columns = np.divmod(places, matrix.shape[1])
     floor, marked = prediction_floor(training), holdout.kind != "nonzero"
     return training, HeldOut(rows, columns, values, floor, zero_weight, marked)
+
+
+def first_held_day(timeline: Timeline, holdout: Holdout) -> int:
+    """Give the day from which "latest" hides about its share of the members' lines.
+
+    Seed 0 takes the share as given. Other seeds draw from half to one and a half times it, so
+    that a study's splits differ.
+    """
+    stretch = np.random.default_rng(holdout.seed).uniform(0.5, 1.5) if holdout.seed else 1.0
+    first, last = int(timeline.days.min()), int(timeline.days.max())
+    if first == last:
+        raise InputError("all the lines have one date, so none is later", "holdout.kind")
+    return min(timeline.day_at(1 - min(holdout.share * stretch, 0.9)) + 1, last)
+
+
+def earlier_lines(
+    timeline: Timeline | None, data: DatasetRecord, holdout: Holdout | None
+) -> Timeline | None:
+    """Give what `holdout` leaves of a timeline, whether that is the data's or its totals'."""
+    if not (timeline and holdout and holdout.kind == "latest" and data.timeline):
+        return timeline
+    return timeline.where(timeline.days < first_held_day(data.timeline, holdout))
+
+
+def limit_to(matrix: Matrix, timeline: Timeline) -> Matrix:
+    """Give the part of each cell that these lines account for."""
+    listed = timeline.add_up(matrix.shape)
+    if isinstance(matrix, np.ndarray):
+        return np.minimum(matrix, listed.toarray())
+    return sparse.csr_array(matrix.minimum(listed)).sorted_indices()
+
+
+def _split_by_date(data: DatasetRecord, matrix: Matrix, holdout: Holdout) -> tuple[Matrix, HeldOut]:
+    timeline = data.timeline
+    assert timeline
+    late = timeline.days >= first_held_day(timeline, holdout)
+    training = limit_to(matrix, timeline.where(~late))
+    later = sparse.coo_array(limit_to(matrix, timeline.where(late)))
+    rows, columns, values = (part[later.data > 0] for part in (*later.coords, later.data))
+    return training, HeldOut(rows.astype(np.int64), columns, values, prediction_floor(training))
 
 
 def prediction_floor(training: Matrix) -> float:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from rnmf.answers.components import Component
+    from rnmf.answers.documents import Segment
     from rnmf.answers.projection import Projection
     from rnmf.expectation.forecasting.forecast import By
 
@@ -89,16 +90,24 @@ class Model(Factorization):
         return forecast(self, days, given, level, by, region, fields)
 
     def project(
-        self, data: Any, *, axis: Axis | None = None, region: object = None, **fields: Any
+        self,
+        data: Any,
+        *,
+        axis: Axis | None = None,
+        region: object = None,
+        group: object = None,
+        **fields: Any,
     ) -> "Projection":
         """Express new days (columns) or members (rows) in the components, and score them.
 
         `data` is a Dataset, matrices, or raw lines, which are read by the stored recipe and any
         further dataset `fields`. Its labels or shape settle `axis`, unless that is given.
+        `group` is the new members' group, or a mapping of member to group. Raw lines that have
+        the till's group columns need none.
         """
         from rnmf.answers.projection import project
 
-        return project(self, data, axis, region, fields)
+        return project(self, data, axis, region, fields, group)
 
     def recommend(
         self,
@@ -123,6 +132,18 @@ class Model(Factorization):
         from rnmf.answers.alerts import alerts
 
         return alerts(self, data, rate, fields)
+
+    def segments(self, top: int = 5) -> "list[Segment]":
+        """Describe each segment of members: its name, size, `top` signature items and groups."""
+        from rnmf.answers.segments import describe_segments
+
+        return describe_segments(self, top)
+
+    def segment_members(self) -> "pl.DataFrame":
+        """Give each member's largest segment."""
+        from rnmf.answers.segments import list_members
+
+        return list_members(self)
 
     def unusual_days(self, top: int | None = 10, *, region: object = None) -> "pl.DataFrame":
         """Give the columns furthest from what was typical at the time, overall or in a region."""

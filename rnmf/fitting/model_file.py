@@ -4,7 +4,7 @@ import json
 import zipfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any, TypeVar, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from rnmf.core.arrays import Arrays, Integers
 from rnmf.core.errors import InputError
 from rnmf.core.factorization import Factor, Factorization
 from rnmf.core.labels import ByLabel
+from rnmf.core.shop import Scale, Shop
 from rnmf.core.writing import replacing
 from rnmf.inputs import Graph
 
@@ -56,6 +57,11 @@ def pack(model: Factorization) -> tuple[dict[str, Any], Arrays]:
     }
     if model.graph:
         arrays |= {"edges": model.graph.edges, "edge_weights": model.graph.weights}
+    if model.shop:
+        scale, *parts = model.shop
+        header["shop"] = scale._asdict()
+        for name, part in zip(Shop._fields[1:], parts, strict=True):
+            arrays |= {f"shop.{name}.{key}": each for key, each in part._asdict().items()}  # type: ignore[attr-defined]
     return header, arrays
 
 
@@ -89,8 +95,18 @@ def unpack(header: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> Fac
         graph=Graph(tuple(nodes), arrays["edges"], arrays["edge_weights"]) if nodes else None,
         absent=header["absent"],
         names=tuple(header["names"]),
+        shop=_unpack_shop(header["shop"], arrays) if "shop" in header else None,
         baselines={axis: arrays[f"baseline.{axis}"] for axis in header["baselines"]},
     )
+
+
+def _unpack_shop(scale: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> Shop:
+    parts = {
+        name: kind._make(arrays[f"shop.{name}.{key}"] for key in kind._fields)
+        for name, kind in get_type_hints(Shop).items()
+        if kind is not Scale
+    }
+    return Shop(Scale(**scale), **parts)
 
 
 def write_model(model: Factorization, file: IO[bytes]) -> None:

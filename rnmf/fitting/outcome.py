@@ -11,12 +11,14 @@ from rnmf.engine.loop import History
 from rnmf.engine.reported_errors import training_scores, training_sums
 from rnmf.engine.solver import Pair, Solver
 from rnmf.evaluation.holdout import HeldOut
-from rnmf.evaluation.ranking import recall_scores
+from rnmf.evaluation.ranking import compare_offers, rank_by_factors, recall_scores
 from rnmf.evaluation.scores import SUMS, error_sums, scores
 from rnmf.evaluation.validation import validation_cells
 from rnmf.fitting.drift import succeed
 from rnmf.params import METHODS
 from rnmf.problem.definition import Problem
+from rnmf.problem.sides import read_sides
+from rnmf.shop.purchases import Purchases
 
 DEAD_SHARE = 1e-6
 EDGES_AT_ONCE = 1024
@@ -70,6 +72,7 @@ def build_model(
         graph=problem.whole_graph,
         inputs=problem.inputs,
     )
+    model = solver.complete(model, order)
     return succeed(earlier, model) if earlier else model
 
 
@@ -84,12 +87,16 @@ def _measure_errors(solver: Solver[Any], own: list[Pair]) -> dict[str, Any]:
         sums = [error_sums(held, *pair) for held, pair in zip(cells, own, strict=True)]
         errors[name] = scores(crew.gather_rows(np.reshape(sums, (len(own), len(SUMS)))))
         if len(training.data.regions) == 1:
-            count = solver.params.recall_at
-            errors[name] |= recall_scores(cells[0], training.matrix(0), *own[0], count)
+            errors[name] |= _score_offers(solver, cells[0], own[0])
 
     indices = crew.own.tolist()
     if training.holdouts:
         score("holdout", [training.held[index] for index in indices])
+        if training.holdouts[-1].kind == "latest":
+            # The factors give amounts for the whole earlier period, not for the few later days.
+            errors["holdout"] |= {
+                name: None for name in scores(np.zeros(len(SUMS))) if name != "cells"
+            }
     if validation:
         data = training.data
         score(
@@ -97,6 +104,20 @@ def _measure_errors(solver: Solver[Any], own: list[Pair]) -> dict[str, Any]:
             [validation_cells(data, i, training.matrix(i), validation) for i in indices],
         )
     return errors
+
+
+def _score_offers(solver: Solver[Any], held: HeldOut, pair: Pair) -> dict[str, Any]:
+    problem, count = solver.problem, solver.params.recall_at
+    if held.marked:
+        return {}
+    bought = solver.training.matrix(0)
+    if not problem.data.may_hold_members:
+        return recall_scores(held, bought, *pair, count)
+    totals, _ = read_sides(problem.data, problem.inputs, problem.params)
+    lines = [bought, totals.matrix] if totals else [bought]
+    sales = sum(Purchases.of(part, None).amounts.sum(axis=0) for part in lines)
+    ranker = solver.ranker() or rank_by_factors(*pair, bought)
+    return compare_offers(held, bought, np.asarray(sales), ranker, count)
 
 
 def _gather(solver: Solver[Any], own: list[Pair]) -> list[Pair]:

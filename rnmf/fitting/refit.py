@@ -58,5 +58,5 @@ def refit_arguments(
             arguments[role] = further_input(model, role, arguments[role])
     if graph is not None:
         arguments["graph"] = graph
-    data = labelled_like(model, data, columns="groups" in model.factors)
+    data = labelled_like(model, data, columns=model.fits_members)
     return dict(data=data, method=model.method, init=model, **arguments)

@@ -7,7 +7,7 @@ import numpy as np
 from rnmf.core.arrays import Floats
 from rnmf.evaluation.choice import simplest_near_best
 from rnmf.fitting.runs import Runs
-from rnmf.params import DEFAULT_BETA, Params
+from rnmf.params import DEFAULT_BETA, METHODS, Params
 from rnmf.problem.definition import LARGEST_SEARCHED_RANK, Problem
 
 RANKS = (1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 20, 25, LARGEST_SEARCHED_RANK)
@@ -31,12 +31,13 @@ def search(problem: Problem, runs: Runs) -> tuple[Params, dict[str, Any]]:
     """Give the parameters with every "auto" chosen, and the evidence as metrics."""
     params = problem.params
     free = [name for name in ("alpha", "beta") if getattr(params, name, None) == "auto"]
-    if params.rank != "auto" and not free:
+    searches_rank = params.rank == "auto" and not METHODS[problem.method].chooses_rank
+    if not (searches_rank or free):
         return params, {}
     trials = _Trials(params, runs)
     fields = type(params).model_fields
     setting: Setting = {name: fields[name].default or DEFAULT_BETA for name in free}
-    if params.rank == "auto":
+    if searches_rank:
         setting["rank"] = _choose_rank(trials, setting, problem.largest_rank)
     if free:
         setting = _choose_weights(trials, setting, free)

@@ -1,106 +1,285 @@
-"""Members and anonymous groups together.
+"""Segments of members, each shrunk to its group and to the shop.
 
-X is members x items, Y groups x items and V members x groups. With A members x K, B items x K and
-C = diag(c), it minimises
+L is members x items and Y groups x items, both weighed as in `shop.segments.weigh_purchases`, with
+row sums n and m. Every row of A (members x K), G (groups x K) and B (K x items) sums to 1. With P
+the prior mix of a row's group and p the whole shop's shares of the items, it minimises
 
-    KL(X | A B')  +  alpha KL(Y | C V' A B')
+    KL(L | diag(n) A B)  +  w KL(Y | diag(m) G B)
+        +  a Σ KL(P | A_u)  +  a Σ KL(P | G_g)  +  b Σ KL(p | B_k)
 
-so a group buys c times what its members do. This is equation 4 of Kohjima, Matsubayashi and
-Sawada, "Non-negative Matrix Factorization for Inconsistent Resolution Data Analysis".
+by expectation-maximisation. Unlike `mixed_classic`, a group is not tied to its members' sum, so it
+needs no member.
 """
 
-import numpy as np
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
-from rnmf.core.arrays import Floats, Integers
-from rnmf.core.errors import InputError
-from rnmf.core.factorization import Factor
-from rnmf.core.labels import examples
-from rnmf.core.loss import Loss
-from rnmf.engine.joined import JoinedMatrix
+import numpy as np
+from scipy import sparse
+
+from rnmf.core.arrays import Arrays, Floats, Integers
+from rnmf.core.factorization import Factor, Factorization
+from rnmf.core.shop import Demand, Groups, Segments, Shop, Together
+from rnmf.engine.solver import Pair, Solver
 from rnmf.engine.training import Training
-from rnmf.kernels.layout import COLUMNS, ROWS
-from rnmf.kernels.passes import multiply_factor
-from rnmf.methods.shared_basis import Factors, SharedBasisSolver
-from rnmf.methods.starts import FLOOR
+from rnmf.evaluation.holdout import earlier_lines
+from rnmf.evaluation.ranking import Ranker
 from rnmf.params import MixedParams
 from rnmf.problem.definition import Problem
-from rnmf.problem.sides import members_of, read_membership, read_totals, without_members
+from rnmf.problem.sides import members_of, read_sides
+from rnmf.shop import demand
+from rnmf.shop.mixes import (
+    MEMBER_PRIOR,
+    divide_entries,
+    fold_in,
+    place_priors,
+    predict_entries,
+    share_out,
+)
+from rnmf.shop.offers import Shoppers, rank_offers
+from rnmf.shop.purchases import TINY, Purchases, to_shares
+from rnmf.shop.segments import find_signatures, find_start, name_segments, weigh_purchases
+from rnmf.shop.together import fit_together
 
-SIDE_IMPUTATION_WEIGHT = 0.01
+SEGMENT_PRIOR = 300.0
+"""A segment starts from this many purchases of the whole shop's or, in a small shop, from a tenth
+of its own."""
+GROUP_PRIOR = 5.0
+"""A group starts from this many members of the whole shop's."""
+MOST_ANONYMOUS_MEMBERS = 20.0
+"""A group's anonymous lines count for no more members than this in its prior."""
+ANONYMOUS_SHARE = 0.1
+"""At an `alpha` of 1, the most that the totals weigh beside the members. With more, the few
+groups would become the segments."""
+MUCH_MISSING = 0.25
+
+Factors = dict[str, Floats]
 
 
-class Mixed(SharedBasisSolver[MixedParams]):
+class Mixed(Solver[MixedParams]):
     def __init__(self, problem: Problem, training: Training) -> None:
         super().__init__(problem, training)
-        membership = read_membership(problem.data, problem.inputs["membership"])
-        totals = read_totals(problem.data, problem.inputs["totals"])
-        if getattr(problem.params, "totals_include_members", False):
-            totals = without_members(totals, problem.data, membership)
-        members = members_of(totals.groups, membership)
-        fitted = members.sum(axis=0) > 0
-        empty = [group for group, has in zip(totals.groups, fitted, strict=True) if not has]
-        if not fitted.any():
-            raise InputError(f"no group has a member: {examples(empty)}", "membership")
-        if empty:
-            self.warnings.append(f"Groups with no member cannot be fitted: {examples(empty, 20)}.")
-        self._groups = tuple(g for g, has in zip(totals.groups, fitted, strict=True) if has)
-        self._members = members[:, fitted].astype(np.float32)
-        self._by_group = self._members.T.tocsr()
-        absent = problem.inputs["totals"].absent
-        self._totals = JoinedMatrix.of(
-            totals.matrix[fitted], training.threads, absent, self.joined.scale
+        data = problem.data
+
+        def keep(_: int, matrix: Any, __: object) -> None:
+            self._members = Purchases.of(
+                matrix, earlier_lines(data.timeline, data, problem.params.holdout)
+            )
+
+        self.regions = training.pack(tiled=True, visit=keep)
+        totals, membership = read_sides(data, problem.inputs, problem.params)
+        listed = [side.groups for side in (totals, membership) if side]
+        self._groups = tuple(dict.fromkeys(group for groups in listed for group in groups))
+        amounts = sparse.csr_array(totals.matrix if totals else (0, len(data.columns[0])))
+        amounts.resize(len(self._groups), amounts.shape[1])
+        anonymous = Purchases.of(amounts, totals.timeline if totals else None)
+        self._anonymous = anonymous.count_like(self._members)
+        self._belonging = sparse.csr_array((len(data.rows), len(self._groups)))
+        if membership:
+            self._belonging = share_out(members_of(self._groups, membership))
+        self._scale = demand.measure_scale(self._members, self._anonymous)
+        self._seasons = demand.measure_seasons(self._members, self._anonymous, self._scale)
+        self._weigh()
+        if data.missing_cells > MUCH_MISSING * data.cell_count:
+            self.warnings.append(
+                f"{data.missing_cells / data.cell_count:.0%} of the cells are missing, and mixed "
+                'takes those as not bought. To estimate them instead, use "mixed-classic" or "nmf".'
+            )
+
+    def _weigh(self) -> None:
+        """Set L, Y and p. An anonymous line weighs what a member's line of that item does."""
+        members, anonymous, steadiness = self._members, self._anonymous, self._seasons.steadiness
+        self._bought = weigh_purchases(members, steadiness)
+        self._mass = float(self._bought.sum())
+        weights, times = members.by_item(self._bought.data), members.by_item(members.times)
+        per_line = (weights + np.sqrt(steadiness)) / (times + 1)
+        self._totals = anonymous.as_matrix(anonymous.times * per_line[anonymous.items])
+        self._shop = to_shares(weights + self._totals.sum(axis=0) + 1e-6).astype(np.float32)
+
+    def start(self, params: MixedParams, warm: bool) -> None:
+        members = self._members
+        if warm:
+            self._evidence: dict[str, Any] = {}
+            patterns = self._given_patterns()
+            even = np.full((len(members.breadths), len(patterns)), 1 / len(patterns), np.float32)
+            mixes = fold_in(self._bought, patterns, even)
+            places = mixes.argmax(axis=1)
+        else:
+            count = None if params.rank == "auto" else params.rank
+            count, places, self._evidence = find_start(members, self._seasons.steadiness, count)
+            mixes = np.eye(count, dtype=np.float32)[places]
+            patterns = to_shares((self._bought.T @ mixes).T + self._shrinkage(count) * self._shop)
+        self._asked_rank = params.rank
+        self.params = params.model_copy(update={"rank": len(patterns)})
+        mass = self._mass / (float(self._totals.sum()) + TINY)
+        self._weight = float(params.alpha) * min(1, ANONYMOUS_SHARE * mass)
+        self._priors = self._find_priors(places, patterns)
+        self._member_priors = place_priors(self._belonging, self._priors)
+        mixes = mixes if warm else (mixes + self._member_priors) / 2
+        self.current = {"mixes": mixes, "group_mixes": self._priors[:-1], "patterns": patterns}
+        self._other = self.current
+
+    def _shrinkage(self, rank: int) -> float:
+        """Give b."""
+        return min(SEGMENT_PRIOR, 1 + 0.1 * self._mass / rank)
+
+    def _given_patterns(self) -> Floats:
+        """Turn the earlier weights, which are amounts, into the units of L."""
+        assert self.problem.init
+        by_segment = to_shares(np.asarray(self.problem.init.pair(0)[1], np.float64)) + TINY
+        lifts = by_segment / by_segment.mean(axis=0)
+        return to_shares((0.99 * lifts + 0.01) * self._shop).astype(np.float32)
+
+    def _find_priors(self, places: Integers, patterns: Floats) -> Floats:
+        """Give P: where each group's members start, and what its anonymous lines resemble."""
+        inside = np.eye(len(patterns))[places] * (self._members.breadths > 0)[:, None]
+        usual = to_shares(inside.sum(axis=0) + 1).astype(np.float32)
+        resembled = fold_in(self._totals, patterns, np.tile(usual, (len(self._groups), 1)))
+        shoppers = self._anonymous.by_shopper(self._anonymous.times) / self._scale.purchases
+        counts = resembled * shoppers.clip(max=MOST_ANONYMOUS_MEMBERS)[:, None] * (self._weight > 0)
+        counts += self._belonging.T @ inside + GROUP_PRIOR * usual
+        return np.vstack([to_shares(counts), usual], dtype=np.float32)
+
+    def advance(self, momentum: float, updates: int) -> Floats:
+        """With Q = L / (A B) and R = w Y / (G B), each row then scaled to a sum of 1:
+
+        A = A * (Q B') + a P,   G = G * (R B') + a P,   B = B * (A' Q + G' R) + b p
+        """
+        factors = self.current
+        if momentum:
+            factors = {
+                name: to_shares(now * (now / self._other[name]) ** np.float32(momentum))
+                for name, now in factors.items()
+            }
+        patterns = factors["patterns"]
+        trial, gains = {}, np.zeros_like(patterns)
+        for name, bought, weight, priors in self._sides():
+            ratios = divide_entries(bought, predict_entries(bought, factors[name], patterns))
+            counts = weight * factors[name] * (ratios @ patterns.T)
+            trial[name] = to_shares(counts + MEMBER_PRIOR * priors)
+            gains += weight * (ratios.T @ factors[name]).T
+        trial["patterns"] = to_shares(patterns * gains + self._shrinkage(self.rank) * self._shop)
+        self._other = trial
+        return self._measure(trial)
+
+    def _sides(self) -> list[tuple[str, sparse.csr_array, float, Floats]]:
+        return [
+            ("mixes", self._bought, 1.0, self._member_priors),
+            ("group_mixes", self._totals, self._weight, self._priors[:-1]),
+        ]
+
+    def _measure(self, factors: Factors) -> Floats:
+        patterns, losses = factors["patterns"], []
+        penalty = self._shrinkage(self.rank) * _diverge(self._shop, patterns)
+        for name, bought, weight, priors in self._sides():
+            sizes = np.repeat(bought.sum(axis=1), np.diff(bought.indptr))
+            fits = sizes * predict_entries(bought, factors[name], patterns)
+            losses.append(weight * _diverge(bought.data, fits))
+            penalty += MEMBER_PRIOR * _diverge(priors, factors[name])
+        return np.array([[losses[0], losses[1] + penalty]])
+
+    def accept(self) -> None:
+        self.current, self._other = self._other, self.current
+
+    def state(self) -> Arrays:
+        return {name: np.stack([now, self._other[name]]) for name, now in self.current.items()}
+
+    def can_restore(self, state: Arrays) -> bool:
+        """A job that was suspended under the paper's rules has other factors, and starts anew."""
+        return "patterns" in state
+
+    def restore(self, state: Arrays) -> None:
+        self.current, self._other = (
+            {name: state[name][at] for name in self.current} for at in (0, 1)
         )
 
-    def first_factors(self, left: Floats, right: Floats) -> Factors:
-        self._totals.reset_holes(SIDE_IMPUTATION_WEIGHT)
-        return {"left": left, "right": right, "c": self._totals.factor(1, ROWS, 1.0)}
+    def factors(self) -> list[Pair]:
+        """Share out the real amounts as the segments share the purchases.
 
-    def update(self, factors: Factors) -> tuple[float, float]:
-        """With P = X / (A B'), G = C V' A and Q = Y / (G B'), refreshed before each line:
-
-        c  = (row sums of Y) / (row sums of V' A B')
-        A *= (P B + alpha V C Q B) / (1 B + alpha V C 1 B)
-        B *= (P' A + alpha Q' G) / (1' A + alpha 1' G)
+        Cells are divided as in a step of the fit, and each item keeps a part of the shop's share.
         """
-        members, totals, alpha = self.joined, self._totals, float(self.params.alpha)
-        a, b, c = factors["left"], factors["right"], factors["c"]
-        groups = self._group_factor(factors)
-        members.fill(a, b)
-        totals.fill(groups, b)
-
-        group_numerator, group_denominator = totals.gradient_parts(groups, b, ROWS, Loss.KL)
-        group_numerator *= c
-        expected = np.maximum((groups * group_denominator).sum(axis=0), FLOOR)
-        c[:] = np.maximum((groups * group_numerator).sum(axis=0) / expected, FLOOR)
-        # c * (Y / Yhat) does not depend on c, so the product above needs no refreshing.
-        numerator, denominator = members.gradient_parts(a, b, ROWS, Loss.KL)
-        for sums, part in ((numerator, group_numerator), (denominator, c * group_denominator)):
-            sums[:, : members.rows] += alpha * (self._members @ part[:, : totals.rows].T).T
-        multiply_factor(a, numerator, denominator, FLOOR)
-
-        groups = self._group_factor(factors)
-        numerator, denominator = members.gradient_parts(a, b, COLUMNS, Loss.KL)
-        for sums, part in zip(
-            (numerator, denominator),
-            totals.gradient_parts(groups, b, COLUMNS, Loss.KL),
-            strict=True,
-        ):
-            sums += alpha * part
-        multiply_factor(b, numerator, denominator, FLOOR)
-        return members.loss(a, b, Loss.KL), alpha * totals.loss(groups, b, Loss.KL)
+        members, mixes, patterns = self._members, self.current["mixes"], self.current["patterns"]
+        amounts = members.amounts / self._scale.unit
+        sales = to_shares(
+            amounts.sum(axis=0) + self._anonymous.amounts.sum(axis=0) / self._scale.unit
+        )
+        ratios = divide_entries(amounts, predict_entries(amounts, mixes, patterns))
+        prior = self._shrinkage(self.rank) * amounts.sum() / (self._mass + TINY)
+        weights = to_shares(patterns * (ratios.T @ mixes).T + prior * sales)
+        basis = mixes * members.amounts.sum(axis=1)[:, None]
+        return [(basis.astype(np.float32), weights.astype(np.float32))]
 
     def extra_factors(self, order: Integers, basis_sums: Floats) -> dict[str, Factor]:
-        count = len(self._groups)
-        groups = self._group_factor(self.current)[:, :count].T / basis_sums
-        constants = self.current["c"][0, :count].copy()
-        return {
-            "groups": Factor(self._groups, groups[:, order]),
-            "c": Factor(self._groups, constants),
+        if not self._groups:
+            return {}
+        sizes = self._members.amounts.sum(axis=1)
+        known = self._belonging.T @ (self.current["mixes"] * sizes[:, None])
+        totals = self._anonymous.amounts.sum(axis=1)
+        mixes = fold_in(self._totals, self.current["patterns"], self._priors[:-1])
+        anonymous, own = mixes * totals[:, None], known.sum(axis=1)
+        found = {
+            "groups": (anonymous / basis_sums)[:, order],
+            "shoppers": ((anonymous + known) / basis_sums)[:, order],
+            "c": np.divide(totals, own, out=np.zeros(len(own)), where=own > 0),
         }
+        return {name: Factor(self._groups, part.astype(np.float32)) for name, part in found.items()}
 
-    def _group_factor(self, factors: Factors) -> Floats:
-        """C V' A."""
-        summed = self._by_group @ factors["left"][:, : self.joined.rows].T
-        groups = self._totals.factor(self.rank, ROWS, summed.T)
-        groups *= factors["c"]
-        return groups
+    def ranker(self) -> Ranker:
+        shop = self._describe_shop(np.arange(self.rank))
+
+        def rank(rows: Integers, count: int, include_bought: bool) -> Integers:
+            members, mixes = self._members.take(rows), self.current["mixes"][rows]
+            shoppers = Shoppers(members, mixes, self._belonging[rows])
+            offers = rank_offers(shop, shoppers, count, include_bought)
+            return np.where(offers.expected > 0, offers.items, -1)
+
+        return rank
+
+    def complete(self, model: Factorization, order: Integers) -> Factorization:
+        shop, names = self._describe_shop(order), model.display_names("column")
+        items = [names.get(item, item) for item in self.problem.data.columns[0]]
+        return replace(
+            model,
+            shop=shop,
+            names=name_segments(shop.signatures, items),
+            metrics={**model.metrics, "segments": self._evidence},
+            warnings=(*model.warnings, *self._warn_of_no_segments()),
+        )
+
+    @cached_property
+    def _sales(self) -> tuple[Demand, Together, Groups]:
+        """The parts of the shop that do not depend on the segments."""
+        members, anonymous = self._members, self._anonymous
+        return (
+            demand.measure_demand(members, anonymous, self._scale, self._seasons),
+            fit_together(members),
+            demand.measure_groups(members, anonymous, self._belonging),
+        )
+
+    def _describe_shop(self, order: Integers) -> Shop:
+        members, mixes = self._members, self.current["mixes"][:, order]
+        usual = to_shares(members.breadths @ mixes + TINY).astype(np.float32)
+        return Shop(
+            self._scale,
+            *self._sales,
+            Segments(self.current["patterns"][order], self._priors[:, order], usual),
+            find_signatures(members, self._seasons.steadiness, mixes.argmax(axis=1), self.rank),
+        )
+
+    def _warn_of_no_segments(self) -> list[str]:
+        if not self._evidence or self._asked_rank == 1:
+            return []
+        cause = "the members' purchases differ no more than by chance"
+        if self._asked_rank != "auto":
+            noise = not self._evidence["directions"]
+            return [f"These segments may be noise: {cause}."] if noise else []
+        if self._evidence["directions"]:
+            cause = "there are too few members to give each segment items of its own"
+        unsupported = f"The data supports no segments: {cause}. Offers do not need them."
+        return [unsupported] if self.rank == 1 else []
+
+
+def _diverge(seen: Floats, expected: Floats) -> float:
+    """Give KL(seen | expected), for two arrays with equal sums."""
+    return float((seen * np.log(seen / expected)).sum(dtype=np.float64))

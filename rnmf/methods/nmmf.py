@@ -2,8 +2,8 @@
 
     KL(X | A B')  +  alpha KL(totals | W B')  +  beta KL(membership | A U')
 
-X is members x items, and every factor has K columns. Unlike `mixed`, it ties W and U to nothing
-else, so either side may be any matrix on that axis.
+X is members x items, and every factor has K columns. Unlike `mixed-classic`, it ties W and U to
+nothing else, so either side may be any matrix on that axis.
 """
 
 from rnmf.core.arrays import Floats, Integers
@@ -14,12 +14,12 @@ from rnmf.engine.joined import JoinedMatrix
 from rnmf.engine.training import Training
 from rnmf.kernels.layout import COLUMNS, ROWS
 from rnmf.kernels.passes import multiply_factor
-from rnmf.methods.mixed import SIDE_IMPUTATION_WEIGHT
+from rnmf.methods.mixed_classic import SIDE_IMPUTATION_WEIGHT
 from rnmf.methods.shared_basis import Factors, SharedBasisSolver
 from rnmf.methods.starts import FLOOR
 from rnmf.params import NmmfParams
 from rnmf.problem.definition import Problem
-from rnmf.problem.sides import read_membership, read_totals, without_members
+from rnmf.problem.sides import read_sides
 
 SETTLING_ROUNDS = 10
 
@@ -31,15 +31,12 @@ class Nmmf(SharedBasisSolver[NmmfParams]):
         # Each matrix goes by the names of its left and right factors.
         self._matrices = {("left", "right"): self.joined}
         self._labels: dict[str, Labels] = {}
-        if "membership" in inputs:
-            membership = read_membership(data, inputs["membership"])
+        totals, membership = read_sides(data, inputs, problem.params)
+        if membership:
             self._labels["attributes"] = membership.groups
             joined = JoinedMatrix.of(membership.matrix, threads, scale=self.joined.scale)
             self._matrices["left", "attributes"] = joined
-        if "totals" in inputs:
-            totals = read_totals(data, inputs["totals"])
-            if getattr(problem.params, "totals_include_members", False):
-                totals = without_members(totals, data, membership)
+        if totals:
             self._labels["groups"] = totals.groups
             joined = JoinedMatrix.of(
                 totals.matrix, threads, inputs["totals"].absent, self.joined.scale

@@ -80,6 +80,8 @@ class Problem:
             unjoined + _check_inputs(method, given, data, inputs) + _check_data(method, given, data)
         )
         settings = given.model_copy(update=_defaults(given, data, joined, start))
+        _require_new_totals(method, init, inputs)
+        warnings += _check_holdout(settings, data, inputs)
         return cls(method, settings, data, joined, inputs, start, tuple(warnings), graph)
 
     @cached_property
@@ -119,6 +121,8 @@ def _defaults(
     params: Params, data: Dataset, graph: Graph | None, start: WarmStart | None
 ) -> dict[str, Any]:
     chosen: dict[str, Any] = {}
+    if params.holdout and data.timelines and "kind" not in params.holdout.model_fields_set:
+        chosen["holdout"] = params.holdout.model_copy(update={"kind": "latest"})
     if start:
         if params.rank not in ("auto", start.rank):
             raise InputError(f"init has rank {start.rank}, not {params.rank}", "rank")
@@ -230,6 +234,28 @@ def _check_inputs(
     if "validation" in inputs:
         warnings += check_validation(data, inputs["validation"])
     return warnings
+
+
+def _require_new_totals(method: str, init: Any, inputs: Mapping[str, Dataset]) -> None:
+    """A refit that forgot them would quietly lose what the anonymous lines tell."""
+    groups = init.factors.get("groups") if isinstance(init, Factorization) else None
+    if method == "mixed" and groups and groups.values.any() and "totals" not in inputs:
+        message = "the earlier model was fitted with totals; give new ones, or start a new fit"
+        raise InputError(message, "totals")
+
+
+def _check_holdout(params: Params, data: Dataset, inputs: Mapping[str, Dataset]) -> list[str]:
+    kind = params.holdout and params.holdout.kind
+    if kind == "latest" and not data.timelines:
+        message = '"latest" needs the lines\' dates: read them with time, as well as row and column'
+        raise InputError(message, "holdout.kind")
+    if kind == "nonzero" and data.timelines:
+        return ['A "nonzero" holdout overstates how good offers are. With dates, use "latest".']
+    if kind == "latest" and (totals := inputs.get("totals")):
+        undated = not totals.timelines or getattr(params, "totals_include_members", False)
+        if totals.total and undated:
+            return ["The totals cannot be cut by date, so the fit saw the held-out period's."]
+    return []
 
 
 def _check_data(method: str, params: Params, data: Dataset) -> list[str]:

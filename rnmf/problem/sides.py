@@ -1,4 +1,4 @@
-"""The group totals and the membership of `mixed` and `nmmf`, joined to the members by label."""
+"""The group totals and the membership of the shop methods, joined to the members by label."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -10,7 +10,10 @@ from rnmf.core.arrays import Matrix
 from rnmf.core.errors import InputError
 from rnmf.core.labels import Labels, examples, numbered
 from rnmf.core.positions import locate
+from rnmf.core.timeline import Timeline
+from rnmf.evaluation.holdout import earlier_lines, limit_to
 from rnmf.inputs import Dataset
+from rnmf.params import Params
 
 ROUNDING = 1e-5
 
@@ -18,18 +21,19 @@ ROUNDING = 1e-5
 class Side(NamedTuple):
     groups: Labels
     matrix: Matrix
+    timeline: Timeline | None = None
 
 
 def check_sides(method: str, data: Dataset, inputs: Mapping[str, Dataset]) -> list[str]:
     """Check by their labels that the datasets belong together, and warn of what is left out."""
     totals, membership = inputs.get("totals"), inputs.get("membership")
-    if method == "mixed" and not (totals and membership):
+    if method == "mixed-classic" and not (totals and membership):
         raise InputError(
-            "mixed needs totals (groups x items) and membership (members x groups). "
-            'With no totals, use method "nmf" and loss "kl"',
+            f"{method} needs totals (groups x items) and membership (members x groups). "
+            'Method "mixed" does without them',
             "membership" if totals else "totals",
         )
-    if not (totals or membership):
+    if method == "nmmf" and not (totals or membership):
         raise InputError(f"{method} needs totals, membership or both", "totals")
     for name, dataset in {"dataset": data, "totals": totals, "membership": membership}.items():
         if dataset and len(dataset.regions) > 1:
@@ -41,12 +45,28 @@ def check_sides(method: str, data: Dataset, inputs: Mapping[str, Dataset]) -> li
             warnings.append(f"Items that only the totals have were left out: {examples(spare)}.")
     if membership:
         _unmatched(membership.rows, data.rows, "members", "membership")
-    if totals and membership and method == "mixed":
+    if totals and membership and method != "nmmf":
         _unmatched(totals.rows, membership.columns[0], "groups", "totals")
     return warnings
 
 
-def read_membership(data: Dataset, membership: Dataset) -> Side:
+def read_sides(
+    data: Dataset, inputs: Mapping[str, Dataset], params: Params
+) -> tuple[Side | None, Side | None]:
+    """Give the anonymous totals that a fit may see, and the membership, where they were given."""
+    membership = _read_membership(data, inputs["membership"]) if "membership" in inputs else None
+    if "totals" not in inputs:
+        return None, membership
+    totals = _read_totals(data, inputs["totals"])
+    if membership and getattr(params, "totals_include_members", False):
+        return _without_members(totals, data, membership), membership
+    earlier = earlier_lines(totals.timeline, data, params.holdout)
+    if earlier and earlier is not totals.timeline:
+        totals = Side(totals.groups, limit_to(totals.matrix, earlier), earlier)
+    return totals, membership
+
+
+def _read_membership(data: Dataset, membership: Dataset) -> Side:
     """Give members x groups. A member that the table lacks is in no group."""
     matrix = sparse.csr_array(membership.matrices[0], dtype=np.float64, copy=True)
     matrix.data = np.nan_to_num(matrix.data)
@@ -54,18 +74,20 @@ def read_membership(data: Dataset, membership: Dataset) -> Side:
     return Side(membership.columns[0], placed.sorted_indices())
 
 
-def read_totals(data: Dataset, totals: Dataset) -> Side:
+def _read_totals(data: Dataset, totals: Dataset) -> Side:
     """Give groups x the members' items. Items that the totals lack are absent from them."""
     matrix, picks = totals.matrices[0], locate(data.columns[0], totals.columns[0])
     absent = 0.0 if totals.absent == "zero" else np.nan
+    positions = locate(totals.columns[0], data.columns[0])
+    timeline = totals.timeline and totals.timeline.move(columns=positions)
     if isinstance(matrix, np.ndarray):
-        return Side(totals.rows, np.where(picks >= 0, matrix[:, picks], absent))
+        return Side(totals.rows, np.where(picks >= 0, matrix[:, picks], absent), timeline)
     cells = matrix.tocoo()
-    columns = locate(totals.columns[0], data.columns[0])[cells.col]
+    columns = positions[cells.col]
     kept = columns >= 0
     places = cells.row[kept], columns[kept]
     moved = sparse.csr_array((cells.data[kept], places), (len(totals.rows), len(picks)))
-    return Side(totals.rows, moved)
+    return Side(totals.rows, moved, timeline)
 
 
 def members_of(groups: Labels, membership: Side) -> sparse.csr_array:
@@ -73,7 +95,7 @@ def members_of(groups: Labels, membership: Side) -> sparse.csr_array:
     return sparse.csr_array(membership.matrix @ _selector(groups, membership.groups).T)
 
 
-def without_members(totals: Side, data: Dataset, membership: Side) -> Side:
+def _without_members(totals: Side, data: Dataset, membership: Side) -> Side:
     """Subtract all the members' purchases, or held-out ones would leak through the totals."""
     purchases = sparse.csr_array(data.matrices[0], dtype=np.float64, copy=True)
     purchases.data = np.nan_to_num(purchases.data)

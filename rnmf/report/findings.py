@@ -8,6 +8,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from rnmf.answers.components import Entry, Ranking
+from rnmf.answers.documents import Segment
 from rnmf.answers.typical_days import fitted_shifts
 from rnmf.answers.unusual import LASTING_SHIFT, UNUSUAL_SCORE
 from rnmf.report.subject import Subject
@@ -99,12 +100,23 @@ def describe(subject: Subject, k: int) -> str:
     if not subject.segments:
         return " ".join(filter(None, (_when(subject, k), _where(subject, component.regions))))
     largest = list(dict.fromkeys(entry.name for entry in component.columns.by_weight))[:3]
+    if subject.profiles:
+        return _profile(subject.profiles[k], largest)
     marked = dict.fromkeys(entry.name for entry in _marked(component.columns))
     telling = [name for name in marked if name not in largest][:3]
     apart = f", and set apart by {listed(telling)}" if telling else ""
     groups = _marked(component.groups)
     typical = f" It is most typical of group {groups[0].name}." if groups else ""
     return f"It is led by {listed(largest)}{apart}.{typical}"
+
+
+def _profile(segment: Segment, largest: list[str]) -> str:
+    size = f"It has {counted(segment.members, 'member')}"
+    if not segment.signature:
+        return f"{size}. No item sets it apart, and it is led by {listed(largest)}."
+    items = [f"{item.name} ({counted(item.buyers, 'buyer')})" for item in segment.signature[:3]]
+    typical = f" It is most typical of group {segment.groups[0].group}." if segment.groups else ""
+    return f"{size}, set apart by {listed(items)}.{typical}"
 
 
 def _when(subject: Subject, k: int) -> str:

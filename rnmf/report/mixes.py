@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rnmf.answers.components import NEGLIGIBLE
+from rnmf.answers.shoppers import group_amounts
 from rnmf.core.arrays import Floats
-from rnmf.evaluation.ranking import top_items
+from rnmf.evaluation.ranking import highest_cells
 from rnmf.report.drawing import PALETTE, RULE, color_of
 from rnmf.report.subject import Subject, mix
 
@@ -59,16 +60,20 @@ def group_mixes(subject: Subject) -> list[Mix]:
         return []
     labels, values, items = subject.groups.labels, subject.groups.values, subject.columns
     shown = np.sort(np.argsort(-values.sum(axis=1), kind="stable")[:MOST_GROUPS])
-    tastes, shares = mix(items.values.T), mix(values[shown])
+    if subject.model.shop:
+        shares = mix(group_amounts(subject.model, shown))
+    else:
+        shares = mix(values[shown]) @ mix(items.values.T)
+    usual = mix(values[shown].sum(axis=1) @ shares)
 
     def names(weights: Floats) -> list[list[str]]:
-        positions, scores = top_items(weights, tastes, GROUP_ITEMS)
+        positions, scores = highest_cells(weights, min(GROUP_ITEMS, len(items.labels)))
         return [
             [subject.column_name(items.labels[item]) for item in top[score > NEGLIGIBLE]]
             for top, score in zip(positions, scores, strict=True)
         ]
 
-    lists = zip(shown, names(shares), names(shares - mix(values.sum(axis=0))), strict=True)
+    lists = zip(shown, names(shares), names(shares - usual), strict=True)
     return [
         Mix(labels[at], values[at].sum(), parts(subject, values[at]), most, beyond)
         for at, most, beyond in lists

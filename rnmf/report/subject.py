@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from rnmf.answers.components import Component, totals
+from rnmf.answers.documents import Segment
 from rnmf.core.arrays import Floats, Integers
 from rnmf.core.calendar import UNDATED, parse_clock, weekdays
 from rnmf.core.factorization import Factor
@@ -75,8 +76,12 @@ class Subject:
     @cached_property
     def groups(self) -> Factor | None:
         """Each group's fitted total by component."""
-        groups = self.model.factors.get("groups")
-        return groups and Factor(groups.labels, groups.values * self.columns.values.sum(axis=0))
+        return self.model.group_totals
+
+    @cached_property
+    def profiles(self) -> list[Segment]:
+        """Each segment's members and signature items, where the model has counted them."""
+        return self.model.segments(TOP) if self.model.shop else []
 
     @cached_property
     def busiest(self) -> Integers:

@@ -143,8 +143,15 @@ def _metric(request: StudyRequest, data: Dataset, validated: bool, recall_at: in
     one_matrix = len(data.regions) == 1
     if request.metric == "recall" and not one_matrix:
         raise InputError("recall needs one matrix, of members by items, not regions", "metric")
-    if request.metric == "recall" and request.holdout.kind != "nonzero" and not validated:
-        raise InputError('recall needs a holdout of kind "nonzero", or a validation set', "metric")
+    if request.metric == "recall" and not (
+        validated or request.holdout.kind in ("nonzero", "latest")
+    ):
+        message = 'recall needs a holdout of kind "latest" or "nonzero", or a validation set'
+        raise InputError(message, "metric")
+    if request.holdout.kind == "latest" and not validated:
+        if request.metric not in (None, "recall"):
+            raise InputError('a holdout of kind "latest" is scored by recall alone', "metric")
+        return "recall"
     if request.metric:
         return request.metric
     # An error on purchases alone rewards predicting too much everywhere; their ranking does not.

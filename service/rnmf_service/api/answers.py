@@ -36,6 +36,20 @@ class TopQuery(Schema):
     top: Top = 10
 
 
+class SegmentsQuery(Schema):
+    top: int = Field(5, ge=1, le=1000)
+    """The most signature items, and groups, to list for each segment."""
+
+
+class MembersQuery(Schema):
+    format: Literal["json", "csv", "parquet"] = "json"
+    """JSON comes in pages; a file holds the whole answer."""
+    page_size: int = Field(1000, ge=1, le=MAX_JSON_LINES)
+    """The most members in one page."""
+    page_token: str = Field("", pattern=r"^[0-9]{0,12}$")
+    """The `next_page_token` of the page before."""
+
+
 class ComponentsQuery(Schema):
     top: int = Field(10, ge=1, le=1000)
     """The length of each list."""
@@ -50,7 +64,7 @@ class SimilarQuery(TopQuery):
     region: str
 
 
-class RecommendationsQuery(TopQuery):
+class RecommendationsQuery(TopQuery, MembersQuery):
     member: tuple[str, ...] | None = None
     """Repeat it for several. With no member and no group, the answer is for everyone."""
     group: str | None = None
@@ -58,12 +72,15 @@ class RecommendationsQuery(TopQuery):
     """Do not leave out what was already bought."""
     region: str | None = None
     """Needed only where the model has several."""
-    format: Literal["json", "csv", "parquet"] = "json"
-    """JSON comes in pages; a file holds the whole answer."""
-    page_size: int = Field(1000, ge=1, le=MAX_JSON_LINES)
-    """The most members in one page."""
-    page_token: str = Field("", pattern=r"^[0-9]{0,12}$")
-    """The `next_page_token` of the page before."""
+
+
+class Segments(Output):
+    items: list[documents.Segment]
+
+
+class SegmentMembers(Output):
+    items: list[documents.SegmentMember]
+    next_page_token: str | None
 
 
 class Components(Output):
@@ -106,6 +123,33 @@ def await_scoring_model(id: str) -> Model:
 def components(id: str, query: ComponentsQuery) -> Document:
     """Describe each component: its share, peak rows and top regions or items"""
     return {"items": find_model(id).components(query.top)}
+
+
+@routes.get("/<id>/segments")
+@routes.input(SegmentsQuery, location="query", arg_name="query")
+@routes.output(Segments)
+def segments(id: str, query: SegmentsQuery) -> Document:
+    """Describe each segment of members: its name, size, signature items and typical groups"""
+    return {"items": find_model(id).segments(query.top)}
+
+
+@routes.get("/<id>/segment-members")
+@routes.input(MembersQuery, location="query", arg_name="query")
+@routes.output(SegmentMembers)
+@routes.doc(responses=TABLES)
+def segment_members(id: str, query: MembersQuery) -> Document | Response:
+    """List each member's segment"""
+    members = find_model(id).segment_members()
+    if (format := query.format) != "json":
+        return send_attachment(
+            lambda file: write_table(iter([members]), format, file),
+            MEDIA_TYPES[format],
+            f"{id}-segment-members.{format}",
+        )
+    start = int(query.page_token or 0)
+    end = start + query.page_size
+    following = str(end) if end < len(members) else None
+    return {"items": members[start:end].to_dicts(), "next_page_token": following}
 
 
 @routes.get("/<id>/recommendations")

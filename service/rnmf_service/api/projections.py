@@ -22,6 +22,10 @@ class ProjectionFields(Schema):
     """Project only this region. A single matrix is taken to be this region's."""
     recommend: int | None = Field(None, ge=1, le=1000)
     """Also recommend this many items to each new member."""
+    include_bought: bool = False
+    """Let those recommendations hold what the member bought."""
+    group: Label | None = None
+    """The group of all the new members. Lines that have the till's group columns need none."""
 
 
 class ProjectionForm(NewDataForm, ProjectionFields):
@@ -29,7 +33,9 @@ class ProjectionForm(NewDataForm, ProjectionFields):
 
 
 class ProjectionJson(NewDataJson, ProjectionFields):
-    pass
+    group: Label | dict[str, Label] | None = None  # type: ignore[assignment]
+    """The group of all the new members, or each one's. Lines that have the till's group columns
+    need none."""
 
 
 @routes.post("/<id>/projections")
@@ -43,5 +49,7 @@ def project(id: str, body: ProjectionForm | ProjectionJson) -> ProjectionDocumen
     """
     model = await_scoring_model(id)
     fields = body.reading_fields()
-    projection = model.project(body.source(model), axis=body.axis, region=body.region, **fields)
-    return projection.document(body.recommend)
+    projection = model.project(
+        body.source(model), axis=body.axis, region=body.region, group=body.group, **fields
+    )
+    return projection.document(body.recommend, body.include_bought)

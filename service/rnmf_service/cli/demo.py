@@ -88,17 +88,17 @@ def _pedestrians(client: "Client", out: Path) -> Path:
 
 
 def _shop(client: "Client", out: Path) -> Path:
-    from rnmf.simulation import HABITS, simulate_till
+    from rnmf.simulation import simulate_till
     from rnmf_service.cli.offers import print_offers
     from rnmf_service.cli.summary import describe_reading
 
     say("2. What should a shop offer its card holders? (simulated data)", bold=True)
     say("These till lines are simulated. Rows are card holders and columns are items.")
     say("Nine shoppers in ten show no card; `mixed` also learns from their groups' totals.")
-    fields = {"row": "member", "column": "item", "group": "group"}
+    fields = {"row": "member", "column": "item", "group": "group", "time": "date"}
     till = client.datasets.upload(simulate_till(seed=0), **fields)
     describe_reading(dict(till.shape), till.report, say)
-    job = client.jobs.submit(till, method="mixed", rank=len(HABITS), name="A simulated shop")
+    job = client.jobs.submit(till, method="mixed", name="A simulated shop")
     model = _watched(client, job)
     say("What to offer two simulated members, leaving out what they bought", bold=True)
     print_offers([dict(offer) for offer in client.models.recommend(model, ["M0001", "M0002"], 3)])

@@ -39,5 +39,8 @@ def print_offers(offers: Lines) -> None:
     named = any(offer["name"] != offer["item"] for offer in offers)
     whom = "member" if "member" in offers[0] else "group"
     header = [whom, "rank", "item", *["name"] * named]
-    lines = ([*(offer[key] for key in header), f"{offer['expected']:.3g}"] for offer in offers)
-    print_table([*header, "expected"], lines)
+    lines = (
+        [*(offer[key] for key in header), f"{offer['expected']:.3g}", offer["reason"]]
+        for offer in offers
+    )
+    print_table([*header, "expected", "reason"], lines)

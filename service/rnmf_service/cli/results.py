@@ -18,6 +18,7 @@ from rnmf_service.cli.comparison import describe_study
 from rnmf_service.cli.options import Format
 from rnmf_service.cli.terminal import print_json, say, warn
 
+SEGMENTS = "segments.csv"
 MODEL, REPORT, STUDY = "model.rnmf", "report.html", "study.csv"
 FACTORS, INPUT = "factors.{}", "model-{}.npz"
 REPORT_INPUTS = "report-inputs.json"
@@ -56,6 +57,9 @@ class Results:
         files = [self.folder / FACTORS.format(format) for format in self.formats or ["csv"]]
         for path in files:
             model.export(path)
+        if model.shop:
+            files.append(self.folder / SEGMENTS)
+            write_csv(model.segment_members(), files[-1])
         files.append(self.folder / MODEL)
         model.save(files[-1])
         # Gaps, forecasts, alerts and offers need the data, which the model's file does not hold.
@@ -87,6 +91,7 @@ class Results:
                 "metrics": dict(model.metrics),
                 "components": model.components(3),
             }
+            found |= {"segments": model.segments()} if model.shop else {}
             found |= {"result": study} if study else {}
             print_json({**ids, **fit, **found, "warnings": model.warnings, "files": files})
             return
@@ -119,6 +124,9 @@ def rewrite_results(path: Path, model: Model) -> list[Path]:
     files = [file for format in Format if (file := path / FACTORS.format(format)).exists()]
     for file in files:
         model.export(file)
+    if model.shop:
+        files.append(path / SEGMENTS)
+        write_csv(model.segment_members(), files[-1])
     if not (path / REPORT_INPUTS).exists():
         warn([f"{path / REPORT} keeps the old names, since the folder has no {REPORT_INPUTS}"])
         return [path / MODEL, *files]

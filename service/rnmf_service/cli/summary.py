@@ -11,7 +11,7 @@ from rnmf.fitting.model import Model
 from rnmf.report.findings import describe, describe_shifts, is_shift, scope
 from rnmf.report.subject import Subject
 from rnmf.report.wording import SCORE_NAMES, counted, number, percent, precise
-from rnmf_service.cli.terminal import paragraph, say, warn
+from rnmf_service.cli.terminal import paragraph, print_table, say, warn
 
 BARS = "▁▂▃▄▅▆▇█"
 WIDEST_CURVE = 48
@@ -50,8 +50,12 @@ def describe_model(model: Model) -> None:
                 f"{name} {precise(scores[key])}"
                 for key, name in SCORE_NAMES.items()
                 if key in scores
+                and not ("offers" in scores and (key == "recall" or scores[key] is None))
             )
-            say(f"{split.title()} scores: {', '.join(known)}.")
+            if listed := ", ".join(known):
+                say(f"{split.title()} scores: {listed}.")
+            if "offers" in scores:
+                _describe_offers(split, scores)
     for k in subject.drawn:
         say()
         say(f"{subject.name(k)}: {percent(subject.shares[k])} of the total", bold=True)
@@ -70,6 +74,17 @@ def describe_model(model: Model) -> None:
             event = f" ({day['event']})" if day["event"] else ""
             say(f"  {subject.column_name(day['column']):<15}  {amounts}{event}")
         say()
+
+
+def _describe_offers(split: str, scores: Mapping[str, Any]) -> None:
+    say(f"{split.title()} scores of the offers, where higher is better:")
+    print_table(
+        ["items", "ranking", "NDCG at 10", f"recall at {scores['recall_at']}"],
+        (
+            [line["items"], line["ranking"], number(line["ndcg"]), number(line["recall"])]
+            for line in scores["offers"]
+        ),
+    )
 
 
 def _curve(values: Floats) -> str:

@@ -129,7 +129,9 @@ def test_a_model_without_its_data_says_how_to_pass_it():
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
 def test_recommendations_leave_out_what_was_bought(store):
     model = shop(store)
-    assert model.recommend("ann").rows() == [("ann", 1, "yeast", "Dried yeast", 1)]
+    assert model.recommend("ann").rows() == [
+        ("ann", 1, "yeast", "Dried yeast", 1, "Popular in the segment 0")
+    ]
     everyone = model.recommend()["member", "item"].rows()
     assert everyone == [("ann", "yeast"), ("bob", "salt"), ("cy", "twine")]
     with_bought = model.recommend(["di", "ann"], top=2, include_bought=True)

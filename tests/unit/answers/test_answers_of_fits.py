@@ -15,7 +15,7 @@ from tests.models import HOURS, ZONES, dates, town
 
 EITHER_LOSS = ("regional", "regional-classic", "nmf", "ntf")
 CASES = [(method, loss) for method in EITHER_LOSS for loss in ("frobenius", "kl")]
-CASES += [("gnmf", "frobenius"), ("mixed", "kl"), ("nmmf", "kl")]
+CASES += [("gnmf", "frobenius"), ("mixed-classic", "kl"), ("nmmf", "kl")]
 EVERY_METHOD = pytest.mark.parametrize(("method", "loss"), CASES)
 
 
@@ -37,7 +37,8 @@ def misfit(matrix, expected, loss):
 
 
 def test_the_cases_cover_every_method():
-    assert {method for method, _ in CASES} == set(METHODS)
+    # `mixed` is shrunk on purpose, so it fits no block exactly. It has tests of its own.
+    assert {method for method, _ in CASES} == set(METHODS) - {"mixed"}
 
 
 @EVERY_METHOD
@@ -109,7 +110,7 @@ def test_a_refit_keeps_order_and_names_when_shares_swap(method, loss, tmp_path):
         model.refit(old.data, rank=3)
 
 
-@pytest.mark.parametrize("method", ["mixed", "nmmf", "nmf"])
+@pytest.mark.parametrize("method", ["mixed", "mixed-classic", "nmmf", "nmf"])
 def test_a_refit_reads_raw_till_lines_and_admits_new_members(method):
     lines = simulate_till(seed=0, members=40, shoppers=200)
     newcomer = lines["member"].drop_nulls()[0]

@@ -143,7 +143,13 @@ def test_a_new_member_gets_segments_and_offers(factors, basket):
     projection = replace(shop(), factors=factors, about={"recipe": TILL}).project(basket)
     assert (projection.axis, projection.unknown["columns"]) == ("rows", ("tea",))
     assert projection.frame().row(0) == pytest.approx(("0", "eve", 4, 0), abs=1e-3)
-    assert projection.recommend(1).row(0) == ("eve", 1, "salt", "salt", pytest.approx(0.4, 1e-3))
+    assert projection.recommend(1).row(0)[:5] == (
+        "eve",
+        1,
+        "salt",
+        "salt",
+        pytest.approx(0.4, 1e-3),
+    )
 
 
 def test_a_member_who_bought_only_unknown_items_has_no_score_and_no_offers():

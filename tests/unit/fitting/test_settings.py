@@ -28,7 +28,9 @@ def test_auto_finds_a_clear_rank_and_shows_why(regions, level, seed):
     assert trials[2]["behind_best"] > 2 * trials[2]["standard_error"]
 
 
-@pytest.mark.parametrize("method", ["nmf", "gnmf", "ntf", "mixed", "nmmf", "regional-classic"])
+@pytest.mark.parametrize(
+    "method", ["nmf", "gnmf", "ntf", "mixed", "mixed-classic", "nmmf", "regional-classic"]
+)
 def test_every_method_resolves_auto_to_settings_that_repeat_the_fit(method):
     data, loss = counts(), "frobenius" if method == "gnmf" else "kl"
     weights = {} if method in ("nmf", "ntf") else {"alpha": "auto"}
@@ -129,7 +131,7 @@ def test_one_count_in_an_empty_neighbour_does_not_make_a_hidden_day_busy(method)
         ({"method": "svd"}, "method"),
         ({"method": "nmf", "graph": EDGES}, "graph"),
         ({"method": "gnmf"}, "graph"),
-        ({"method": "mixed"}, "totals"),
+        ({"method": "mixed-classic"}, "totals"),
         ({"totals": np.ones((2, 41))}, "totals"),
         ({"holdout": {"share": 2}}, "holdout.share"),
         ({"init": (np.ones((23, 2)), np.ones((2, 40)))}, "init"),
@@ -156,7 +158,7 @@ def shop():
     return members, np.round(3 * membership.T @ planted(1, level=2)[0]), membership
 
 
-@pytest.mark.parametrize("method", ["mixed", "nmmf"])
+@pytest.mark.parametrize("method", ["mixed", "mixed-classic", "nmmf"])
 @pytest.mark.parametrize("stored", [np.asarray, sparse.csr_array])
 def test_sides_are_joined_by_label(shop, method, stored):
     members, totals, membership = shop
@@ -173,11 +175,11 @@ def test_sides_are_joined_by_label(shop, method, stored):
     assert "'new'" in shuffled.warnings[0]
 
 
-def test_mixed_finds_the_constants_and_names_a_group_with_no_member(shop):
+def test_mixed_classic_finds_the_constants_and_names_a_group_with_no_member(shop):
     members, totals, membership = shop
     model = rnmf.fit(
         members,
-        method="mixed",
+        method="mixed-classic",
         rank=3,
         totals=rnmf.Dataset.of(np.vstack([totals, totals[0]]), rows=[0, 1, 2, "nobody"]),
         membership=membership,

@@ -17,7 +17,7 @@ VARIANTS = [
     ("gnmf", "frobenius"),
     ("ntf", "frobenius"),
     ("ntf", "kl"),
-    ("mixed", "kl"),
+    ("mixed-classic", "kl"),
     ("nmmf", "kl"),
 ]
 DESCENDING = [variant for variant in VARIANTS if variant[0] != "regional-classic"]
@@ -51,14 +51,14 @@ def fit(method, loss, data, **params):
     elif method == "gnmf":
         graph = [(at, at + 1) for at in range(data.widths[0] - 1)]
         params.setdefault("alpha", 1e-6)
-    elif method in ("mixed", "nmmf"):
+    elif method in ("mixed", "mixed-classic", "nmmf"):
         first = data.matrices[0]
         data = rnmf.Dataset.of(first, absent=data.absent)
         membership = np.eye(2)[np.arange(len(data.rows)) % 2]
         if truth is None:
             truth = np.nan_to_num(first if isinstance(first, np.ndarray) else first.toarray())
         params["totals"] = 4 * membership.T @ truth.reshape(-1, *first.shape)[0]
-        if method == "mixed":
+        if method != "nmmf":
             params["membership"] = membership
     return rnmf.fit(data, graph, method, **({"loss": loss, "rank": 3} | params))
 

@@ -138,7 +138,7 @@ def test_mixed_takes_the_multiplicative_step():
     V = rng.dirichlet(np.ones(4), 60) * (np.arange(60) > 5)[:, None]
     A, B = rng.uniform(0.1, 1, (60, 5)), rng.uniform(0.1, 1, (90, 5))
     model = rnmf.fit(
-        X, method="mixed", totals=Y, membership=V, alpha=0.5, init=(A, B.T), max_iter=1
+        X, method="mixed-classic", totals=Y, membership=V, alpha=0.5, init=(A, B.T), max_iter=1
     )
     c = equations.mixed_step(X, Y, V, A, B, alpha=0.5)
     totals = (V * c).T @ A @ B.T

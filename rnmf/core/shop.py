@@ -1,0 +1,87 @@
+"""What `mixed` learns of a shop besides its factors. It holds no member's purchases.
+
+There are J items, K segments and G groups. A purchase is one line of the till.
+"""
+
+from typing import NamedTuple
+
+from rnmf.core.arrays import Floats, Integers
+
+
+class Scale(NamedTuple):
+    """How to read a member's history."""
+
+    unit: float
+    """The amount that counts as one purchase, where lines are not known."""
+    purchases: float
+    """The mean member's number of purchases."""
+    last_day: int
+    """Counted from 1970-01-01. It is 0 if there were no dates, and so is `days`."""
+    days: int
+    """The length of the fitted period."""
+
+
+class Demand(NamedTuple):
+    """A figure for each item."""
+
+    reach: Floats
+    """The share of shoppers who bought it."""
+    loyalty: Floats
+    """The variance over the mean of a shopper's purchases, less 1. It is high for a habit."""
+    trend: Floats
+    """How its share of sales is expected to change. It is 1 if there were no dates."""
+    steadiness: Floats
+    """About the share of the period in which it sold: 1 for a staple, little for a promotion."""
+    trial: Floats
+    """The purchases expected of an ordinary member who has not bought it yet."""
+
+
+class Together(NamedTuple):
+    """The weights that predict each of P widely bought items from a member's other ones."""
+
+    items: Integers
+    """P positions among the items."""
+    sources: Integers
+    """P x S: the positions in `items` of those that each is predicted from."""
+    weights: Floats
+    """P x S."""
+
+
+class Groups(NamedTuple):
+    """What each group buys, of the C items that lead in any group."""
+
+    items: Integers
+    amounts: Floats
+    """G x C, in the data's units, shrunk to the shop's."""
+    lifts: Floats
+    """G x C: the item's share of the group's purchases over its share of the shop's."""
+    members: Integers
+    """G: each group's number. Where they are very few, their purchases are not in these figures."""
+
+
+class Segments(NamedTuple):
+    patterns: Floats
+    """K x J: each segment's chance of choosing each item."""
+    priors: Floats
+    """(G + 1) x K: the mix expected of a member of each group and, last, of one in no group."""
+    usual: Floats
+    """K: the mix of all the members' purchases."""
+
+
+class Signatures(NamedTuple):
+    """The T items that most set each segment's members apart. All are K x T."""
+
+    items: Integers
+    """A row that runs out ends in -1."""
+    buyers: Integers
+    lifts: Floats
+    amount_lifts: Floats
+
+
+class Shop(NamedTuple):
+    scale: Scale
+    demand: Demand
+    together: Together
+    groups: Groups
+    segments: Segments
+    signatures: Signatures

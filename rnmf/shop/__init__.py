@@ -1,0 +1,1 @@
+"""The arithmetic of a shop: demand, co-purchase, segments, and the offers that join them."""

@@ -1,0 +1,208 @@
+"""Each member's best offers, and the reason for each, without forming members x items."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from rnmf.core.arrays import Floats, Integers
+from rnmf.core.shop import Shop
+from rnmf.evaluation.ranking import highest_cells
+from rnmf.shop.purchases import TINY, Purchases, to_shares
+from rnmf.shop.together import spread_weights, weigh_baskets
+
+TOGETHER_POWER = 0.85
+SEGMENT_POWER = 0.33
+PASSED_OVER_POWER = -0.55
+"""The more a member has shopped without taking up a habit, the less likely they are to."""
+HISTORY_HALF_LIFE = 0.4
+"""As a share of the period."""
+OLD_WEIGHT = 0.4
+REPEAT_TREND_POWER = 0.25
+MARKED_LIFT = 1.25
+"""A segment, group or trend is given as the reason only if it lifts the item this much."""
+BEST_SELLERS = 100
+MOST_CELLS = 2**23
+MEMBERS_AT_ONCE = 256
+SPARE_CANDIDATES = 200
+
+
+class Reason(IntEnum):
+    SOLD = 0
+    BEST_SELLER = 1
+    TREND = 2
+    GROUP = 3
+    SEGMENT = 4
+    TOGETHER = 5
+    BOUGHT = 6
+
+
+class Shoppers(NamedTuple):
+    """N members, whether fitted or new."""
+
+    purchases: Purchases
+    mixes: Floats
+    """N x K shares of the segments."""
+    belonging: sparse.csr_array
+    """N x G shares of the groups."""
+
+
+class Offers(NamedTuple):
+    """N x the length of a list, best first. A list that runs out ends in an `expected` of 0."""
+
+    items: Integers
+    expected: Floats
+    reasons: Integers
+    causes: Integers
+    """The group, segment, item or number of purchases that the reason speaks of."""
+
+
+def rank_offers(shop: Shop, shoppers: Shoppers, count: int, include_bought: bool) -> Offers:
+    """Rank items by the purchases expected in a further period as long as the fitted one.
+
+    For member u and item j that is
+
+        activity[u] trial[j] together[u, j] segments[u, j] group[u, j] passed_over[u, j]
+            + history[u, j] repeat[j]
+
+    where the four middle terms are lifts, each raised to a power.
+    """
+    ranker = _Ranker(shop, shoppers, count, include_bought)
+    step = int(np.clip(MOST_CELLS // len(shop.demand.trial), 1, MEMBERS_AT_ONCE))
+    firsts = range(0, max(len(shoppers.mixes), 1), step)
+    blocks = [ranker.rank(slice(first, first + step)) for first in firsts]
+    return Offers._make(map(np.concatenate, zip(*blocks, strict=True)))
+
+
+class _Ranker:
+    def __init__(self, shop: Shop, shoppers: Shoppers, count: int, include_bought: bool) -> None:
+        demand, members, items = shop.demand, shoppers.purchases, len(shop.demand.trial)
+        self.shop, self.count, self.include_bought = shop, min(count, items), include_bought
+        self.mixes = shoppers.mixes.astype(np.float32)
+        self.belonging = shoppers.belonging.astype(np.float32)
+        self.times, self.repeats = map(members.as_matrix, (members.times, _repeats(shop, members)))
+        self.baskets = weigh_baskets(members, shop.together, shop.scale)
+        self.links = spread_weights(shop.together)
+        activity = members.by_shopper(members.times).clip(1) / shop.scale.purchases
+        self.activity = activity.astype(np.float32)[:, None]
+        # A long history says more than a group does, and a short one less.
+        breadths = members.breadths.astype(np.float32)[:, None]
+        self.trust = 10 * breadths / (breadths + 100)
+        self.group_powers = 0.1 + 0.9 * 4 / (breadths + 4)
+
+        patterns = shop.segments.patterns
+        self.segment_lifts = (patterns + TINY) / (shop.segments.usual @ patterns + TINY)
+        # Position -1, for an item that is not listed, finds the column of zeros.
+        self.group_logs = np.pad(np.log(shop.groups.lifts), ((0, 0), (0, 1)))
+        self.in_groups = _positions(shop.groups.items, items)
+        self.in_together = _positions(shop.together.items, items)
+        self.best_selling = np.sort(demand.reach)[-min(BEST_SELLERS, items // 10 + 1)]
+
+        # No member's score for an item that lacks co-purchase weights is above this ceiling.
+        self.ceilings = demand.trial * self.segment_lifts.max(axis=0) ** SEGMENT_POWER * 1.001
+        self.ceilings *= np.exp(self.group_logs.max(axis=0, initial=0))[self.in_groups]
+        others = np.flatnonzero(self.in_together < 0)
+        others = others[np.argsort(-self.ceilings[others], kind="stable")]
+        likely = self.count + SPARE_CANDIDATES
+        self.candidates = np.concatenate([shop.together.items, others[:likely]])
+        self.ceilings[self.candidates] = -np.inf
+
+    def rank(self, block: slice) -> Offers:
+        together = self._together_lifts(block)
+        items, scores = self.candidates, self._score(block, self.candidates, together)
+        places, expected = highest_cells(scores, self.count)
+        chosen = items[places]
+        if len(further := self._contenders(block, expected[:, -1:])):
+            scores = np.hstack([expected, self._score(block, further, together[:, :0])])
+            places, expected = highest_cells(scores, self.count)
+            earlier = np.take_along_axis(chosen, places.clip(max=self.count - 1), axis=1)
+            chosen = np.where(places < self.count, earlier, further[(places - self.count).clip(0)])
+        return Offers(chosen, expected, *self._explain(block, chosen, expected, together))
+
+    def _together_lifts(self, block: slice) -> Floats:
+        """Give members x P: the predicted share of each item over its ordinary one."""
+        predicted = to_shares((self.baskets[block] @ self.links).clip(0))
+        return predicted / to_shares(self.shop.demand.reach[self.shop.together.items])
+
+    def _score(self, block: slice, items: Integers, together: Floats) -> Floats:
+        """Give members x `items`, of which the first are the columns of `together`."""
+        demand, activity = self.shop.demand, self.activity[block]
+        logs = SEGMENT_POWER * np.log(self.mixes[block] @ self.segment_lifts[:, items])
+        logs += PASSED_OVER_POWER * np.log(1 + activity * demand.loyalty[items])
+        groups = self.belonging[block] @ self.group_logs[:, self.in_groups[items]]
+        logs += self.group_powers[block] * groups
+        logs[:, : together.shape[1]] += TOGETHER_POWER * np.log(1 + self.trust[block] * together)
+        scores: Floats = np.exp(logs, out=logs)
+        scores *= demand.trial[items]
+        scores *= activity
+        bought = self.repeats[block][:, items].tocoo()
+        scores[bought.coords] = scores[bought.coords] + bought.data if self.include_bought else 0
+        return scores
+
+    def _contenders(self, block: slice, worst: Floats) -> Integers:
+        """Give the items, beyond the candidates, that could displace some member's last offer."""
+        needed = (worst / self.activity[block]).ravel()
+        possible = self.ceilings > needed.min(initial=np.inf)
+        if self.include_bought:
+            own = self.repeats[block].tocoo()
+            most = self.ceilings[own.col] + own.data / self.activity[block][own.row, 0]
+            possible[own.col[most > needed[own.row]]] = True
+        return np.flatnonzero(possible)
+
+    def _explain(
+        self, block: slice, items: Integers, expected: Floats, together: Floats
+    ) -> tuple[Integers, Integers]:
+        """Name the term that raised each offer most, among those that plainly apply."""
+        demand, members = self.shop.demand, np.arange(len(items))[:, None]
+        segment = self.mixes[block].argmax(axis=1)[:, None]
+        groups = np.pad(self.belonging[block].toarray(), ((0, 0), (0, 1)))
+        group = np.where(groups.any(axis=1), groups.argmax(axis=1), -1)[:, None]
+        group_logs = np.pad(self.group_logs, ((0, 1), (0, 0)))[group, self.in_groups[items]]
+        linked = np.pad(together, ((0, 0), (0, 1)))[members, self.in_together[items]]
+        terms = {
+            Reason.TREND: (np.log(demand.trend[items]), 1.0),
+            Reason.GROUP: (group_logs, self.group_powers[block]),
+            Reason.SEGMENT: (np.log(self.segment_lifts[segment, items]), SEGMENT_POWER),
+            # The power is halved because a lift from co-purchase repeats the segment's.
+            Reason.TOGETHER: (np.log(linked.clip(1)), TOGETHER_POWER / 2),
+        }
+        reasons = np.where(
+            demand.reach[items] >= self.best_selling, Reason.BEST_SELLER, Reason.SOLD
+        )
+        strongest = np.zeros_like(expected)
+        for reason, (logs, power) in terms.items():
+            leads = (logs > np.log(MARKED_LIFT)) & (power * logs > strongest)
+            reasons[leads], strongest = reason, np.where(leads, power * logs, strongest)
+        causes = np.where(reasons == Reason.GROUP, group, segment)
+        member, place = np.nonzero(reasons == Reason.TOGETHER)
+        causes[member, place] = self._find_sources(block, member, items[member, place])
+        if self.include_bought and items.size:
+            times = self.times[block][members, items].toarray()
+            reasons[times > 0], causes[times > 0] = Reason.BOUGHT, times[times > 0].round()
+        return reasons.astype(np.int8), causes.astype(np.int32)
+
+    def _find_sources(self, block: slice, members: Integers, items: Integers) -> Integers:
+        """Give the item in each member's basket that speaks most for the offered one."""
+        together, targets = self.shop.together, self.in_together[items]
+        sources = together.sources[targets]
+        votes = self.baskets[block].toarray()[members[:, None], sources] * together.weights[targets]
+        return np.asarray(together.items[sources[np.arange(len(sources)), votes.argmax(axis=1)]])
+
+
+def _repeats(shop: Shop, members: Purchases) -> Floats:
+    """Give the purchases that each entry of the members' own history is expected to bring."""
+    history = members.times
+    recent = members.fade(shop.scale.last_day, HISTORY_HALF_LIFE * shop.scale.days)
+    if recent is not None:
+        mean_fading = HISTORY_HALF_LIFE * (1 - 0.5 ** (1 / HISTORY_HALF_LIFE)) / np.log(2)
+        history = OLD_WEIGHT * history + (1 - OLD_WEIGHT) * recent / mean_fading
+    loyalty = shop.demand.loyalty + 0.05
+    again = loyalty / (1 + loyalty) * shop.demand.trend**REPEAT_TREND_POWER
+    return np.asarray(history * again[members.items])
+
+
+def _positions(listed: Integers, count: int) -> Integers:
+    positions = np.full(count, -1)
+    positions[listed] = np.arange(len(listed))
+    return positions
