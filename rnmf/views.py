@@ -11,6 +11,8 @@ from rnmf.studies.request import StudyRequest
 from rnmf.studies.results import StudyResult
 
 Document = dict[str, Any]
+WARNING_HEADER = "X-Rnmf-Warning"
+"""Says what the library would warn of, with an answer in any format."""
 
 
 class Status(StrEnum):

@@ -1,6 +1,7 @@
 """The one way in which the client makes a request."""
 
 import random
+import warnings
 from collections.abc import Iterator, Mapping
 from itertools import count
 from time import sleep
@@ -14,7 +15,7 @@ from pydantic_core import to_json
 from rnmf.client.address import is_local, key_for, server_url
 from rnmf.client.errors import ApiError, NotFoundError, QueueFullError, UnavailableError, error_of
 from rnmf.client.payloads import Files, plain
-from rnmf.views import Document, Output
+from rnmf.views import WARNING_HEADER, Document, Output
 
 Answer = TypeVar("Answer", bound=BaseModel)
 
@@ -75,6 +76,8 @@ class Connection:
             try:
                 with self._http.stream(method, path, headers=headers, **content) as response:
                     if response.is_success:
+                        if WARNING_HEADER in response.headers:
+                            warnings.warn(response.headers[WARNING_HEADER], stacklevel=2)
                         return _receive(response, into)
                     error = error_of(response)
                 if (asked := response.headers.get("Retry-After", "")).isdecimal():

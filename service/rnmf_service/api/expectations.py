@@ -13,7 +13,7 @@ from pydantic import Field
 
 from rnmf.answers import documents
 from rnmf.answers.alerts import alert_frame, check_rate
-from rnmf.answers.cells import cell_frames, expected_cells, needs_estimates
+from rnmf.answers.cells import cell_frames, describe_obstacle, expected_cells, needs_estimates
 from rnmf.answers.documents import MAX_JSON_LINES
 from rnmf.answers.forecasts import check_forecast, forecast_frame
 from rnmf.answers.new_data import new_data
@@ -22,7 +22,7 @@ from rnmf.core.errors import InputError
 from rnmf.core.schema import Schema
 from rnmf.expectation.forecasting.forecast import By
 from rnmf.fitting.model import Model
-from rnmf.views import Output
+from rnmf.views import WARNING_HEADER, Output
 from rnmf_service.api.new_data import NewData, NewDataForm, NewDataJson
 from rnmf_service.http.access import harmless
 from rnmf_service.http.context import find_row, store
@@ -137,8 +137,9 @@ class Alerts(Output):
 def expected(id: str, body: ChosenCells) -> Response:
     """Get the expected and observed values of chosen cells"""
     chosen = [(cell.region, cell.row, cell.column) for cell in body.cells]
-    frame = expected_cells(_await_estimates(*_find_model(id)), chosen, level=body.level)
-    return send_table([frame], body, f"{id}-expected")
+    model = _await_estimates(*_find_model(id))
+    frame = expected_cells(model, chosen, level=body.level, warn=False)
+    return _note_obstacle(send_table([frame], body, f"{id}-expected"), model)
 
 
 @routes.get("/<id>/cells")
@@ -151,8 +152,8 @@ def cells(id: str, query: CellsQuery) -> Response:
     model.chosen_regions(query.region)  # A wrong one is refused before any work.
     if not query.gaps_only or model.training("filling gaps").tallies.missing.any():
         model = _await_estimates(row, model)
-    parts = cell_frames(model, query.region, query.gaps_only, level=query.level)
-    return send_table(parts, query, f"{id}-cells")
+    parts = cell_frames(model, query.region, query.gaps_only, level=query.level, warn=False)
+    return _note_obstacle(send_table(parts, query, f"{id}-cells"), model)
 
 
 @routes.get("/<id>/forecast")
@@ -203,6 +204,13 @@ def _await_estimates(row: StoredModel, model: Model) -> Model:
     if not needs_estimates(model):
         return model
     return replace(model, estimates=await_answer(Question("estimates", row)).arrays)
+
+
+def _note_obstacle(response: Response, model: Model) -> Response:
+    """Tell the caller why the values have no intervals, where the library would warn."""
+    if obstacle := describe_obstacle(model):
+        response.headers[WARNING_HEADER] = obstacle
+    return response
 
 
 def _send_forecast(id: str, asked: ForecastFields, given: NewData) -> Response:

@@ -73,6 +73,18 @@ def test_renaming_reaches_every_file_of_a_folder_and_keeps_its_title_and_map(run
     assert after.count("<img") == before.count("<img")
 
 
+@pytest.mark.filterwarnings("always::UserWarning")
+@pytest.mark.parametrize("where", [[], ["--server"]])
+def test_too_little_history_is_told(run, where):
+    Path("short.csv").write_text("zone,at,n\na,2024-01-01 00:00,3\na,2024-01-02 04:00,4\n")
+    model = run("fit", "short.csv", *FLAGS, "--json", *where).json().get("model", "rnmf-results")
+    filled, alerted = run("fill", model), run("alerts", model)
+    assert (filled.status, alerted.status) == (0, 2)
+    assert filled.err.startswith("Warning: ")
+    assert "too little history" in filled.err
+    assert "too little history" in alerted.err
+
+
 def test_mistakes_are_named(run, model):
     dataset = run("show", model, "--json").json()["dataset"]
     Path("bare").mkdir()
