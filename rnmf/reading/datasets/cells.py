@@ -121,7 +121,16 @@ class Cells:
         region = flat_row // height
         return region, flat_row - region * height, self.keys - flat_row * width
 
+    @cached_property
+    def grid(self) -> Floats | None:
+        """The values as regions x rows x columns, if every cell is listed and in that order."""
+        whole = len(self.keys) == math.prod(self.shape) and (self.keys[1:] > self.keys[:-1]).all()
+        return self.values.reshape(self.shape) if whole else None
+
     def totals(self, axis: int) -> Floats:
+        if self.grid is not None:
+            others = tuple({0, 1, 2} - {axis})
+            return np.asarray(np.fmax(self.grid, 0).sum(axis=others, dtype=np.float64))
         sums = np.bincount(self.coordinates[axis], np.fmax(self.values, 0), self.shape[axis])
         return sums.astype(np.float64)
 
@@ -131,6 +140,8 @@ class Cells:
 
     def find(self, keys: Integers) -> Integers:
         """Give the position of each of these keys, which must be listed."""
+        if self.grid is not None:
+            return keys
         order = np.argsort(self.keys, kind="stable")
         return order[np.searchsorted(self.keys, keys, sorter=order)]
 
@@ -174,6 +185,10 @@ class Cells:
 
     def blank(self, keys: Integers) -> Self:
         """Make these cells missing, whether they are listed or not."""
+        if self.grid is not None:
+            values = self.values.copy()
+            values[keys] = np.nan
+            return replace(self, values=values)
         listed = np.isin(self.keys, keys)
         return replace(self, values=np.where(listed, np.nan, self.values))._add_missing(
             np.setdiff1d(keys, self.keys[listed], assume_unique=True)
@@ -203,6 +218,14 @@ class Cells:
             lines=np.concatenate([self.lines, np.zeros_like(keys)]),
         )
 
+    def spread(self, values: Floats, absent: float) -> Floats:
+        """Give regions x rows x columns, with `values` in the places of these cells."""
+        if self.grid is not None:
+            return values.reshape(self.shape)
+        array = np.full(math.prod(self.shape), absent, dtype=values.dtype)
+        array[self.keys] = values
+        return array.reshape(self.shape)
+
     def to_dataset(self, absent: Absent, about: About | None = None) -> DatasetRecord:
         """Build the matrices: sparse if most cells need not be stored, float32 if that is exact."""
         regions, rows, columns = self.axes
@@ -217,9 +240,7 @@ class Cells:
             matrices = _sparse(self.keys[stored], values[stored], self.shape)
         else:
             check_limit(space, MAX_CELLS, "cells")
-            array = np.full(space, 0 if absent == "zero" else np.nan, dtype=values.dtype)
-            array[self.keys] = values
-            matrices = list(array.reshape(self.shape))
+            matrices = list(self.spread(values, 0 if absent == "zero" else np.nan))
         tallies = tally(regions, matrices, absent)
         shared = (columns,) * len(regions)
         return DatasetRecord(regions, rows, shared, matrices, tallies, absent, about or {})
@@ -266,8 +287,9 @@ def _sparse(keys: Integers, values: Floats, shape: tuple[int, int, int]) -> list
     most = max(MAX_FILLED_CELLS, 4 * len(keys))
     what = "rows in all regions together (is region an id of each line, or slot too short?)"
     check_limit(regions * height, most, what, "region")
-    order = np.argsort(keys, kind="stable")
-    keys, values = keys[order], values[order]
+    if (keys[1:] < keys[:-1]).any():
+        order = np.argsort(keys, kind="stable")
+        keys, values = keys[order], values[order]
     starts = np.searchsorted(keys, np.arange(regions * height + 1) * width)
     columns = (keys % width).astype(np.int32)
     matrices = []

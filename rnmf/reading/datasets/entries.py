@@ -138,6 +138,8 @@ def read_entries(table: Table, recipe: Recipe, context: Context) -> Entries:
         moments, extent = wide.spread_moments(across, lines, extent, recipe)
     only = np.zeros(1, dtype=np.int64)
     axes["region"] = axes.get("group") or axes.get("region") or Axis(only, ("0",))
+    if recipe.folds_time:  # As the dataset will have them, so that no cell has to move.
+        axes["region"] = axes["region"].in_order()
     axes.setdefault("row", Axis(only, (ONLY_ROW,)))
     return Entries(lines, axes, values, moments, extent)
 

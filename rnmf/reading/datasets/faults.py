@@ -126,9 +126,9 @@ def _lay_out(
         if not (regions := tuple(one for one, kept in pairs if kept or one in faulty)):
             return None
         cells = cells.on((regions, *cells.axes[1:]))
-    grid = np.full((cells.shape[0], size), 0 if zero_if_absent else np.nan, dtype=np.float32)
     with np.errstate(over="ignore"):
-        grid.ravel()[cells.keys] = cells.values
+        values = cells.values.astype(np.float32)
+    grid = cells.spread(values, 0 if zero_if_absent else np.nan).reshape(-1, size)
     grid[:, np.flatnonzero(~calendar.covered)] = np.nan
     days = np.concatenate([np.arange(first, last + 1) for first, last in calendar.spans])
     ticks = (days[:, None] * calendar.slots + np.arange(calendar.slots)).ravel()
@@ -166,15 +166,16 @@ def _continue_faults(
 def _find_dead(series: _Series, recipe: Recipe) -> Iterator[_Run]:
     slots = series.calendar.slots
     by_day = series.values.reshape(len(series.values), -1, slots)
-    empty = np.fmax.reduce(by_day, axis=2) == 0
-    if not empty.any():
+    totals = np.fmax(by_day, 0) @ np.ones(slots, dtype=np.float32)
+    empty = totals == 0
+    empty[empty] = ~np.isnan(by_day[empty]).all(axis=1)
+    busy = totals.sum(axis=1) >= _BUSY_DAY * np.count_nonzero(totals, axis=1).clip(1)
+    if not empty[busy].any():
         return
-    totals = np.fmax(by_day, 0).sum(axis=2)
     closed = _find_closing_days(empty, totals > 0, series.days)
     odd = empty & ~closed & _find_ordinary_days(totals, empty, series.days)
     special = special_days(recipe.given(), int(series.days[0]), int(series.days[-1]))
     odd[:, np.isin(series.days, list(special))] = False
-    busy = totals.sum(axis=1) >= _BUSY_DAY * np.count_nonzero(totals, axis=1).clip(1)
     listed = None
     for region in np.flatnonzero(odd.any(axis=1) & busy).tolist():
         values = series.values[region]
@@ -194,7 +195,7 @@ def _find_dead(series: _Series, recipe: Recipe) -> Iterator[_Run]:
             if min(map(np.median, sides), default=0) < _BUSY_DAY or len(zeros) < slots:
                 continue
             # Where the file has no lines at all, the recipe has said what that means.
-            listed = np.sort(series.cells.keys) if listed is None else listed
+            listed = np.sort(series.cells.keys, kind="stable") if listed is None else listed
             keys = zeros + region * series.calendar.covered.size
             written = np.searchsorted(listed, keys, "right") - np.searchsorted(listed, keys)
             if 2 * written.sum() < slots:
@@ -241,21 +242,25 @@ def _find_stuck(series: _Series) -> Iterator[_Run]:
     # Two Poisson counts around v are equal about once in the root of 2 pi v times, at best.
     chance = (2 * np.pi * flat[starts].astype(float).clip(1, 1e30)) ** -0.5
     surprise = (1 - lengths) * np.log(chance)
-    repeats = np.add.reduceat(np.append(same, False), np.arange(0, len(flat), width), dtype=int)
-    counting = np.count_nonzero(series.values > 0, axis=1)
-    regions = starts // width
-    others = (repeats[regions] - lengths + 2) / (counting[regions] - lengths + 1)
-    unlikely = (lengths >= _CODE_SLOTS) & (surprise > 8) & (others < 0.5)
-    for at in np.flatnonzero(unlikely)[:_MOST_RUNS].tolist():
-        region, start = divmod(int(starts[at]), width)
-        run = _Run(region, start, start + int(lengths[at]), flat[starts[at]])
-        if judged := _judge_stuck(series, run, max(chance[at], others[at])):
+    rates: dict[int, tuple[int, int]] = {}
+    for at in np.flatnonzero((lengths >= _CODE_SLOTS) & (surprise > 8))[:_MOST_RUNS].tolist():
+        (region, start), length = divmod(int(starts[at]), width), int(lengths[at])
+        if region not in rates:
+            own = slice(region * width, (region + 1) * width)
+            rates[region] = int(np.count_nonzero(same[own])), int(np.count_nonzero(flat[own] > 0))
+        repeats, counts = rates[region]
+        others = (repeats - length + 2) / (counts - length + 1)
+        run = _Run(region, start, start + length, flat[starts[at]])
+        if others < 0.5 and (judged := _judge_stuck(series, run, max(chance[at], others))):
             yield judged
 
 
 def _judge_stuck(series: _Series, run: _Run, chance: float) -> _Run | None:
     """`chance` is how often one of the region's readings repeats the one before."""
     values, slots, length = series.values[run.region], series.calendar.slots, run.stop - run.start
+    lasting = length >= max(_FROZEN_SLOTS, slots / 4)
+    if not lasting and np.count_nonzero(values > run.value / _CODE_HEIGHT) > len(values) / 4:
+        return None
     others = values[(values > 0) & (values != run.value)]
     if len(others) < _FROZEN_SLOTS:
         return None
@@ -275,6 +280,6 @@ def _judge_stuck(series: _Series, run: _Run, chance: float) -> _Run | None:
     pairs = np.count_nonzero(equal[1:] & equal[:-1])
     if np.count_nonzero(equal) - pairs > 3:  # This value often comes, so ask how often it stays.
         chance = max(chance, (pairs - length + 1) / (np.count_nonzero(equal) - length))
-    if length < max(_FROZEN_SLOTS, slots / 4) or (1 - length) * np.log(chance) < _FROZEN_SURPRISE:
+    if not lasting or (1 - length) * np.log(chance) < _FROZEN_SURPRISE:
         return None
     return run

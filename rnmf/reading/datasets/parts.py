@@ -105,7 +105,7 @@ def read_part(table: Table, recipe: Recipe, context: Context) -> Part:
 
 def _flatten(axes: Axes, regions: Integers, places: Integers) -> Integers:
     cell_space(axes)
-    return (regions.astype(np.int64) * (len(axes[1]) * len(axes[2])) + places).ravel()
+    return (regions.astype(np.int64, copy=False) * (len(axes[1]) * len(axes[2])) + places).ravel()
 
 
 class _Timed(NamedTuple):

@@ -38,11 +38,7 @@ def warn_of_cells(cells: Cells, recipe: Recipe, calendar: Folding | None, notes:
     has_blanks = np.isnan(cells.values).any()
     for axis in range(1 if calendar else 3):
         warn_of_spellings(cells.axes[axis], AXES[axis], notes)
-        if not has_blanks:
-            continue
-        known = np.bincount(cells.coordinates[axis], ~np.isnan(cells.values), cells.shape[axis])
-        listed = np.bincount(cells.coordinates[axis], minlength=cells.shape[axis])
-        if blank := [cells.axes[axis][at] for at in np.flatnonzero((known == 0) & (listed > 0))]:
+        if has_blanks and (blank := _only_blank(cells, axis)):
             notes.warn(f"These {AXES[axis]}s have only blank values: {examples(blank)}.")
     if calendar:
         _warn_of_periods(cells, calendar, notes)
@@ -63,6 +59,14 @@ def warn_of_cells(cells: Cells, recipe: Recipe, calendar: Folding | None, notes:
         # Those columns are in no total, and would hide one.
         counted = ~np.isin(cells.axes[across], constant + years)
         _warn_of_a_sum(cells.axes[across], cells.totals(across) * counted, AXES[across], notes)
+
+
+def _only_blank(cells: Cells, axis: int) -> list[str]:
+    if cells.totals(axis).all():
+        return []
+    known = np.bincount(cells.coordinates[axis], ~np.isnan(cells.values), cells.shape[axis])
+    listed = np.bincount(cells.coordinates[axis], minlength=cells.shape[axis])
+    return [cells.axes[axis][at] for at in np.flatnonzero((known == 0) & (listed > 0))]
 
 
 def _warn_of_a_sum(labels: Labels, totals: Floats, axis: str, notes: Notes) -> None:
@@ -90,7 +94,7 @@ def _warn_of_periods(cells: Cells, calendar: Folding, notes: Notes) -> None:
     totals, labels, period = cells.totals(2), cells.axes[2], calendar.recipe.period
     if empty := [labels[at] for at in np.flatnonzero(totals == 0)]:
         notes.warn(f"These {period}s are empty in every region: {examples(empty)}.")
-    if len(cells.keys) > 100 and calendar.slots > 1:
+    if len(cells.keys) > 100 and calendar.slots > 1 and cells.grid is None:
         used = np.bincount(cells.coordinates[1], minlength=cells.shape[1]).reshape(
             -1, calendar.slots
         )

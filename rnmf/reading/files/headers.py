@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import islice
@@ -24,11 +23,11 @@ class Record(NamedTuple):
 
 def folded(name: str) -> str:
     """Give a column's name without the differences of case and spacing."""
-    return re.sub(r"[\s_]+", " ", name).strip().casefold()
+    return " ".join(name.replace("_", " ").split()).casefold()
 
 
 def _filled(record: Record) -> int:
-    return sum(bool(cell.strip()) for cell in record.cells)
+    return sum(map(bool, map(str.strip, record.cells)))
 
 
 def _matches(record: Record, wanted: Collection[str]) -> int:
@@ -78,7 +77,7 @@ def _best_match(records: Sequence[Record], wanted: Collection[str]) -> tuple[int
     for at, record in enumerate(records if wanted else ()):
         if (found := _matches(record, wanted)) > best[0] and _filled(record) >= min(2, found):
             best = (found, at)
-            if found == len(set(wanted)) > 1:
+            if found == len(set(wanted)):
                 break
     return best
 

@@ -121,7 +121,7 @@ class Folding:
 
     def place(self, ticks: Integers) -> Integers:
         """Give each tick's flat position in a matrix."""
-        return self._places[ticks - int(self.days[0, 0]) * self.slots]
+        return self._places.take(ticks - int(self.days[0, 0]) * self.slots)
 
     def tick(self, places: Integers) -> Integers:
         """Give the tick of each flat position."""

@@ -38,7 +38,11 @@ def distinct(keys: Integers, space: int) -> tuple[Integers, Integers]:
     seen = np.zeros(space, dtype=bool)
     seen[keys] = True
     found = np.flatnonzero(seen)
-    return found, keys if len(found) == space else (seen.cumsum() - 1)[keys]
+    if len(found) == space:
+        return found, keys
+    places = np.empty(space, dtype=np.int64)
+    places[found] = np.arange(len(found))
+    return found, places[keys]
 
 
 def natural_order(labels: Iterable[str]) -> Labels:
@@ -64,6 +68,11 @@ class Axis(NamedTuple):
     def renamed(self, names: Mapping[str, str]) -> "Axis":
         return self.mapped(lambda label: names.get(label, label)) if names else self
 
+    def in_order(self) -> "Axis":
+        """Sort the labels as text. No line may be blank."""
+        order = sorted(range(len(self.labels)), key=self.labels.__getitem__)
+        return Axis(np.argsort(order).take(self.codes), tuple(self.labels[at] for at in order))
+
     def per_line(self) -> list[str | None]:
         return [self.labels[code] if code != BLANK else None for code in self.codes.tolist()]
 
@@ -85,6 +94,16 @@ def join_axes(axis: Axis, other: Axis) -> Axis:
 def encode(cells: pl.Series) -> Axis:
     if cells.dtype.is_float():
         cells = cells.fill_nan(None)
+    if (
+        cells.dtype.is_signed_integer()
+        and cells.dtype != pl.Int128
+        and cells.count() == len(cells) > 0
+    ):
+        numbers = cells.to_numpy()
+        if (span := int(numbers.max()) - int(low := numbers.min()) + 1) <= min(
+            len(cells), MAX_LABELS
+        ):
+            return _encode_close_numbers(np.subtract(numbers, low, dtype=np.int64), int(low), span)
     found = cells.unique(maintain_order=True).drop_nulls()
     check_limit(len(found), MAX_LABELS, "labels in a column")
     if cells.dtype == pl.String:
@@ -93,6 +112,16 @@ def encode(cells: pl.Series) -> Axis:
         places = pl.int_range(len(found), dtype=pl.Int32, eager=True)
         codes = cells.replace_strict(found, places, default=BLANK, return_dtype=pl.Int32)
     return Axis(codes.to_numpy(), _as_labels(found))
+
+
+def _encode_close_numbers(offsets: Integers, low: int, span: int) -> Axis:
+    """Ids that lie close together index a table, which is several times quicker than hashing."""
+    table = np.full(span, BLANK, dtype=np.int32)
+    table[offsets[::-1]] = np.arange(len(offsets) - 1, -1, -1, dtype=np.int32)
+    found = np.flatnonzero(table != BLANK)
+    found = found[np.argsort(table[found])]  # In the order of their first lines.
+    table[found] = np.arange(len(found))
+    return Axis(table.take(offsets), tuple(map(str, (found + low).tolist())))
 
 
 def _as_labels(found: pl.Series) -> Labels:

@@ -201,11 +201,10 @@ def _numbered(column: Column, day_starts: pl.Series, recipe: Recipe) -> pl.Serie
 
 
 def _keep_dates(lines: Lines, key: str, recipe: Recipe) -> Extent:
-    def keep(first: int, last: int, reason: str) -> tuple[int, int]:
+    def keep(first: int, last: int, reason: str) -> None:
         moments = lines.frame[MOMENT]
         outside = (moments < first * _DAY) | (moments >= (last + 1) * _DAY)
         lines.leave_out(outside, reason, key)
-        return extent()
 
     def extent() -> tuple[int, int]:
         moments = lines.frame[MOMENT].to_numpy()
@@ -215,9 +214,8 @@ def _keep_dates(lines: Lines, key: str, recipe: Recipe) -> Extent:
     if recipe.start or recipe.end:
         start = day_number(recipe.start) if recipe.start else first
         end = day_number(recipe.end) if recipe.end else last
-        first, last = keep(start, end, "lying outside start and end")
-        if recipe.start and recipe.end:
-            first, last = start, end
+        keep(start, end, "lying outside start and end")
+        first, last = (start, end) if recipe.start and recipe.end else extent()
     with_lines = None
     if recipe.folds_time and last - first > 7 and not (recipe.start and recipe.end):
         counts = np.bincount(lines.frame[MOMENT].to_numpy() // _DAY - first)
@@ -228,7 +226,8 @@ def _keep_dates(lines: Lines, key: str, recipe: Recipe) -> Extent:
         _refuse_long_gap(lines[key], with_lines)
         if (low, high) != (first, last):
             before = len(lines)
-            first, last = keep(low, high, "a stray date, far from the rest")
+            keep(low, high, "a stray date, far from the rest")
+            first, last = low, high
             lines.notes.warn(
                 f"{before - len(lines):,} stray lines of {lines.table.name}, dated far outside "
                 f"{iso_date(first)} to {iso_date(last)}, were left out. Give start and end to "
