@@ -104,7 +104,7 @@ class Recipe(FileFields):
     """Names or globs of the wide columns to pass over."""
     absent: Literal["zero", "missing"] | None = None
     """What a cell with no line means. Default: zero for counted lines and for row/column, and
-    missing for wide files. Otherwise it must be given if cells are absent."""
+    missing for wide files and meters. Otherwise it must be given if cells are absent."""
     missing_values: Repeatable = ()
     """Markers that mean a missing value, besides blank, NA, N/A, #N/A, NaN and null."""
     missing_if: Repeatable = ()
@@ -254,7 +254,7 @@ class Recipe(FileFields):
     @property
     def absent_cells(self) -> Literal["zero", "missing"] | None:
         """`absent` or its default, which totals over time do not have."""
-        if self.absent or self.layout == "wide":
+        if self.absent or self.layout == "wide" or self.cumulative:
             return self.absent or "missing"
         return None if self.folds_time and self.value else "zero"
 

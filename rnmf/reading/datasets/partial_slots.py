@@ -66,7 +66,11 @@ def settle_partial_slots(
     per_slot = calendar.slot // int(np.gcd.reduce([calendar.slot, *(one.step for one in sources)]))
     full = np.array([known.get(region, 0) for region in cells.axes[0]])
     if recipe.cumulative or _are_readings(regions, listed, len(full), per_slot, lanes):
-        full = np.maximum(full, _upper_quartiles(regions, measured, len(full)))
+        # A lane that is always blank does not exist, but a few cells cannot show that.
+        few = np.bincount(regions, minlength=len(full))[regions] < 4
+        full = np.maximum(
+            full, _upper_quartiles(regions, np.where(few, listed, measured), len(full))
+        )
     blank = measured < listed
     partial = (measured < full[regions]) & (blank | unlisted_count)
     if partial.any():

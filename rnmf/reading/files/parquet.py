@@ -34,7 +34,9 @@ def scan_parquet(file: File) -> tuple[pl.LazyFrame, dict[str, str]]:
             "Hive and Spark write them in UTC: if so, convert the column before you send it."
             for name in _int96_columns(file)
         }
-    return frame.select(map(pl.Expr.alias, columns, schema.names())), doubts
+    frame = frame.select(map(pl.Expr.alias, columns, schema.names()))
+    records = [name for name, kind in schema.items() if isinstance(kind, pl.Struct)]
+    return frame.unnest(pl.selectors.by_name(records), separator=".") if records else frame, doubts
 
 
 def spell_with_offset(instants: pl.Series, offset: str) -> pl.Series:

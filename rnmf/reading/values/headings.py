@@ -47,9 +47,12 @@ def read_hours(titles: Mapping[str, str], recipe: Recipe, notes: Notes) -> dict[
     if len(starts) >= max(1, len(clocks), len(numbers)):
         return _over_midnight(starts, notes)
     if len(clocks) < len(numbers) > 1:
-        if any(len(number) < 4 or key not in points for key, number in numbers.items()):
-            return _from_numbers({key: int(one) for key, one in numbers.items()}, recipe, notes)
-        clocks = {key: points[key] for key in numbers}
+        found = {key: int(number) for key, number in numbers.items()}
+        # 0730, or 730 after a spreadsheet, is a time. Slot numbers follow each other.
+        spaced = max(found.values()) > max(99, 2 * len(found))
+        if not spaced or any(number % 100 >= 60 for number in found.values()):
+            return _from_numbers(found, recipe, notes)
+        clocks = {key: at // 100 * _HOUR + at % 100 * 60 for key, at in found.items()}
     return _from_clocks({key: at for key, at in clocks.items() if at <= DAY}, recipe, notes)
 
 

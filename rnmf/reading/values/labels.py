@@ -125,6 +125,8 @@ def _encode_close_numbers(offsets: Integers, low: int, span: int) -> Axis:
 
 
 def _as_labels(found: pl.Series) -> Labels:
+    if found.dtype == pl.Float32:  # Its shortest spelling, not that of the nearest double.
+        found = found.cast(pl.String).cast(pl.Float64)
     if found.dtype.is_float() or found.dtype == pl.Boolean:
         return tuple(map(as_label, found.to_list()))
     text = found.cast(pl.String)

@@ -82,3 +82,54 @@ def test_a_date_range_replaces_stored_days_but_no_file_sent_along(read):
     fields = {"overlap": "replace", "start": "2024-01-01", "end": "2024-01-02"}
     assert read(MONDAY, TUESDAY, **FIELDS, **fields).total == 6
     assert read(TUESDAY, extend=read(MONDAY, **FIELDS), **fields).total == 3
+
+
+def nights(*days):
+    return " / ".join(["z,at", *(f"a,{day} 01:00 / b,{day} 07:00" for day in days)])
+
+
+JANUARY = [f"2024-01-{day:02}" for day in range(1, 32)]
+
+
+@pytest.mark.parametrize("window", [None, 365])
+@pytest.mark.parametrize("wrong", ["2025-02-01", "2025-01-15", "2023-02-01", "2042-02-01"])
+def test_a_night_in_the_wrong_year_is_refused(wrong, window, read, refusal):
+    stored = read(nights(*JANUARY), window=window, **FIELDS)
+    assert wrong in refusal("start", read, nights(wrong), extend=stored)
+    refusal("start", read, nights("2024-02-01", wrong), extend=stored)
+    refusal("start", read, nights(*JANUARY), nights(wrong), window=window, **FIELDS)
+    assert read(nights("2024-02-01"), extend=stored).total == 64
+
+
+def test_a_gap_may_not_empty_the_window_unasked(read, refusal):
+    stored = read(nights(*JANUARY), window=30, **FIELDS)
+    refusal("start", read, nights("2024-03-01"), extend=stored)
+    refusal("start", read, nights(*JANUARY, "2024-12-31"), window=300, **FIELDS)
+    assert read(nights("2024-02-10"), extend=stored).total == 42
+    resumed = read(nights("2024-03-01"), extend=stored, start="2024-03-01", end="2024-03-01")
+    assert resumed.total == 2
+
+
+def test_a_pause_that_was_accepted_is_not_asked_about_again(read):
+    day = {"start": "2024-09-01", "end": "2024-09-01"}
+    resumed = read(nights("2024-09-01"), extend=read(nights(*JANUARY), **FIELDS), **day)
+    assert read(nights("2024-09-02"), extend=resumed).total == 66
+
+
+def test_a_night_that_the_window_would_drop_whole_is_refused(read, refusal):
+    stored = read(nights(*JANUARY), window=7, **FIELDS)
+    assert "before the window" in refusal("window", read, nights("2024-01-20"), extend=stored)
+
+
+def test_lines_that_a_window_drops_are_counted(read):
+    assert read(nights(*JANUARY), window=7, **FIELDS).report["lines_left_out"] == 48
+    wide = " / ".join(["at,a,b", *(f"{day},1,2" for day in JANUARY)])
+    assert read(wide, layout="wide", time="at", slot="1d", window=7).report["lines_kept"] == 7
+
+
+def test_the_calendar_tells_how_far_the_lines_reach(read):
+    busy = " / ".join(["z,at", *(f"a,2024-01-01 10:{minute:02}:07" for minute in range(60))])
+    fields = FIELDS | {"slot": "1h"}
+    assert read(busy, **fields).calendar["until"] == ["10:00", "2024-01-01"]
+    cut = busy[: busy.index(" / a,2024-01-01 10:18")]
+    assert read(cut, **fields).calendar["until"] == ["09:00", "2024-01-01"]
