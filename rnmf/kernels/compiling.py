@@ -35,9 +35,14 @@ def reordering_kernel(function: Function) -> Function:
     return kernel(function, fastmath={"reassoc", "contract", "nnan", "nsz"})
 
 
-def inner(function: Function) -> Function:
+def inner(function: Function, **options: Any) -> Function:
     """Compile a function that only other compiled functions call."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS, **options)(function))
+
+
+def reordering_inner(function: Function) -> Function:
+    """The same, with sums reordered and no references counted. It cannot return an array."""
+    return inner(function, fastmath={"reassoc", "contract"}, _nrt=False)
 
 
 def opaque(constant: Constant) -> Constant:
