@@ -1,5 +1,6 @@
 """Regions side by side as one matrix, for the methods that share a factor across all the data."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Self
 
@@ -51,8 +52,8 @@ class JoinedMatrix:
         total, observed = sum(s.total for s in stats), sum(s.observed for s in stats)
         self.scale = scale or scale_near(total / max(sum(s.nonzero for s in stats), 1))
         self.mean = total / max(observed, 1) / self.scale
-        self.rows = stats[0].shape[0]
         widths = np.array([s.shape[1] for s in stats])
+        self.rows, self.columns = stats[0].shape[0], int(widths.sum())
         ends = np.cumsum(padded(widths))
         starts = ends - padded(widths)
         self.spans = [slice(a, b) for a, b in zip(starts, starts + widths, strict=True)]
@@ -75,7 +76,7 @@ class JoinedMatrix:
         count = min(len(self.blocks), MOST_GROUPS)
         self._groups = np.arange(count + 1) * len(self.blocks) // count
         self._losses = np.zeros(len(self.blocks))
-        self._outputs: dict[tuple[int, ...], Floats] = {}
+        self._outputs: dict[tuple[Pass | None, int], Floats] = {}
 
     @classmethod
     def of(
@@ -86,9 +87,12 @@ class JoinedMatrix:
         region = pack(matrix, Arena(0), listed_only=listed_only, tiled=True)
         return cls([region], threads, scale=scale)
 
+    def zeros(self, rows: int, width: int) -> Floats:
+        return aligned_zeros(rows, width)
+
     def factor(self, rank: int, side: int, values: Floats | float = 0.0) -> Floats:
         """Lay out values, rank x rows or rank x all the columns, as a factor for one side."""
-        factor = aligned_zeros(rank, self.height if side == ROWS else self.width)
+        factor = self.zeros(rank, self.height if side == ROWS else self.width)
         if side == ROWS or len(self.spans) == 1:
             factor[:, : self.rows if side == ROWS else self.spans[0].stop] = values
         else:
@@ -97,8 +101,9 @@ class JoinedMatrix:
 
     def reset_holes(self, weight: float) -> None:
         """Reset the holes to their imputed values, which from now on count with `weight`."""
-        self.blocks["imputation_weight"] = 1.0
-        self.fill(self.factor(1, ROWS), self.factor(1, COLUMNS))
+        if self.has_holes:
+            self.blocks["imputation_weight"] = 1.0
+            self.fill(self.factor(1, ROWS), self.factor(1, COLUMNS))
         self.blocks["imputation_weight"] = weight
 
     def weigh_imputation(self, left: Floats, right: Floats) -> None:
@@ -128,12 +133,22 @@ class JoinedMatrix:
         """The data, or its ratio to the fit, times the other factor. Valid until the next call."""
         return self._product(Pass.NUMERATOR, left, right, side, loss, self.height)
 
+    def multiply(self, other: Floats, side: int) -> Floats:
+        """The data times any factor of the other side. Valid until the next call."""
+        # That product reads only the shape of its own side's factor.
+        shape = len(other), self.height if side == ROWS else self.width
+        mine = self._output(Pass.NUMERATOR, side, shape)
+        return self.numerator(*((mine, other) if side == ROWS else (other, mine)), side)
+
+    def denominator(self, left: Floats, right: Floats, side: int, loss: Loss) -> Floats:
+        """The fit, or for KL 1, times the other factor. Valid until the next call."""
+        return self._product(Pass.DENOMINATOR, left, right, side, loss, self.height)
+
     def gradient_parts(
         self, left: Floats, right: Floats, side: int, loss: Loss
     ) -> tuple[Floats, Floats]:
         """The numerator and denominator of a multiplicative update."""
-        denominator = self._product(Pass.DENOMINATOR, left, right, side, loss, self.height)
-        return self.numerator(left, right, side, loss), denominator
+        return self.numerator(left, right, side, loss), self.denominator(left, right, side, loss)
 
     def solve_left(self, left: Floats, right: Floats) -> None:
         """One HALS sweep over the left factor."""
@@ -142,21 +157,24 @@ class JoinedMatrix:
 
     def solve_right(self, left: Floats, right: Floats) -> float:
         """One HALS sweep over the right factor. Gives the loss after it."""
-        self._run(Pass.SOLVE, left, right, _padded_gram(left @ left.T))
+        self._run(Pass.SOLVE, left, right, padded_gram(left @ left.T))
         return float(self._losses.sum())
 
     def _product(
         self, kind: Pass, left: Floats, right: Floats, side: int, loss: Loss, length: int
     ) -> Floats:
         rank, groups = len(left), len(self._groups) - 1
-        key = (kind, side, rank)
-        if key not in self._outputs:
-            self._outputs = {old: out for old, out in self._outputs.items() if old[2] == rank}
-            shape = (groups * rank, length) if side == ROWS else (rank, self.width)
-            self._outputs[key] = aligned_zeros(*shape)
-        out = self._outputs[key]
+        shape = (groups * rank, length) if side == ROWS else (rank, self.width)
+        out = self._output(kind, side, shape)
         self._run(kind, left, right, out, side, loss)
         return out.reshape(groups, rank, length).sum(axis=0) if side == ROWS else out
+
+    def _output(self, use: Pass | None, side: int, shape: tuple[int, ...]) -> Floats:
+        """Give the memory that is kept for one use. Fresh pages cost as much as a product."""
+        size, key = math.prod(shape), (use, side)
+        if key not in self._outputs or len(self._outputs[key]) < size:
+            self._outputs[key] = self.zeros(1, size)[0]
+        return self._outputs[key][:size].reshape(shape)
 
     def _run(
         self,
@@ -204,10 +222,10 @@ class JoinedMatrix:
 def hals_sweep(threads: Threads, factor: Floats, products: Floats, gram: Floats) -> float:
     """One HALS sweep over any factor, given its products with the data and the others' Gram."""
     scratch = threads.reserve(*factor.shape)
-    return sweep_factor(scratch, factor, products, _padded_gram(gram))
+    return sweep_factor(scratch, factor, products, padded_gram(gram))
 
 
-def _padded_gram(gram: Floats) -> Floats:
+def padded_gram(gram: Floats) -> Floats:
     wide = np.zeros((len(gram), padded(len(gram))), dtype=np.float32)
     wide[:, : gram.shape[1]] = gram
     return wide

@@ -19,10 +19,13 @@ from rnmf.problem.costs import SPARSE_BELOW
 
 FEWEST_SPARSE_CELLS = 4096
 FEWEST_MASKED_SPARSE_CELLS = 2**17
+FEWEST_COMPRESSED_CELLS = 2**14
+"""A sparse matrix with no holes and this many entries repays the kernel of a compressed layout."""
 TILE_CELLS = 2**16
 ABSENT_WEIGHT = 0.03
 """Where absent cells are missing, together they count as zeros at this share of the observed."""
 STREAMS = 8
+LARGEST_SLAB = 2**23
 _NOWHERE = np.empty(0, dtype=np.int64)
 
 
@@ -90,7 +93,7 @@ class Arena:
     """Hands out aligned zeros from large slabs, which the system backs with huge pages."""
 
     def __init__(self, expected: int) -> None:
-        self._slab_size = min(expected, 2**23)
+        self._slab_size = min(expected, LARGEST_SLAB)
         self._free: Floats = np.empty(0, dtype=np.float32)
         self._lock = threading.Lock()
 
@@ -156,6 +159,8 @@ def pack(
     if listed_only or (fewest < height * width > listed / SPARSE_BELOW):
         known = sparse.csr_array(known)
         tile_width = width * (32 * height + TILE_CELLS // 8) // max(listed, 1)
+        if not (listed_only or len(holes[0])) and listed >= FEWEST_COMPRESSED_CELLS:
+            tile_width = width
     else:
         known = known if isinstance(known, np.ndarray) else known.toarray()
         tile_width = TILE_CELLS // height
@@ -198,7 +203,7 @@ def block_work(blocks: NDArray[Any]) -> Floats:
     return work
 
 
-_NO_CELLS = Listing(np.zeros((4, 0), dtype=np.float32), 0)
+NO_CELLS = Listing(np.zeros((4, 0), dtype=np.float32), 0)
 
 
 def _locate(listing: Listing) -> tuple[int, int]:
@@ -224,12 +229,12 @@ def _pack_tile(
     known: Matrix, holes: tuple[Integers, Integers], columns: slice, scale: float, arena: Arena
 ) -> Tile:
     width = columns.stop - columns.start
-    dense, stored = None, _NO_CELLS
+    dense, stored = None, NO_CELLS
     if isinstance(known, np.ndarray):
         values = dense = arena.take(known.shape[0], padded(width))
         np.multiply(known, 1 / scale, out=dense[:, :width], casting="same_kind")
     else:
-        cells = known.tocoo()
+        cells = known.tocoo(copy=False)
         stored = _list_cells(arena, 3, cells.row, cells.col, cells.data / scale)
         values = stored.values
     wide = values.astype(np.float64).ravel()
@@ -240,7 +245,7 @@ def _list_cells(
     arena: Arena, lines: int, rows: Integers, columns: Integers, values: Floats | None = None
 ) -> Listing:
     if not len(rows):
-        return _NO_CELLS
+        return NO_CELLS
     listing = Listing(arena.take(lines, padded(len(rows))), len(rows))
     # Interleave runs of the list, so that one cell's sum need not wait for the last one's.
     whole = len(rows) - len(rows) % STREAMS

@@ -9,3 +9,7 @@ From the top down: `regional`, `classic` and `passes` are what the engine calls 
 They are built from `gradients`, `losses` and `steps`, and those from `algebra` for dense cells
 and `listed` for sparse ones.
 """
+
+from rnmf.core.machine import require_package
+
+require_package("numba", "Fitting or projecting in this process")

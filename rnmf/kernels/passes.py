@@ -79,11 +79,11 @@ def run_pass(
 def _solve_tile(block: Block, left: Panel, right: Panel, gram: Panel, scratch: Panel) -> float:
     products = scratch_panel(scratch, NUMERATOR, right.shape[0], right.shape[1])
     compute_numerator(products, block, left, right, COLUMNS, FROBENIUS, scratch)
-    return squared_loss(block, left, right, _sweep(right, products, gram, scratch), scratch)
+    return squared_loss(block, left, right, sweep_panel(right, products, gram, scratch), scratch)
 
 
 @inner
-def _sweep(factor: Panel, products: Panel, gram: Panel, scratch: Panel) -> float:
+def sweep_panel(factor: Panel, products: Panel, gram: Panel, scratch: Panel) -> float:
     scales = scratch_panel(scratch, SCALES, 1, padded_length(factor.shape[0]))
     for k in range(scales.shape[1]):
         scales[0, k] = 1
@@ -93,21 +93,21 @@ def _sweep(factor: Panel, products: Panel, gram: Panel, scratch: Panel) -> float
 
 
 @inner
-def _as_panel(array: Panel) -> Panel:
+def as_panel(array: Panel) -> Panel:
     return window(array, 0, array.shape[0], 0, array.shape[1])
 
 
 @kernel
 def sweep_factor(scratch: Panel, factor: Panel, products: Panel, gram: Panel) -> float:
     """One HALS sweep over a plain factor. Gives |Y|^2 - |Y - fit|^2."""
-    return _sweep(_as_panel(factor), _as_panel(products), _as_panel(gram), scratch)
+    return sweep_panel(as_panel(factor), as_panel(products), as_panel(gram), scratch)
 
 
 @kernel
 def multiply_factor(factor: Panel, numerator: Panel, denominator: Panel, floor: float) -> None:
-    multiplicative_step(_as_panel(factor), _as_panel(numerator), _as_panel(denominator), floor)
+    multiplicative_step(as_panel(factor), as_panel(numerator), as_panel(denominator), floor)
 
 
 @kernel
 def extrapolate_factor(trial: Panel, current: Panel, momentum: float, by_ratio: bool) -> None:
-    extrapolate(_as_panel(trial), _as_panel(current), momentum, by_ratio)
+    extrapolate(as_panel(trial), as_panel(current), momentum, by_ratio)

@@ -5,12 +5,12 @@ from abc import abstractmethod
 import numpy as np
 
 from rnmf.core.arrays import Arrays, Floats
+from rnmf.engine.compressed import join_regions
 from rnmf.engine.joined import JoinedMatrix
 from rnmf.engine.solver import Pair, Settings, Solver
 from rnmf.engine.training import Training
 from rnmf.kernels.layout import COLUMNS, ROWS
 from rnmf.kernels.passes import extrapolate_factor
-from rnmf.kernels.scratch import aligned_zeros
 from rnmf.methods.starts import WARM_LIFT, fit_holes_as_zeros, lift_zeros, nmf_step, start_factors
 from rnmf.problem.definition import Problem
 
@@ -25,13 +25,17 @@ class SharedBasisSolver(Solver[Settings]):
 
     def __init__(self, problem: Problem, training: Training) -> None:
         super().__init__(problem, training)
-        self.regions = training.pack(tiled=True)
-        self.joined = JoinedMatrix(
-            self.regions,
+        self.joined = self.join_data()
+        self.regions = list(self.joined.regions)
+
+    def join_data(self) -> JoinedMatrix:
+        training = self.training
+        return join_regions(
+            training.pack(tiled=True),
             training.threads,
             shares_columns=training.data.shares_columns,
             weekdays=training.weekdays,
-            purchases=problem.method != "regional" and training.data.may_hold_members,
+            purchases=self.problem.method != "regional" and training.data.may_hold_members,
         )
 
     @property
@@ -55,19 +59,22 @@ class SharedBasisSolver(Solver[Settings]):
         return factors["right"]
 
     def start(self, params: Settings, warm: bool) -> None:
-        self.params, joined = params, self.joined
+        self.params = params
+        self.current = self.first_factors(*self.start_pair(warm))
+        self._trial = {name: self.joined.zeros(*part.shape) for name, part in self.current.items()}
+
+    def start_pair(self, warm: bool) -> tuple[Floats, Floats]:
+        """Give a start for plain NMF, and fix the weight of the imputed values."""
+        joined, seed = self.joined, self.params.seed
         if not warm or joined.has_holes:
-            left, right = start_factors(
-                joined, self.rank, params.seed, self.start_rounds, self.loss
-            )
+            left, right = start_factors(joined, self.rank, seed, self.start_rounds, self.loss)
         if warm:
             left, right = self._read_init()
         elif self.multiplicative:
             lift_zeros(joined, left, right)
             if joined.has_holes and joined.holds_baskets:
                 fit_holes_as_zeros(joined, left, right, self.loss)
-        self.current = self.first_factors(left, right)
-        self._trial = {name: aligned_zeros(*part.shape) for name, part in self.current.items()}
+        return left, right
 
     def advance(self, momentum: float, updates: int) -> Floats:
         for name, factor in self._trial.items():

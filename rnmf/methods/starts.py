@@ -5,12 +5,14 @@ from scipy.linalg import eigh, qr
 
 from rnmf.core.arrays import Floats
 from rnmf.core.loss import Loss
+from rnmf.engine.compressed import CompressedMatrix
 from rnmf.engine.joined import JoinedMatrix, hals_sweep
 from rnmf.kernels.layout import COLUMNS, ROWS
 from rnmf.kernels.passes import multiply_factor
 
 OVERSAMPLING = 5
 POWER_ITERATIONS = 2
+DEPENDENT_BELOW = 1e-12
 JITTER = 0.01
 LIFT = 0.1
 """Multiplicative steps cannot move a zero, so they start at this share of the row's mean."""
@@ -26,7 +28,12 @@ Weights = tuple[Floats, Floats]
 
 
 def start_factors(
-    joined: JoinedMatrix, rank: int, seed: int, rounds: int, loss: Loss = Loss.FROBENIUS
+    joined: JoinedMatrix,
+    rank: int,
+    seed: int,
+    rounds: int,
+    loss: Loss = Loss.FROBENIUS,
+    jitter: bool = True,
 ) -> tuple[Floats, Floats]:
     """NNDSVD, then some least-squares iterations, which also refill any holes.
 
@@ -35,13 +42,13 @@ def start_factors(
     """
     joined.reset_holes(START_IMPUTATION_WEIGHT)
     weighted = loss.poisson and not joined.listed_only
-    weights = _poisson_weights(joined) if weighted else (np.ones((1, 1), np.float32),) * 2
-    left, right = _nndsvd(joined, rank, np.random.default_rng(seed), weights)
+    weights = _poisson_weights(joined) if weighted else None
+    left, right = _nndsvd(joined, rank, np.random.default_rng(seed), weights, jitter)
     if joined.listed_only:
         lift_zeros(joined, left, right, share=1.0)
         rounds *= LISTED_SLOWNESS
     for _ in range(rounds):
-        if weighted:
+        if weights:
             _weighted_step(joined, left, right, weights)
         else:
             nmf_step(joined, left, right, Loss.FROBENIUS)
@@ -106,42 +113,72 @@ def _weighted_step(joined: JoinedMatrix, left: Floats, right: Floats, weights: W
 
 
 def _nndsvd(
-    joined: JoinedMatrix, rank: int, rng: np.random.Generator, weights: Weights
+    joined: JoinedMatrix, rank: int, rng: np.random.Generator, weights: Weights | None, jitter: bool
 ) -> tuple[Floats, Floats]:
     """Keep the larger signed half of each singular pair (Boutsidis and Gallopoulos, 2008)."""
-    roots = np.sqrt(weights[0]), np.sqrt(weights[1])
-    us, vs = _leading_pairs(joined, rank, rng, roots)
-    halves = [(np.maximum(us, 0), np.maximum(vs, 0)), (np.maximum(-us, 0), np.maximum(-vs, 0))]
-    norms = np.sqrt([[np.einsum("kn,kn->k", part, part) for part in half] for half in halves])
-    left, right = joined.factor(rank, ROWS), joined.factor(rank, COLUMNS)
-    for k, best in enumerate(norms.prod(axis=1).argmax(axis=0)):
-        if norms[best, :, k].all():
-            balance = np.sqrt(norms[best, 1, k] / norms[best, 0, k])
-            left[k], right[k] = halves[best][0][k] * balance, halves[best][1][k] / balance
-    # Noise gives each seed its own start, and life to components past the data's rank.
-    noise = JITTER * np.sqrt(joined.mean / rank) * rng.random((rank, joined.rows), np.float32)
-    left[:, : joined.rows] += noise
-    left /= roots[0]
-    right /= roots[1]
+    roots = (np.sqrt(weights[0]), np.sqrt(weights[1])) if weights else None
+    left, right = _leading_pairs(joined, rank, rng, roots)
+    for u, v in zip(left, right, strict=True):
+        halves = [(np.maximum(u, 0), np.maximum(v, 0)), (np.maximum(-u, 0), np.maximum(-v, 0))]
+        norms = np.sqrt([[np.einsum("n,n->", part, part) for part in half] for half in halves])
+        if norms[best := norms.prod(axis=1).argmax()].all():
+            balance = np.sqrt(norms[best, 1] / norms[best, 0])
+            u[:], v[:] = halves[best][0] * balance, halves[best][1] / balance
+        else:
+            u[:], v[:] = 0, 0
+    if jitter:
+        # Noise gives each seed its own start, and life to components past the data's rank.
+        noise = JITTER * np.sqrt(joined.mean / rank) * rng.random((rank, joined.rows), np.float32)
+        left[:, : joined.rows] += noise
+    if roots:
+        left /= roots[0]
+        right /= roots[1]
     return left, right
 
 
 def _leading_pairs(
-    joined: JoinedMatrix, rank: int, rng: np.random.Generator, roots: Weights
+    joined: JoinedMatrix, rank: int, rng: np.random.Generator, roots: Weights | None
 ) -> tuple[Floats, Floats]:
-    """Give left singular vectors and scaled right ones, by randomized subspace iteration.
+    """Give singular vectors, those of one side scaled, by randomized subspace iteration.
 
     They are those of the matrix with its rows and its columns multiplied by `roots`.
     """
-    size = min(rank + OVERSAMPLING, joined.rows)
-    space = joined.factor(size, ROWS, rng.standard_normal((size, joined.rows), np.float32))
-    images = joined.factor(size, COLUMNS)
+    # Where the products are cheap, the dense algebra is most of the work, so it is cut down.
+    lean = isinstance(joined, CompressedMatrix)
+    side = COLUMNS if lean and joined.width < joined.height else ROWS
+    length = joined.rows if side == ROWS else joined.columns
+    size = min(rank + OVERSAMPLING, length)
+    if lean:
+        space = joined.factor(size, side, rng.random((size, length), np.float32) - 0.5)
+    else:
+        space = joined.factor(size, side, rng.standard_normal((size, length), np.float32))
+
+    def weigh(factor: Floats) -> Floats:
+        return factor * roots[side] if roots else factor
+
     for _ in range(POWER_ITERATIONS):
-        images = joined.numerator(space * roots[0], images, COLUMNS)
-        images *= roots[1] ** 2
-        spread = (joined.numerator(space, images, ROWS) * roots[0])[:, : joined.rows]
-        space[:, : joined.rows] = qr(spread.T, mode="economic", check_finite=False)[0].T
-    images = joined.numerator(space * roots[0], images, COLUMNS)
-    images *= roots[1]
+        images = joined.multiply(weigh(space), 1 - side)
+        if roots:
+            images *= roots[1 - side] ** 2
+        spread = weigh(joined.multiply(images, side))
+        if lean:
+            _orthonormalize(space, spread)
+        else:
+            space[:, :length] = qr(spread[:, :length].T, mode="economic", check_finite=False)[0].T
+    images = joined.multiply(weigh(space), 1 - side)
+    if roots:
+        images *= roots[1 - side]
     rotation = eigh((images @ images.T).astype(np.float64))[1].T[::-1][:rank].astype(np.float32)
-    return rotation @ space, rotation @ images
+    pair = joined.factor(rank, ROWS), joined.factor(rank, COLUMNS)
+    np.matmul(rotation, space, out=pair[side][: len(rotation)])
+    np.matmul(rotation, images, out=pair[1 - side][: len(rotation)])
+    return pair
+
+
+def _orthonormalize(out: Floats, vectors: Floats) -> None:
+    """Through the Gram matrix, which is several times faster than QR. Dependent rows become 0."""
+    wide = vectors.astype(np.float64)
+    squares, rotation = np.linalg.eigh(wide @ wide.T)
+    kept = squares > DEPENDENT_BELOW * squares[-1]
+    whitening = rotation.T * (kept / np.sqrt(np.where(kept, squares, 1)))[:, None]
+    np.matmul(whitening.astype(np.float32), vectors, out=out)

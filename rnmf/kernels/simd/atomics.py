@@ -4,6 +4,7 @@ Threads draw tasks in order, and a task only ever waits for earlier ones. Those 
 running, so a thread that starts late or never holds nobody up.
 """
 
+import sys
 from typing import Any
 
 from llvmlite import ir
@@ -12,6 +13,8 @@ from numba.core import cgutils
 
 from rnmf.kernels.compiling import instruction
 from rnmf.kernels.simd.panels import WORD
+
+YIELD = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
 
 
 def _counter(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -43,7 +46,7 @@ def await_count(_: Any, counters: Any, index: Any, least: Any) -> Any:
         builder.cbranch(builder.icmp_signed("<", count, args[2]), wait, end)
         builder.position_at_end(wait)
         kind = ir.FunctionType(ir.IntType(32), [])
-        builder.call(cgutils.get_or_insert_function(builder.module, kind, "sched_yield"), [])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, YIELD), [])
         builder.branch(check)
         builder.position_at_end(end)
 
