@@ -1,5 +1,6 @@
 """How whoever runs a fit watches it, stops it and keeps its checkpoints."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Literal
@@ -36,6 +37,17 @@ class Supervisor:
 
     def save(self, checkpoint: Arrays) -> None:
         """Keep all the solver's state. A crew of any size resumes from it, bit for bit."""
+
+
+class Reporter(Supervisor):
+    """Passes each iteration's progress to a function."""
+
+    def __init__(self, report: Callable[[Progress], None]) -> None:
+        self._report = report
+
+    def review(self, progress: Progress) -> Decision:
+        self._report(progress)
+        return Decision.CONTINUE
 
 
 class Stopped(RnmfError):

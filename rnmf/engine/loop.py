@@ -31,6 +31,10 @@ class History:
         return int(self.steps[-1][0]) if self.steps else 0
 
     @property
+    def data_loss(self) -> float:
+        return self.steps[-1][1]
+
+    @property
     def objective(self) -> float:
         return self.steps[-1][1] + self.steps[-1][2] if self.steps else math.inf
 

@@ -9,7 +9,7 @@ import numpy as np
 from rnmf.core.arrays import Arrays, Integers
 from rnmf.core.factorization import Factorization
 from rnmf.core.machine import usable_cores
-from rnmf.engine.control import Decision, Progress, Supervisor
+from rnmf.engine.control import Progress, Reporter, Supervisor
 from rnmf.engine.crew import Crew, assign_regions
 from rnmf.engine.exchange import Alone, Exchange
 from rnmf.engine.threads import running_threads
@@ -36,7 +36,7 @@ def solve_alone(
     further = {role: params.pop(role, None) for role in (*SIDE_INPUTS, "validation")}
     data, graph, inputs = as_inputs(data, graph, further)
     problem = Problem.define(data, graph, method, params, inputs, init)
-    supervisor = _Reporter(progress) if progress else None
+    supervisor = Reporter(progress) if progress else None
     model = solve(problem, threads=problem.params.threads, supervisor=supervisor)
     assert model
     return model
@@ -76,12 +76,3 @@ def warm_up() -> None:
     for method in ("regional", "regional-classic", "nmf"):
         solve_alone(holed, None, method, rank=1, loss="kl", max_iter=2)
     projection.warm_up()
-
-
-class _Reporter(Supervisor):
-    def __init__(self, report: Callable[[Progress], None]) -> None:
-        self._report = report
-
-    def review(self, progress: Progress) -> Decision:
-        self._report(progress)
-        return Decision.CONTINUE
