@@ -13,7 +13,7 @@ from rnmf.answers.history import Layout, history_of
 from rnmf.answers.new_data import new_data, on_model_labels
 from rnmf.answers.unusual import name_special_days
 from rnmf.core.arrays import Arrays, Integers
-from rnmf.core.calendar import are_dates
+from rnmf.core.calendar import are_dates, parse_clock
 from rnmf.core.dataset import DatasetRecord
 from rnmf.core.errors import InputError
 from rnmf.core.factorization import Factorization
@@ -116,6 +116,8 @@ def alert_frame(model: Factorization, episodes: Arrays, rate: float = 0.01) -> p
     (column, first_slot), (last_column, last_slot) = map(label, (found["start"], found["stop"] - 1))
     regions = _gather(model.regions, found["region"])
     events = name_special_days(model, first_day + step * (found["start"] // layout.slots), step)
+    for at in np.flatnonzero(_mark_clock_changes(layout, found)):
+        events[at] = events[at] or "possible clock change"
     return pl.DataFrame(
         {
             "region": regions,
@@ -130,6 +132,18 @@ def alert_frame(model: Factorization, episodes: Arrays, rate: float = 0.01) -> p
             "event": pl.Series(events, dtype=pl.String),
         }
     )
+
+
+def _mark_clock_changes(layout: Layout, found: NDArray[Any]) -> NDArray[np.bool_]:
+    """Mark what all regions did for an hour of a Sunday night, if the time zone is not known."""
+    days, slots = np.divmod(found["start"], layout.slots)
+    hours = layout.calendar["slot_seconds"] / 3600
+    start = (parse_clock(layout.calendar["day_start"]) or 0) / 3600 + slots * hours
+    days = layout.first_day + days * layout.step + (start // 24).astype(int)
+    months = days.astype("datetime64[D]").astype("datetime64[M]").astype(int) % 12 + 1
+    likely = ((days + 3) % 7 == 6) & np.isin(months, (3, 4, 9, 10, 11)) & (start % 24 < 4)
+    likely &= ((found["stop"] - found["start"]) * hours == 1) & (found["region"] == EVERYWHERE)
+    return np.asarray(likely & (layout.calendar["timezone"] is None))
 
 
 def _gather(labels: tuple[str, ...], positions: Integers) -> pl.Series:

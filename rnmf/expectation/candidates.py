@@ -11,12 +11,14 @@ from rnmf.core.arrays import Floats
 from rnmf.expectation.episodes import CANDIDATE, DEAD, DIP, LEAST_SCORE, SHIFT, SURGE, rank_scores
 from rnmf.expectation.history import History
 from rnmf.expectation.incidents import scan_days
-from rnmf.expectation.levels import count_week, share_slots, steady_values, total_days
+from rnmf.expectation.levels import count_week, run_median, share_slots, steady_values, total_days
 from rnmf.expectation.shifts import EVERYWHERE, find_shifts, move_together
 from rnmf.expectation.silences import LEAST_EVIDENCE, find_silences, find_silent_days, weigh_zeros
 
 Candidates = NDArray[Any]
 """Records of `CANDIDATE`."""
+_LEAST_SHARED = 0.1
+"""The sum over regions is so steady that a smaller change can be rare and still not matter."""
 
 
 class Outage(NamedTuple):
@@ -116,17 +118,36 @@ def _scan_total(
     counted = ~np.isnan(counts) & (~silent | empty)[:, None]
     observed, due = np.where(counted, counts, 0), typical * counted
     total = np.where(counted.any(0), observed.sum(0), np.nan)[None]
-    found, _, expected = _scan(
-        total, due.sum(0)[None], (silent & counted.any(1)).any(0, keepdims=True), causal
-    )
+    silent = (silent & counted.any(1)).any(0, keepdims=True)
+    found, scores, expected = _scan(total, due.sum(0)[None], silent, causal)
+    found = np.append(found, _list_odd_totals(total[0], expected[0], scores[0], causal))
     _add_amounts(found, total, expected)
     shared = found["kind"] == DEAD
-    for at in np.flatnonzero(~shared):
+    amount, usual = (np.diff(found[name])[:, 0] for name in ("observed", "expected"))
+    change = np.where(found["kind"] == SURGE, amount - usual, usual - amount)
+    for at in np.flatnonzero(~shared & (change >= _LEAST_SHARED * usual)):
         day, start = divmod(int(found["start"][at]), slots)
         cells = np.s_[:, start : found["stop"][at] - day * slots, day]
         shared[at] = move_together(observed[cells].sum(1), due[cells].sum(1))
     found["region"] = EVERYWHERE
     return np.compress(shared, found)
+
+
+def _list_odd_totals(counts: Floats, expected: Floats, scores: Floats, causal: bool) -> Candidates:
+    """Give the whole days whose total is further out than their best stretch has scored.
+
+    Holidays and storms are so common in the sum over regions that they widen its covariance. The
+    median departure is not moved by them.
+    """
+    slots, due = len(counts), expected.sum(0)
+    ratios = np.log((np.nansum(counts, axis=0) + 1) / (due + 1))
+    ratios[(counts == counts).mean(0) < 0.5] = np.nan
+    spread = 1.5 * run_median(np.abs(ratios), 91, causal)
+    totals = ratios / np.hypot(spread, np.sqrt(1 / (due + 1)) + 0.01)
+    lively = (np.nansum(counts, axis=0) > 0) & (np.cumsum(ratios == ratios) > 14 * causal)
+    days = np.flatnonzero(lively & (np.abs(totals) > np.maximum(scores, LEAST_SCORE)))
+    kinds = np.where(totals[days] > 0, SURGE, DIP)
+    return _list(0 * days, kinds, days * slots, (days + 1) * slots, np.abs(totals[days]))
 
 
 def _list_shifts(history: History, first_new: int | None) -> Iterator[Candidates]:

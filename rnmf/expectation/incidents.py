@@ -203,7 +203,9 @@ def _match(
         prior = slots / 2 + 4
         rest = (rest + prior) / (seen[:, :, span].sum(1) - 1 + prior)
         found.score[:, span] = score / np.sqrt(np.clip(rest, 1, 3))
-        # The match favours sharp edges, so the stretch grows to take in its shoulders.
+        # The match favours sharp edges, so the stretch grows to take in its shoulders. It pays
+        # a little for width, or a slow day would stretch every dip over all of it.
+        plain *= widths**-0.15
         widest = (plain * np.sign(score)[..., None] * holds[best[..., 0]]).argmax(2)
         found.start[:, span], found.stop[:, span] = starts[widest], stops[widest]
     return found

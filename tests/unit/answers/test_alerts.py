@@ -232,11 +232,14 @@ def test_a_run_that_reading_marks_as_missing_is_still_told(value):
     assert told["expected"] == pytest.approx(counts[1, :, 33:39].sum(), rel=0.1)
 
 
-def test_clock_changes_raise_nothing():
+def test_clock_changes_raise_nothing_in_a_known_time_zone():
     counts = footfall(4, days=310, size=400)
     counts[:, 2, 69], counts[:, 1, 307] = 0, 2 * counts[:, 1, 307]
     changes = pl.col("column").is_in([date_of(69), date_of(307)]) & pl.col("region").is_null()
-    assert len(fit_lines(counts).alerts().filter(changes)) == 2
+    assert (
+        fit_lines(counts).alerts().filter(changes)["event"].to_list()
+        == ["possible clock change"] * 2
+    )
     assert fit_lines(counts, timezone="America/New_York").alerts().filter(changes).is_empty()
 
 
