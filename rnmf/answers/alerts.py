@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from rnmf.answers.history import Layout, history_of
+from rnmf.answers.history import Layout, history_of, reopen_last_days
 from rnmf.answers.new_data import new_data, on_model_labels
 from rnmf.answers.unusual import name_special_days
 from rnmf.core.arrays import Arrays, Integers
@@ -19,8 +19,8 @@ from rnmf.core.errors import InputError
 from rnmf.core.factorization import Factorization
 from rnmf.core.positions import join_labels
 from rnmf.core.writing import text
-from rnmf.expectation.candidates import Outage, find_candidates
-from rnmf.expectation.episodes import CANDIDATE, KINDS, SHIFT, join_episodes
+from rnmf.expectation.alerting.candidates import Outage, find_candidates
+from rnmf.expectation.alerting.episodes import CANDIDATE, KINDS, SHIFT, join_episodes
 from rnmf.expectation.history import History, find_unit
 from rnmf.expectation.levels import (
     count_fewest_columns,
@@ -70,7 +70,7 @@ def find_episodes(
     history, layout = history_of(model, new, _PURPOSE)
     sources = [model.training(_PURPOSE), *([new] if new else [])]
     asked = _mark_asked(model, sources[-1], layout, history)
-    _hide_hours_to_come(sources, layout, history)
+    reopen_last_days(history, layout, sources)
     outages = [each for source in sources for each in _list_outages(model, source, layout)]
 
     kept = _keep_days(history, asked, outages)
@@ -176,15 +176,6 @@ def _find_tick(layout: Layout, row: str, column: str) -> int:
     """Count slots from the history's first."""
     at = layout.rows.index(row)
     return int(layout.place([column])[at, 0] * layout.slots + layout.row_slots[at])
-
-
-def _hide_hours_to_come(sources: list[DatasetRecord], layout: Layout, history: History) -> None:
-    """Mark the slots after the last line as missing. They are not zeros yet."""
-    ends = [source.calendar.get("until") if source.calendar else None for source in sources]
-    if ends[-1] and ends[-1][0] in layout.rows:
-        last = max(_find_tick(layout, *end) for end in ends if end)
-        day, slot = divmod(last + 1, layout.slots)
-        history.counts[:, slot:, day : day + 1] = history.counts[:, :, day + 1 :] = np.nan
 
 
 def _list_outages(model: Factorization, data: DatasetRecord, layout: Layout) -> Iterator[Outage]:

@@ -1,10 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
 from rnmf import Model
+from rnmf.report import model_report
 from tests.footfall import date_of, fitted, footfall, labelled
+from tests.markup import Page
+from tests.stored_databases import models
 
 
 def collapse(days=182):
@@ -121,3 +126,20 @@ def test_scores_do_not_depend_on_the_unit(unit):
     for ask in (Model.unusual_days, Model.unusual_region_days):
         scaled, plain = (ask(fitted(counts * each))["column", "score"] for each in (unit, 1))
         assert_frame_equal(scaled, plain, rel_tol=1e-3)
+
+
+def test_a_file_of_the_first_release_keeps_its_scores_until_it_has_its_data():
+    model = Model.load(models.FOLDER / "model-1-regional.rnmf")
+    first = model.unusual_days(1).row(0, named=True)
+    assert (first["column"], first["score"]) == ("2024-01-25", pytest.approx(2.27730063))
+    assert model.project(models.gate_lines([25])).scores.row(0, named=True) == pytest.approx(first)
+    assert model.with_data(models.gates()).unusual_days(1)["score"].item() != first["score"]
+
+
+def test_the_report_tells_a_shift_apart_from_the_most_unusual_day():
+    model = fitted(collapse(), recipe={"events": [f"{date_of(150)} <b>Strike</b>"]})
+    metrics = {"converged": True, "iterations": 2, "relative_error": 0.1, "mae": 1.0}
+    model = replace(model, metrics=metrics, trace={**model.trace, "iteration": [1, 2]})
+    text = Page(model_report(model).html()).text
+    assert "A lasting fall began on Fri 1 Mar 2024. The weeks that followed were 90% below" in text
+    assert "The most unusual day was Thu 30 May 2024 (<b>Strike</b>)." in text

@@ -8,12 +8,25 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from rnmf.core.arrays import Floats
-from rnmf.expectation.episodes import CANDIDATE, DEAD, DIP, LEAST_SCORE, SHIFT, SURGE, rank_scores
+from rnmf.expectation.alerting.episodes import (
+    CANDIDATE,
+    DEAD,
+    DIP,
+    LEAST_SCORE,
+    SHIFT,
+    SURGE,
+    rank_scores,
+)
+from rnmf.expectation.alerting.incidents import scan_days
+from rnmf.expectation.alerting.silences import (
+    LEAST_EVIDENCE,
+    find_silences,
+    find_silent_days,
+    weigh_zeros,
+)
 from rnmf.expectation.history import History
-from rnmf.expectation.incidents import scan_days
 from rnmf.expectation.levels import count_week, run_median, share_slots, steady_values, total_days
 from rnmf.expectation.shifts import EVERYWHERE, find_shifts, move_together
-from rnmf.expectation.silences import LEAST_EVIDENCE, find_silences, find_silent_days, weigh_zeros
 
 Candidates = NDArray[Any]
 """Records of `CANDIDATE`."""
