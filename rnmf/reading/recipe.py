@@ -18,7 +18,6 @@ DAY = 86_400
 AXES = ("region", "row", "column")
 LOOKUP_ROLES = tuple(f"{axis}_lookup" for axis in AXES)
 """The names of the further files that may come with a dataset."""
-
 _SINGLE = ("value", "slot_number")
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": DAY}
 

@@ -10,6 +10,7 @@ from rnmf.core.errors import InputError
 from rnmf.core.writing import Target, write_csv, write_npz
 from rnmf.reading.datasets import timelines
 from rnmf.reading.datasets.cells import Cells
+from rnmf.reading.datasets.npz_about import pack_about
 from rnmf.reading.recipe import AXES
 
 HEADER = (*AXES, "value")
@@ -49,7 +50,7 @@ def write(dataset: DatasetRecord, target: Target, format: str) -> None:
     elif format == "parquet":
         to_frame(dataset).write_parquet(target)
     elif format == "npz":
-        write_npz(_arrays(dataset), target, compress=True)
+        write_npz(_arrays(dataset) | pack_about(dataset), target, compress=True)
     else:
         raise InputError(f"format must be csv, parquet or npz, not {format!r}", "format")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +13,7 @@ from rnmf.core.labels import as_labels, examples
 from rnmf.core.matrices import Absent
 from rnmf.reading.datasets import timelines
 from rnmf.reading.datasets.cells import Cells, cell_space, narrowed
+from rnmf.reading.datasets.npz_about import MEMBER, unpack_about
 from rnmf.reading.files.sources import File
 from rnmf.reading.files.tables import parsing
 from rnmf.reading.limits import MAX_CELLS, MAX_LABELS, check_limit
@@ -49,16 +50,25 @@ def from_npz(file: File, absent: Absent) -> DatasetRecord:
             check_limit(max((array.size, *array.shape)), MAX_CELLS, "cells")
             if not array.nbytes and array.size > 1:
                 raise ValueError("an array holds no data")
-        labels = {axis: _labels(arrays.pop(axis, None)) for axis in _LABELS}
-        if {"format", "shape", "data"} <= set(arrays):
-            check_limit(int(arrays["shape"].max()), MAX_LABELS, "rows or columns")
-            stream.seek(0)
-            matrix = sparse.load_npz(stream)
-            if hasattr(matrix, "check_format"):
-                matrix.check_format()
-            return _of(matrix, labels, absent, "file")
-        if {"cells", "values", "absent"} <= set(arrays):
-            return timelines.from_arrays(_from_cells(arrays, labels), arrays)
+        # A region of that name would be a matrix.
+        about = arrays.pop(MEMBER) if MEMBER in arrays and arrays[MEMBER].ndim == 1 else None
+        dataset = _from_arrays(arrays, stream, absent)
+    if about is None:
+        return dataset
+    return replace(dataset, about=unpack_about(about, dataset, file.allowance))
+
+
+def _from_arrays(arrays: dict[str, np.ndarray], stream: IO[bytes], absent: Absent) -> DatasetRecord:
+    labels = {axis: _labels(arrays.pop(axis, None)) for axis in _LABELS}
+    if {"format", "shape", "data"} <= set(arrays):
+        check_limit(int(arrays["shape"].max()), MAX_LABELS, "rows or columns")
+        stream.seek(0)
+        matrix = sparse.load_npz(stream)
+        if hasattr(matrix, "check_format"):
+            matrix.check_format()
+        return _of(matrix, labels, absent, "file")
+    if {"cells", "values", "absent"} <= set(arrays):
+        return timelines.from_arrays(_from_cells(arrays, labels), arrays)
     if len(arrays) == 1 and ((name := next(iter(arrays))) in _VALUES or arrays[name].ndim != 2):
         return _of(arrays[name], labels, absent, "file")
     if set(arrays) == {"arr_0"}:

@@ -85,11 +85,8 @@ class Reading:
         recipe = Recipe.parse(stored | {key: one for key, one in fields.items() if one is not None})
         if stored.keys() & {"time", "row", "layout"}:
             before = Recipe.parse(stored)
-            grown = {name: getattr(before, name) + getattr(recipe, name) for name in _GROWING}
-            recipe = Recipe.parse(recipe.given() | grown)
-            for name in (*_FIXED, "absent") if before.absent else _FIXED:
-                if (was := getattr(before, name)) != getattr(recipe, name):
-                    raise InputError(f"{name} must stay as the dataset has it: {was}", name)
+            recipe = _grow(before, recipe)
+            _check_same_folding(before, recipe, (*_FIXED, "absent") if before.absent else _FIXED)
         reading = cls(recipe, dict(about.get("names", {})), dict(about.get("rollups", {})))
         reading.stored, reading.carried = stored, deepcopy(about.get("carried", {}))
         for axis, source in files.items():
@@ -109,7 +106,8 @@ class Reading:
         found = self.parts(sources)
         whole = len(found) == 1 and not extend and not _TRIMMING & set(self.recipe.given())
         if whole and isinstance(found[0], DatasetRecord):
-            return self.finish(found[0], None)
+            dataset = self.finish(found[0], None)
+            return replace(dataset, about=found[0].about | dataset.about)
         parts = [one if isinstance(one, Part) else self._as_part(one, "the data") for one in found]
         if extend:
             stored = replace(self._as_part(extend, "the dataset"), stored=True)
@@ -119,20 +117,22 @@ class Reading:
         if len({bool(part.spans) for part in parts}) > 1:
             raise InputError("folded time cannot be joined with other rows and columns", "time")
         if parts[0].spans:
-            return self._over_time(parts, extend)
+            records = [one for one in (extend, *found) if isinstance(one, DatasetRecord)]
+            faults = [fault for one in records for fault in one.about.get("faults", ())]
+            return self._over_time(parts, faults)
         cells = trim(self.merged(parts, extend)[0], self.recipe, self.notes)
         warn_of_cells(cells, self.recipe, None, self.notes)
         dataset, dated = cells.to_dataset(self._absent(cells, None)), [one.dated for one in parts]
         return self.finish(with_dates(dataset, dated, self.recipe.overlap == "replace"), None)
 
-    def _over_time(self, parts: list[Part], extend: DatasetRecord | None) -> DatasetRecord:
+    def _over_time(self, parts: list[Part], earlier: list[Fault]) -> DatasetRecord:
         recipe, notes = self.recipe, self.notes
         refuse_stray_dates(parts, recipe)
         for at in range(1, len(parts)):
             same = match_by_counts([part.cells for part in parts[:at]], parts[at].cells, notes)
             note_renames(same, "the same counts", notes)
             parts[at:] = [part.with_regions_renamed(same, recipe) for part in parts[at:]]
-        cells, calendar = self.merged(parts, extend)
+        cells, calendar = self.merged(parts)
         assert calendar
         rule = recipe.model_copy(update={"absent": recipe.absent_cells or self.unsaid})
         cells = settle_partial_slots(cells, parts, rule, calendar, self.carried, notes)
@@ -149,9 +149,9 @@ class Reading:
             cells = cells.on((cells.axes[0], calendar.rows, calendar.columns))
         absent = self._absent(cells, calendar)
         warn_of_cells(cells, recipe, calendar, notes)
-        earlier: list[Fault] = [
+        earlier = [
             {**fault, "region": recipe.renames.get(fault["region"], fault["region"])}
-            for fault in (extend.about.get("faults", ()) if extend else ())
+            for fault in earlier
         ]
         cells, faults = blank_faults(cells, absent == "zero", recipe, calendar, earlier, notes)
         cells = cells.with_missing(~calendar.covered, absent)
@@ -198,13 +198,25 @@ class Reading:
     def _from_matrices(self, content: File | Mapping[str, Any]) -> DatasetRecord:
         if isinstance(content, File) and content.kind != "npz":
             raise InputError(f"{content.name} holds no table or matrix", "file")
-        if unused := sorted(set(self.recipe.given()) - _FOR_MATRICES):
-            raise InputError(f"{unused[0]} applies to tables, not to matrices", unused[0])
-        self.keeps_order = True
         absent = self.recipe.absent or "zero"
-        return (
+        read = (
             from_npz(content, absent) if isinstance(content, File) else from_json(content, absent)
         )
+        own, given = read.about.get("recipe", {}), self.recipe.given()
+        unused = set(given) - _FOR_MATRICES
+        if own:  # A download that tells how it was read, which later lines are read by too.
+            unused -= {*self.stored, *own, "holidays", "events"}
+        if unused:
+            raise InputError(f"{min(unused)} applies to tables, not to matrices", min(unused))
+        if "calendar" in read.about and self.recipe.slot:
+            _check_same_folding(Recipe.parse(own), self.recipe, _FIXED)
+        kept = {name: one for name, one in own.items() if name not in ONE_UPLOAD_ONLY | _TRIMMING}
+        self.recipe = _grow(Recipe.parse(kept), Recipe.parse(kept | given))
+        self.names = {**read.about.get("names", {}), **self.names}
+        self.rollups = {**read.about.get("rollups", {}), **self.rollups}
+        self.carried |= read.about.get("carried", {})
+        self.keeps_order = True
+        return read
 
     def _from_table(self, table: Table) -> Part:
         titles = [title for title in table.titles.values() if title]
@@ -315,6 +327,18 @@ class Reading:
         if calendar:
             about["calendar"] = calendar.facts()
         return replace(dataset, about=about)
+
+
+def _grow(before: Recipe, recipe: Recipe) -> Recipe:
+    """Add to the earlier events and renames, which would otherwise be replaced."""
+    grown = {name: getattr(before, name) + getattr(recipe, name) for name in _GROWING}
+    return Recipe.parse(recipe.given() | grown)
+
+
+def _check_same_folding(before: Recipe, recipe: Recipe, names: Sequence[str]) -> None:
+    for name in names:
+        if (was := getattr(before, name)) != getattr(recipe, name):
+            raise InputError(f"{name} must stay as the dataset has it: {was}", name)
 
 
 def _check_membership(part: Part, group_title: str | None) -> None:

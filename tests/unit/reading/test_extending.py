@@ -1,3 +1,6 @@
+import io
+
+import numpy as np
 import pytest
 
 from rnmf import Dataset
@@ -133,3 +136,31 @@ def test_the_calendar_tells_how_far_the_lines_reach(read):
     assert read(busy, **fields).calendar["until"] == ["10:00", "2024-01-01"]
     cut = busy[: busy.index(" / a,2024-01-01 10:18")]
     assert read(cut, **fields).calendar["until"] == ["09:00", "2024-01-01"]
+
+
+def as_npz(dataset):
+    file = io.BytesIO()
+    dataset.write(file, "npz")
+    return file.getvalue()
+
+
+def test_an_npz_download_keeps_its_calendar_and_recipe(read, cells, refusal):
+    fields = FIELDS | {"timezone": "Europe/Paris", "holidays": "FR", "events": "2024-01-02 Fair"}
+    stored = read(MONDAY, region_lookup=b"z,name\na,Harbour", **fields)
+    back = Dataset.read(as_npz(stored))
+    assert back.about | {"report": None} == stored.about | {"report": None}
+    assert cells(read(TUESDAY, extend=back)) == cells(read(TUESDAY, extend=stored))
+    later = as_npz(read(TUESDAY, **fields))
+    assert Dataset.read(later, extend=stored).total == 6
+    assert read_like(stored.about, later).calendar["covered"] == [["2024-01-02"] * 2]
+    events = Dataset.read(later, events="2024-01-03").about["recipe"]["events"]
+    assert events == ["2024-01-02 Fair", "2024-01-03"]
+    hourly = as_npz(read(TUESDAY, **fields | {"slot": "1h"}))
+    refusal("slot", Dataset.read, hourly, extend=stored)
+
+
+@pytest.mark.parametrize("about", [b"[", b'{"recipe": {"slot": "7min"}}', b'{"faults": [1]}'])
+def test_a_damaged_about_is_refused(about, refusal):
+    file = io.BytesIO()
+    np.savez(file, values=np.ones((2, 2)), about=np.frombuffer(about, np.uint8))
+    assert "about is damaged" in refusal("file", Dataset.read, file.getvalue())
