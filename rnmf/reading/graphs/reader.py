@@ -72,6 +72,12 @@ def read_graph(
     return replace(graph, about=about | (places.facts() if places else {}))
 
 
+def read_features(source: Any, recipe: GraphRecipe) -> Features | None:
+    """Give a map as its file holds it, or None if the file lists edges."""
+    found = _read(source, recipe, Notes())
+    return found if isinstance(found, Features) else None
+
+
 def _read_map(source: Any, nodes: Labels, recipe: GraphRecipe, notes: Notes) -> Places:
     shown = {"encoding", "id_property", "name_property", "layer"}
     recipe = GraphRecipe.parse(recipe.model_dump(include=shown, exclude_unset=True))

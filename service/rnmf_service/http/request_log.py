@@ -42,7 +42,8 @@ def log_requests(app: Flask, registry: CollectorRegistry) -> None:
             "id": (request.view_args or {}).get("id") if status < 400 else None,
             **(g.caller._asdict() if g.get("caller") else {}),
         }
-        level = logging.DEBUG if route in ("/healthz", "/readyz", "/metrics") else logging.INFO
+        polled = route in ("/healthz", "/readyz", "/metrics") or (g.get("polled") and status < 400)
+        level = logging.DEBUG if polled else logging.INFO
         log.log(level, "%s %s", method, route, extra=facts)
         response.headers["X-Request-Id"] = g.request_id
         response.headers["X-Content-Type-Options"] = "nosniff"

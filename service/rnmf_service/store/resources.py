@@ -88,9 +88,13 @@ def newest(
     *conditions: ColumnElement[bool],
     tags: Sequence[str] = (),
     before: str | None = None,
+    after: str | None = None,
     limit: int,
 ) -> Sequence[Stored]:
-    """List rows that have all the tags, newest first, by walking the narrowest index."""
+    """List rows that have all the tags, newest first, by walking the narrowest index.
+
+    With `after`, give the rows next after that id instead, oldest first.
+    """
 
     def has(tagged: type[Tag], tag: str) -> ColumnElement[bool]:
         return (tagged.project == project) & (tagged.noun == table.noun) & (tagged.tag == tag)
@@ -110,7 +114,8 @@ def newest(
         order = tagged.resource
     if before is not None:
         query = query.where(order < before)
-    return session.scalars(query.order_by(order.desc()).limit(limit)).all()
+    query = query.where(order > after).order_by(order) if after else query.order_by(order.desc())
+    return session.scalars(query.limit(limit)).all()
 
 
 def uses() -> CompoundSelect[Any]:

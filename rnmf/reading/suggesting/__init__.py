@@ -1,0 +1,1 @@
+"""What a file seems to hold, for a person to confirm before it is read."""
