@@ -150,10 +150,11 @@ def cells(id: str, query: CellsQuery) -> Response:
     """Download every cell, or every gap, with its expected, observed and filled values"""
     row, model = _find_model(id)
     model.chosen_regions(query.region)  # A wrong one is refused before any work.
-    if not query.gaps_only or model.training("filling gaps").tallies.missing.any():
-        model = _await_estimates(row, model)
+    empty = query.gaps_only and not model.training("filling gaps").tallies.missing.any()
+    model = model if empty else _await_estimates(row, model)
     parts = cell_frames(model, query.region, query.gaps_only, level=query.level, warn=False)
-    return _note_obstacle(send_table(parts, query, f"{id}-cells"), model)
+    response = send_table(parts, query, f"{id}-cells")
+    return response if empty else _note_obstacle(response, model)
 
 
 @routes.get("/<id>/forecast")

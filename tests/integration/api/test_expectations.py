@@ -145,6 +145,13 @@ def test_a_bad_question_is_refused_before_any_work(reader, url, prepared, path, 
     assert named in response.json()["detail"]
 
 
+def test_data_with_no_gaps_needs_no_work_to_say_so(api, prepared):
+    whole = upload(api, FITTED.filter(pl.col("zone") != "a"))
+    response = api.client.get(f"/v1/models/{api.model(dataset=whole)}/cells?gaps_only=true")
+    assert (len(response.text.splitlines()), prepared) == (1, [])
+    assert "X-Rnmf-Warning" not in response.headers
+
+
 def test_another_projects_dataset_is_no_new_data(api, url):
     theirs = api.dataset(rnmf.Dataset.read(NEW, **FIELDS), "other")
     assert "no dataset" in api.client.get(f"{url}/alerts?dataset={theirs}").json()["detail"]
