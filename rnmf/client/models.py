@@ -165,7 +165,7 @@ class Models(Collection[ModelView]):
         path = self._path(id, "recommendations")
         return chain.from_iterable(
             self._connection.items(offer, path, member=some, include_bought=include_bought, **query)
-            for some in ([None] if member is None else _batches(members_of(member)))
+            for some in ([None] if member is None else batch_members(members_of(member)))
         )
 
     def segments(self, id: Reference, top: int = 5) -> list[documents.Segment]:
@@ -178,7 +178,7 @@ class Models(Collection[ModelView]):
     def download_recommendations(self, id: Reference, path: str | Path, **query: Any) -> Path:
         """Write what `recommend` gives, for the same keyword arguments, as .csv or .parquet."""
         if query.get("member") is not None:
-            batches = list(_batches(members_of(query["member"])))
+            batches = list(batch_members(members_of(query["member"])))
             if len(batches) != 1:
                 message = "a download is for everyone or for a few members; else use `recommend`"
                 raise InputError(message, "member")
@@ -221,10 +221,10 @@ def _new_data(data: Any, fields: dict[str, Any]) -> Iterator[tuple[dict[str, Any
         yield fields, files
 
 
-def _batches(members: Labels) -> Iterator[Labels]:
+def batch_members(members: Labels) -> Iterator[Labels]:
     """Split members into lists that fit a query. An empty one would ask for everyone."""
     if len(members) > 1 and len(urlencode({"member": members}, doseq=True)) > LONGEST_QUERY:
-        yield from _batches(members[: len(members) // 2])
-        yield from _batches(members[len(members) // 2 :])
+        yield from batch_members(members[: len(members) // 2])
+        yield from batch_members(members[len(members) // 2 :])
     elif members:
         yield members

@@ -32,7 +32,7 @@ def test_the_demo_tells_both_stories_and_leaves_only_its_reports(demo, tmp_path)
     auckland, shop = printed.split("(simulated data)")
     for told in ("CC BY 4.0", "98,687,644", "Fitting", "Pattern 3", "Queen Street"):
         assert told in auckland
-    assert auckland.index("The worst alerts") < auckland.index("90% interval")
+    assert shop.index("M0001") < shop.index("107 Quay Street") < shop.index("Sun 7 Jan 2024")
     assert "Segment 5" in shop
     assert "M0001" in shop
     assert "CC BY 4.0" in (tmp_path / "out/auckland.html").read_text()

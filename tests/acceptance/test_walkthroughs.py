@@ -13,6 +13,7 @@ import polars as pl
 import pytest
 
 import rnmf
+from tests.counts import FIELDS, NEXT_DAY, simulate_lines
 
 DOCS = Path(__file__).parents[2] / "docs"
 ZONES = range(72, 78)
@@ -115,3 +116,18 @@ def test_the_client_loads_neither_numba_nor_the_service_and_passes_proxies_by():
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True, env=environment)
     heavy = {"numba", "rnmf_service", "rnmf_workers", "flask", "celery", "sqlalchemy", "redis"}
     assert not heavy & set(loaded.split())
+
+
+@pytest.mark.usefixtures("server")
+def test_the_nightly_recipe_ends_with_alerts_and_a_forecast():
+    fitted, new = simulate_lines()
+    new.write_csv("last-night.csv")
+    with rnmf.Client() as client:
+        client.fit(client.datasets.upload(fitted, **FIELDS), rank=2, name="manhattan")
+    recipe = re.search(
+        r"### Every night.*?```python\n(.*?)```", (DOCS / "answers.md").read_text(), re.DOTALL
+    )
+    exec(recipe[1], names := {"rnmf": rnmf})
+    worst = names["alerts"][0]
+    assert (worst.region, worst.kind, worst.column) == ("b", "surge", NEXT_DAY)
+    assert pl.read_csv("next-week.csv")["column"].min() == "2024-03-12"

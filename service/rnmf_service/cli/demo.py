@@ -44,7 +44,12 @@ def demo(
                 running_stack(settings, log=log) as stack,
                 Client(stack.url, stack.key) as client,
             ):
-                reports = _pedestrians(client, out), _shop(client, out)
+                models = {"auckland": _fit_pedestrians(client), "simulated-shop": _fit_shop(client)}
+                _look_ahead(client, models["auckland"], Path(folder))
+                reports = [
+                    client.models.download_report(id, out / f"{name}.html")
+                    for name, id in models.items()
+                ]
         except RnmfError:
             for line in log_file.read_text().splitlines()[-LOG_LINES:]:
                 note(line)
@@ -59,11 +64,9 @@ def demo(
     raise typer.Exit(INTERRUPTED)
 
 
-def _pedestrians(client: "Client", out: Path) -> Path:
+def _fit_pedestrians(client: "Client") -> str:
     from rnmf.samples import AUCKLAND, AUCKLAND_CREDIT
-    from rnmf_service.cli.models import ServerModel
     from rnmf_service.cli.summary import describe_reading
-    from rnmf_service.cli.tables import print_alerts, print_forecast
 
     say()
     say("1. When and where do people walk in central Auckland?", bold=True)
@@ -75,22 +78,13 @@ def _pedestrians(client: "Client", out: Path) -> Path:
     streets = client.graphs.upload(AUCKLAND / "edges.csv", geometry=AUCKLAND / "sensors.csv")
     name = "Auckland pedestrians (data: Heart of the City Auckland, CC BY 4.0)"
     job = client.jobs.submit(counts, streets, rank=4, name=name)
-    model = _watched(client, job)
-    with TemporaryDirectory() as folder:
-        stored = ServerModel(client, model, Path(folder))
-        say("The worst alerts: surges, dips, dead sensors and lasting shifts", bold=True)
-        print_alerts(stored.alerts(None, {"top": 5}))
-        say()
-        say("People counted by all sensors in the week after the data ends", bold=True)
-        print_forecast(stored.forecast(None, {"days": 7, "by": "total", "level": LEVEL}), LEVEL)
-        say()
-    return client.models.download_report(model, out / "auckland.html")
+    return _watch_job(client, job)
 
 
-def _shop(client: "Client", out: Path) -> Path:
+def _fit_shop(client: "Client") -> str:
     from rnmf.simulation import simulate_till
-    from rnmf_service.cli.offers import print_offers
     from rnmf_service.cli.summary import describe_reading
+    from rnmf_service.cli.tables import print_offers
 
     say("2. What should a shop offer its card holders? (simulated data)", bold=True)
     say("These till lines are simulated. Rows are card holders and columns are items.")
@@ -99,13 +93,27 @@ def _shop(client: "Client", out: Path) -> Path:
     till = client.datasets.upload(simulate_till(seed=0), **fields)
     describe_reading(dict(till.shape), till.report, say)
     job = client.jobs.submit(till, method="mixed", name="A simulated shop")
-    model = _watched(client, job)
+    model = _watch_job(client, job)
     say("What to offer two simulated members, leaving out what they bought", bold=True)
     print_offers([dict(offer) for offer in client.models.recommend(model, ["M0001", "M0002"], 3)])
-    return client.models.download_report(model, out / "simulated-shop.html")
+    return model
 
 
-def _watched(client: "Client", job: "JobView") -> str:
+def _look_ahead(client: "Client", model: str, folder: Path) -> None:
+    from rnmf_service.cli.models import ServerModel
+    from rnmf_service.cli.tables import print_alerts, print_forecast
+
+    stored = ServerModel(client, model, folder)
+    say()
+    say("3. Back in Auckland: what needs a look, and what comes next?", bold=True)
+    say("The worst alerts, among surges, dips, dead sensors and lasting shifts:")
+    print_alerts(stored.alerts(None, {"top": 5}))
+    say()
+    say("The people that all sensors will count in the week after the data ends:")
+    print_forecast(stored.forecast(None, {"days": 7, "by": "total", "level": LEVEL}), LEVEL)
+
+
+def _watch_job(client: "Client", job: "JobView") -> str:
     """Follow a job, tell what it found and give its model's id."""
     from rnmf_service.cli.summary import describe_model
 

@@ -10,8 +10,10 @@ from typing import Any
 import polars as pl
 
 from rnmf.answers.documents import ProjectionDocument
+from rnmf.answers.forms import members_of
 from rnmf.client import Client
 from rnmf.client.collection import is_reference
+from rnmf.client.models import batch_members
 from rnmf.core.errors import InputError
 from rnmf.core.writing import PART_LINES
 from rnmf.fitting.model import Model
@@ -40,9 +42,12 @@ class LocalModel:
         return self._with_data().alerts(_as_paths(data), **asked)
 
     def project(
-        self, data: list[str], recommend: int | None, asked: dict[str, Any]
+        self, data: list[str], asked: dict[str, Any], offers: dict[str, Any]
     ) -> ProjectionDocument:
-        return self._model.project(_as_paths(data), **asked).document(recommend)
+        return self._model.project(_as_paths(data), **asked).document(**offers)
+
+    def recommend(self, asked: dict[str, Any]) -> pl.DataFrame:
+        return self._model.recommend(**asked)
 
     def rename(self, names: Names) -> list[str]:
         files = rewrite_results(self._path, self._model.rename(names))
@@ -80,9 +85,16 @@ class ServerModel:
         return pl.read_parquet(self._file.read_bytes())
 
     def project(
-        self, data: list[str], recommend: int | None, asked: dict[str, Any]
+        self, data: list[str], asked: dict[str, Any], offers: dict[str, Any]
     ) -> ProjectionDocument:
-        return self._models.project(self._id, _as_upload(data), recommend=recommend, **asked)
+        return self._models.project(self._id, _as_upload(data), **asked, **offers)
+
+    def recommend(self, asked: dict[str, Any]) -> pl.DataFrame:
+        parts = []
+        for some in batch_members(members_of(asked["member"])) if asked["member"] else [None]:
+            self._models.download_recommendations(self._id, self._file, **asked | {"member": some})
+            parts.append(pl.read_parquet(self._file.read_bytes()))
+        return pl.concat(parts)
 
     def rename(self, names: Names) -> list[str]:
         return self._models.rename(self._id, names)

@@ -23,6 +23,9 @@ ModelName = Annotated[
 ]
 Region = Annotated[str | None, typer.Option(help="Only this region.")]
 Level = Annotated[float, typer.Option(help="The share of values that an interval should hold.")]
+IncludeBought = Annotated[
+    bool, typer.Option("--include-bought", help="Also offer items already bought.")
+]
 Out = Annotated[Path | None, typer.Option(help="Write a .csv, .parquet or .json file.")]
 
 
@@ -122,6 +125,8 @@ def project(
     recommend: Annotated[
         int | None, typer.Option(min=1, help="Also offer each new member this many items.")
     ] = None,
+    include_bought: IncludeBought = False,
+    group: Annotated[str | None, typer.Option(help="The new members' group.")] = None,
     out: Out = None,
     server: Server = None,
     as_json: AsJson = False,
@@ -132,9 +137,33 @@ def project(
     from rnmf_service.cli.tables import TableOutput, give_projection
 
     output = TableOutput(out, as_json)
-    asked = {"axis": axis and axis.value, "region": region, **parse_reading_flags(context)}
+    asked = {"axis": axis and axis.value, "region": region, "group": group}
+    asked |= parse_reading_flags(context)
+    offers = {"recommend": recommend, "include_bought": include_bought}
     with open_model(model, server) as source, naming_flags("lines"):
-        give_projection(source.project(files, recommend, asked), output)
+        give_projection(source.project(files, asked, offers), output)
+
+
+@commands.command(cls=with_flags())
+def recommend(
+    model: ModelName,
+    member: Annotated[list[str] | None, typer.Option(help="Repeatable. Default: all.")] = None,
+    group: Annotated[str | None, typer.Option(help="For this group instead.")] = None,
+    region: Annotated[str | None, typer.Option(help="If the model has several.")] = None,
+    top: Annotated[int, typer.Option(min=1, help="The items for each.")] = 10,
+    include_bought: IncludeBought = False,
+    out: Out = None,
+    server: Server = None,
+    as_json: AsJson = False,
+) -> None:
+    """Give the best items to offer to some members, a group or everyone."""
+    from rnmf_service.cli.models import open_model
+    from rnmf_service.cli.tables import TableOutput, print_offers
+
+    output, whom = TableOutput(out, as_json), {"member": member or None, "group": group}
+    asked = {**whom, "region": region, "top": top, "include_bought": include_bought}
+    with open_model(model, server) as source:
+        output.give([source.recommend(asked)], lambda offers: print_offers(offers.to_dicts()))
 
 
 @commands.command(cls=with_flags())

@@ -1,4 +1,4 @@
-"""Commands for what a server stores, and for recommendations."""
+"""Commands for what a server stores."""
 
 from collections.abc import Iterator
 from enum import StrEnum
@@ -137,41 +137,6 @@ def delete(id: AnyId, server: Server = None) -> None:
     with connect(server) as client:
         _collection(client, id).delete(id)
     say(f"Deleted {id}.")
-
-
-@commands.command()
-def recommend(
-    model: Annotated[str, typer.Argument(help="A folder of results, or a model's or job's id.")],
-    member: Annotated[list[str] | None, typer.Option(help="Repeatable. Default: all.")] = None,
-    group: Annotated[str | None, typer.Option(help="For this group instead.")] = None,
-    region: Annotated[str | None, typer.Option(help="If the model has several.")] = None,
-    top: Annotated[int, typer.Option(min=1, help="The items for each.")] = 10,
-    include_bought: Annotated[
-        bool, typer.Option("--include-bought", help="Also items already bought.")
-    ] = False,
-    out: Annotated[Path | None, typer.Option(help="Write a .csv or .parquet file.")] = None,
-    server: Server = None,
-    as_json: AsJson = False,
-) -> None:
-    """Give the best items to offer to some members, a group or everyone."""
-    from rnmf.client.collection import is_reference
-    from rnmf_service.cli import offers
-
-    whom = {"member": member or None, "group": group, "region": region}
-    query = {**whom, "top": top, "include_bought": include_bought}
-    if out and out.suffix.lower() not in (".csv", ".parquet"):
-        raise InputError("--out takes a file that ends in .csv or .parquet")
-    if server is None and not is_reference(model):
-        lines = offers.from_folder(Path(model), query, out)
-    else:
-        with connect(server) as client:
-            lines = offers.from_server(client, model, query, out)
-    if out:
-        print_json({"files": [out]}) if as_json else say(f"Wrote {out}")
-    elif as_json:
-        print_json(lines)
-    else:
-        offers.print_offers(lines)
 
 
 def _collection(client: "Client", id: str, nouns: tuple[str, ...] = tuple(COLLECTIONS)) -> Any:

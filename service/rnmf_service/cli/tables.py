@@ -1,7 +1,7 @@
 """An answer's table, as a file, as JSON or as a few lines to read on the screen."""
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -17,7 +17,6 @@ from rnmf.core.errors import InputError
 from rnmf.core.labels import examples
 from rnmf.core.writing import replacing, write_table
 from rnmf.report.wording import counted, day, number, percent
-from rnmf_service.cli.offers import print_offers
 from rnmf_service.cli.terminal import ascii_json, note, print_json, print_table, say, warn
 
 SCREEN_LINES = 20
@@ -117,6 +116,20 @@ def print_alerts(alerts: pl.DataFrame, most: int = SCREEN_LINES) -> None:
     print_table(("where", "kind", "when", "observed", "expected", "score", event), lines)
     if len(alerts) > most:
         note(f"These are the worst {most} of {len(alerts):,} alerts.")
+
+
+def print_offers(offers: Sequence[Mapping[str, Any]]) -> None:
+    if not offers:
+        note("There is nothing to recommend.")
+        return
+    named = any(offer["name"] != offer["item"] for offer in offers)
+    whom = "member" if "member" in offers[0] else "group"
+    header = [whom, "rank", "item", *["name"] * named]
+    lines = (
+        [*(offer[key] for key in header), f"{offer['expected']:.3g}", offer["reason"]]
+        for offer in offers
+    )
+    print_table([*header, "expected", "reason"], lines)
 
 
 def give_projection(projection: ProjectionDocument, output: TableOutput) -> None:
