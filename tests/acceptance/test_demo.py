@@ -33,8 +33,7 @@ def test_the_demo_tells_both_stories_and_leaves_only_its_reports(demo, tmp_path)
     for told in ("CC BY 4.0", "98,687,644", "Fitting", "Pattern 3", "Queen Street"):
         assert told in auckland
     assert shop.index("M0001") < shop.index("107 Quay Street") < shop.index("Sun 7 Jan 2024")
-    assert "Segment 5" in shop
-    assert "M0001" in shop
+    assert "6 segments in 150 members" in shop
     assert "CC BY 4.0" in (tmp_path / "out/auckland.html").read_text()
     assert "simulated" in (tmp_path / "out/simulated-shop.html").read_text()
 
