@@ -12,6 +12,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from rnmf.core.arrays import Floats
+from rnmf.core.steps import report_step
 from rnmf.kernels.scratch import allocate_scratch
 
 Item = TypeVar("Item")
@@ -46,14 +47,26 @@ class Threads:
         self._spread(lambda thread: kernel(self._scratch[thread], tickets, *args), work)
 
     def map(
-        self, function: Callable[[Item], Result], items: Sequence[Item], work: float
+        self,
+        function: Callable[[Item], Result],
+        items: Sequence[Item],
+        work: float,
+        step: str | None = None,
     ) -> list[Result]:
+        """Call a function on each item. A pass with a `step` can be watched under that name."""
         results: dict[int, Result] = {}
-        tickets = count()
+        tickets, failed = count(), False
 
         def drain(_: int) -> None:
-            while (at := next(tickets)) < len(items):
-                results[at] = function(items[at])
+            nonlocal failed
+            try:
+                while not failed and (at := next(tickets)) < len(items):
+                    if step:
+                        report_step(step, at, len(items))
+                    results[at] = function(items[at])
+            except BaseException:
+                failed = True
+                raise
 
         self._spread(drain, work)
         return [results[at] for at in range(len(items))]

@@ -72,4 +72,4 @@ class Training:
                 visit(index, matrix, region)
             return region
 
-        return self.threads.map(read, own.tolist(), self.numpy_work)
+        return self.threads.map(read, own.tolist(), self.numpy_work, "reading the data")
