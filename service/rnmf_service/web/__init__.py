@@ -1,17 +1,30 @@
 """The pages that people use, under /ui, behind the same keys as the API."""
 
-from apiflask import APIBlueprint
-from flask import Response, redirect, render_template, url_for
-from werkzeug import wrappers
+from urllib.parse import urlsplit
 
-from rnmf.report.wording import FILTERS
+from apiflask import APIBlueprint
+from flask import Response, g, redirect, render_template, request, url_for
+from flask.blueprints import BlueprintSetupState
+from werkzeug import wrappers
+from werkzeug.exceptions import NotFound
+from werkzeug.routing import RequestRedirect
+
+from rnmf.report import wording
+from rnmf_service.http.access import is_guarded
 from rnmf_service.http.problems import explain_error
-from rnmf_service.web import pages, sessions
+from rnmf_service.web import actions, downloads, listings, pages, phrases, sessions
 
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
+PAGES = [
+    sessions.routes,
+    listings.routes,
+    pages.routes,
+    actions.routes,
+    downloads.routes,
+]
 
 routes = APIBlueprint(
     "web",
@@ -21,17 +34,24 @@ routes = APIBlueprint(
     static_url_path="/ui/static",
     template_folder="templates",
 )
-routes.register_blueprint(sessions.routes, url_prefix="/ui")
-routes.register_blueprint(pages.routes, url_prefix="/ui")
+for blueprint in PAGES:
+    routes.register_blueprint(blueprint, url_prefix="/ui")
 routes.before_request(sessions.guard)
-routes.context_processor(lambda: {"csrf_token": sessions.csrf_token, "tabs": pages.TABLES})
-routes.record_once(lambda state: state.app.jinja_env.filters.update(FILTERS, moment=pages.moment))
+
+
+@routes.record_once
+def _equip_templates(state: BlueprintSetupState) -> None:
+    templates = state.app.jinja_env
+    templates.trim_blocks = templates.lstrip_blocks = True
+    templates.filters.update(wording.FILTERS, **phrases.FILTERS)
+    templates.globals.update(csrf_token=sessions.csrf_token, tabs=phrases.TABS)
 
 
 @routes.get("/")
+@routes.get("/ui")
 @routes.get("/ui/")
 def start() -> wrappers.Response:
-    return redirect(url_for(".pages.listing", collection="jobs"))
+    return redirect(url_for(".listings.listing", collection="jobs"))
 
 
 @routes.after_request
@@ -39,7 +59,7 @@ def protect(response: Response) -> Response:
     response.headers["Content-Security-Policy"] = POLICY
     response.headers["Referrer-Policy"] = "same-origin"
     response.headers["X-Frame-Options"] = "DENY"
-    if response.mimetype == "text/html":
+    if response.mimetype != "text/css" and request.endpoint != "web.static":
         response.headers["Cache-Control"] = "no-store"
     return response
 
@@ -51,3 +71,16 @@ def error_page(error: Exception) -> Response:
     response.data = render_template("problem.html", problem=response.json)
     response.mimetype = "text/html"
     return response
+
+
+@routes.before_app_request
+def answer_unknown_address() -> wrappers.Response | None:
+    """No blueprint hears of a request that matches none of its routes."""
+    fault = request.routing_exception
+    from_browser = request.accept_mimetypes.best == "text/html" and not is_guarded(request.path)
+    if fault is None or not (from_browser or request.path.startswith("/ui/")):
+        return None
+    if isinstance(fault, RequestRedirect):  # Its scheme would be wrong behind a TLS proxy.
+        return redirect(urlsplit(fault.new_url)._replace(scheme="", netloc="").geturl(), 308)
+    g.caller = sessions.recognise_caller()
+    return protect(error_page(NotFound("there is no page at this address")))

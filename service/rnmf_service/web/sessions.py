@@ -11,6 +11,7 @@ from typing import Any
 
 from apiflask import APIBlueprint
 from flask import (
+    current_app,
     g,
     make_response,
     redirect,
@@ -21,7 +22,7 @@ from flask import (
 from werkzeug.exceptions import Forbidden
 from werkzeug.wrappers import Response
 
-from rnmf_service.http.access import harmless, refuse_read_only
+from rnmf_service.http.access import Route, harmless, refuse_read_only
 from rnmf_service.http.context import store
 from rnmf_service.store import keys
 
@@ -34,20 +35,44 @@ OPEN = (
     "web.sessions.form",
     "web.sessions.sign_in",
 )
-_OWN_PAGE = re.compile(r"/ui/[a-z]+(/\w+)*(\?[\w=&%+.~-]*)?", re.ASCII)
+_OWN_PAGE = re.compile(r"/ui/[a-z]+(/[\w%.~-]+)*(\?[\w=&%+.~,:-]*)?", re.ASCII)
 
 routes = APIBlueprint("sessions", __name__, enable_openapi=False)
 
 
+def for_writers(route: Route) -> Route:
+    """Mark a page that leads only to changes, so that a read-only key is refused at its start."""
+    vars(route)["for_writers"] = True
+    return route
+
+
+def takes_large_form(route: Route) -> Route:
+    """Mark a page whose form may be as large as an upload to the API."""
+    vars(route)["large_form"] = True
+    return route
+
+
+def recognise_caller() -> keys.Caller | None:
+    g.token = request.cookies.get(COOKIE, "")
+    return keys.caller_by_token(store(), g.token) if g.token else None
+
+
 def guard() -> Response | None:
+    """No large body is read before its sender is known to be signed in and allowed to write."""
     request.max_content_length = MAX_FORM_BYTES
     g.token = request.cookies.get(COOKIE, "")
-    if request.endpoint not in OPEN:
-        g.caller = keys.caller_by_token(store(), g.token)
-        if g.caller is None:
-            wanted = request.full_path.removesuffix("?") if request.method == "GET" else None
-            return redirect(url_for("web.sessions.form", next=wanted), 303)
-        refuse_read_only()
+    if request.endpoint in OPEN:
+        return None
+    g.caller = recognise_caller()
+    if g.caller is None:
+        wanted = request.full_path.removesuffix("?") if request.method == "GET" else None
+        return redirect(url_for("web.sessions.form", next=wanted), 303)
+    refuse_read_only()
+    marks = vars(current_app.view_functions[request.endpoint or ""])
+    if g.caller.read_only and marks.get("for_writers"):
+        raise Forbidden("this key is read-only; sign in with a read-write key")
+    if marks.get("large_form"):
+        request.max_content_length = store().settings.max_upload_bytes
     if request.method == "POST" and not _is_our_form():
         raise Forbidden("this form has expired or came from another site; reload it and try again")
     return None
@@ -65,19 +90,21 @@ def back(default: str) -> Response:
 
 @routes.get("/sign-in")
 def form() -> Response:
-    if g.token:
-        return make_response(render_template("sign_in.html"))
-    g.token = keys.new_token()
-    return _with_cookie(make_response(render_template("sign_in.html")), g.token)
+    return _ask_for_key()
 
 
 @routes.post("/sign-in")
 def sign_in() -> Response:
+    """The form may be from before another tab signed in or out, which changed the cookie."""
     caller = keys.authenticate(store(), request.form.get("key", "").strip())
+    response = back(url_for("web.start"))
+    if caller and caller == recognise_caller():
+        return response  # A new token would spoil the other tabs' forms.
+    if not (_is_our_form() or request.headers.get("Sec-Fetch-Site") == "same-origin"):
+        return _ask_for_key("This form had expired. Enter the key again.")
     if caller is None:
-        return make_response(render_template("sign_in.html", refused=True), 403)
+        return _ask_for_key("This key is unknown or revoked.")
     keys.end_sign_in(store(), g.token)
-    response = back(url_for("web.pages.listing", collection="jobs"))
     return _with_cookie(response, keys.begin_sign_in(store(), caller))
 
 
@@ -88,6 +115,15 @@ def sign_out() -> Response:
     response = redirect(url_for(".form"), 303)
     response.delete_cookie(COOKIE, **_cookie_rules())
     return response
+
+
+def _ask_for_key(refusal: str | None = None) -> Response:
+    # Another site's form comes without the cookie, and must not replace it.
+    fresh = not g.token and request.method != "POST"
+    g.token = keys.new_token() if fresh else g.token
+    page = render_template("sign_in.html", refusal=refusal, needs_cookie=not g.token)
+    response = make_response(page, 403 if refusal else 200)
+    return _with_cookie(response, g.token) if fresh else response
 
 
 def _is_our_form() -> bool:

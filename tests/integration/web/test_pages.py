@@ -133,8 +133,8 @@ def test_the_cookie_does_not_open_the_api(api):
     ("wanted", "reached"),
     [
         ("/ui/models?name=a+b", "/ui/models?name=a+b"),
-        ("//rnmf.test/ui/models", "/ui/jobs"),
-        ("/ui/models\r\nX: y", "/ui/jobs"),
+        ("//rnmf.test/ui/models", "/ui/"),
+        ("/ui/models\r\nX: y", "/ui/"),
     ],
 )
 def test_signing_in_leads_back_to_our_own_pages_only(api, wanted, reached):
@@ -185,7 +185,7 @@ def test_every_page_is_locked_down_and_shown_only_to_its_project(api):
     reader, stranger = signed_in(api, read_only=True), signed_in(api, "other")
     lists = [f"/ui/{collection}" for collection in ids]
     singles = [f"/ui/{collection}/{id}" for collection, id in ids.items()]
-    downloads = [f"/ui/{each}/{ids[each]}/report" for each in ("models", "studies")]
+    downloads = [f"/ui/{each}/{ids[each]}/download/report" for each in ("models", "studies")]
 
     for address in [*lists, *singles, *downloads]:
         response, refusal = reader.get(address), stranger.get(address)
@@ -226,7 +226,7 @@ def test_names_and_labels_stay_text(api):
             page = Page(browser.get(f"/ui/{collection}{address}").text)
             assert page.is_inert
             assert HOSTILE[0] in page.text or HOSTILE[1] in page.text
-    disposition = browser.get(f"/ui/models/{model}/report").headers["Content-Disposition"]
+    disposition = browser.get(f"/ui/models/{model}/download/report").headers["Content-Disposition"]
     assert disposition == f"attachment; filename={model}.html"
 
 
