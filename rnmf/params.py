@@ -12,7 +12,7 @@ from rnmf.core.schema import Schema
 
 MAX_RANK = 500
 MAX_WEIGHT = 1e12
-DEFAULT_BETA = 10.0
+DEFAULT_WEIGHT = 10.0
 
 
 def _expecting(wanted: str) -> WrapValidator:

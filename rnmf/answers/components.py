@@ -4,18 +4,25 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from rnmf.answers.attribution import attribute_counts
 from rnmf.answers.lookup import check_count, sum_by_column
+from rnmf.answers.naming import name_patterns
 from rnmf.core.arrays import Floats
+from rnmf.core.calendar import are_slots
 from rnmf.core.errors import InputError
 from rnmf.core.factorization import Factor, Factorization
-from rnmf.core.labels import Labels, as_labels, examples
+from rnmf.core.labels import Labels, as_labels, examples, numbered
 from rnmf.core.schema import Schema
 
 MAX_NAME_LENGTH = 200
 KEY_COLUMNS = ("region", "row", "column", "label")
 LIFT_COVERAGE = 0.95
-"""Lift is ranked among the labels that carry this much of a component; in the tail it is noise."""
+"""Lift is ranked among the labels that carry this much of a component: the tail is noise."""
+TYPICAL_LIFT = 1.03
+"""A region is typical of a pattern from this lift. Below it, a few missing days can decide."""
+QUIET_SHARE = 0.01
 NEGLIGIBLE = 1e-6
 
 
@@ -35,7 +42,7 @@ class Ranking(Schema):
     by_weight: list[Entry]
     """Where the component is largest."""
     by_lift: list[Entry]
-    """Where it is most characteristic."""
+    """Where it is most characteristic. Only regions that are above the city are listed."""
 
 
 class Component(Schema):
@@ -46,6 +53,8 @@ class Component(Schema):
     name: str
     share: float
     """Its share of the fitted total."""
+    stability: float | None = None
+    """Its lowest cosine with its match when the data is resampled. Null unless rank was "auto"."""
     peak_rows: list[Entry]
     """Its largest rows: times of day, or members."""
     regions: Ranking | None
@@ -78,23 +87,64 @@ def totals(model: Factorization) -> Totals:
     return Totals(Factor(model.regions, by_region), Factor(model.rows, by_row), by_column)
 
 
+def region_amounts(model: Factorization) -> Factor:
+    """Give how much of each region's counts belongs to each city-wide pattern.
+
+    Rankings, maps, sentences and region types all say where a pattern is by this one figure.
+    """
+    if "regions" in model.baselines:
+        return Factor(model.regions, model.baselines["regions"])
+    summed = totals(model)
+    if len(model.regions) == 1:
+        return summed.regions
+    amounts = attribute_counts(model, summed.rows, summed.columns)
+    if model.data is not None:
+        model.baselines["regions"] = amounts
+    return Factor(model.regions, amounts)
+
+
+def default_names(model: Factorization) -> Labels:
+    """Name the patterns for when they happen, or number them if the rows are not times."""
+    if not are_slots(model.rows):
+        return numbered(model.rank)
+    summed = totals(model)
+    return name_patterns(summed.rows, summed.columns)
+
+
+def mix(values: Floats) -> Floats:
+    """Give each line's shares of its own total."""
+    sums = values.sum(axis=-1, keepdims=True)
+    shares: Floats = values / np.where(sums > 0, sums, 1)
+    return shares
+
+
+def is_quiet(sizes: Floats) -> NDArray[np.bool_]:
+    """Whether each region's total is too small a share of the mean for its mix to be told."""
+    return np.asarray(sizes < QUIET_SHARE * sizes.mean())
+
+
 def describe_components(model: Factorization, top: int) -> list[Component]:
     check_count(top)
     summed = totals(model)
     axes = {"row": summed.rows, "column": summed.columns}
     if len(model.regions) > 1:
-        axes["region"] = summed.regions
+        axes["region"] = region_amounts(model)
     if groups := model.group_totals:
         axes["group"] = groups
-    ranked = {axis: _rank(factor, model.display_names(axis), top) for axis, factor in axes.items()}
+    ranked = {
+        axis: _rank(factor, model.display_names(axis), top, regions=axis == "region")
+        for axis, factor in axes.items()
+    }
     if model.shop:
         signed = zip(ranked["column"], _list_signatures(model, summed.columns, top), strict=True)
         ranked["column"] = [Ranking(by_weight=one.by_weight, by_lift=two) for one, two in signed]
+    stability = model.metrics.get("stability") or [None] * model.rank
     return [
         Component(
             component=k,
             name=model.names[k],
             share=share,
+            stability=stability[k],
             peak_rows=ranked["row"][k].by_weight,
             regions=ranked["region"][k] if "region" in ranked else None,
             columns=ranked["column"][k],
@@ -153,16 +203,18 @@ def _shares(values: Floats) -> Floats:
     return sums / (sums.sum() or 1.0)
 
 
-def _rank(factor: Factor, names: Mapping[str, str], top: int) -> list[Ranking]:
+def _rank(factor: Factor, names: Mapping[str, str], top: int, regions: bool) -> list[Ranking]:
     """Rank one axis's labels within each component."""
     ordinary = np.outer(factor.values.sum(axis=1), _shares(factor.values))
     lifts = np.divide(factor.values, ordinary, out=np.zeros_like(ordinary), where=ordinary > 0)
-    rankings = []
+    rankings, quiet = [], is_quiet(factor.values.sum(axis=1))
     for weight, lift in zip(factor.values.T, lifts.T, strict=True):
         heaviest = np.argsort(-weight, kind="stable")
         heaviest = heaviest[weight[heaviest] > NEGLIGIBLE * weight.max()]
         before = np.cumsum(weight[heaviest]) - weight[heaviest]
         supported = heaviest[before <= LIFT_COVERAGE * weight.sum()]
+        if regions:  # Their mixes are shrunk already, so small ones may compete.
+            supported = heaviest[(lift[heaviest] >= TYPICAL_LIFT) & ~quiet[heaviest]]
         # Labels that hold one component alone tie on lift; rounding leaves them in weight order.
         loftiest = supported[np.argsort(-lift[supported].round(6), kind="stable")]
         by_weight, by_lift = (

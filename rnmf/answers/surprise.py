@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import kl_div
 
+from rnmf.answers.components import region_amounts
 from rnmf.answers.typical_days import TypicalDays, find_typical_days, observed_matrices
 from rnmf.core.arrays import Floats, Integers, Matrix
 from rnmf.core.dataset import DatasetRecord
@@ -77,8 +78,9 @@ def fitted_perplexities(model: Factorization) -> Floats:
 
 
 def keep_baselines(model: Factorization) -> None:
-    """Work out what scores need from the data, so that they can do without it later."""
+    """Work out what answers need from the data, so that they can do without it later."""
     if model.data is not None:
+        region_amounts(model)
         fitted_column_figures(model, ())
         if len(model.regions) == 1:
             fitted_perplexities(model)

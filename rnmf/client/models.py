@@ -12,6 +12,7 @@ from urllib.parse import urlencode
 from rnmf.answers import documents
 from rnmf.answers.components import Component
 from rnmf.answers.forms import cells_of, is_lines, members_of, tables_of
+from rnmf.answers.region_types import RegionType
 from rnmf.client.collection import Collection, Reference, format_of, is_reference, table_format_of
 from rnmf.client.connection import Answer
 from rnmf.client.inputs import Datasets, Graphs
@@ -75,6 +76,9 @@ class Models(Collection[ModelView]):
 
     def components(self, id: Reference, top: int = 10) -> list[Component]:
         return self._lines(Component, id, "components", top=top)
+
+    def region_types(self, id: Reference, count: int | None = None) -> list[RegionType]:
+        return self._lines(RegionType, id, "region-types", count=count)
 
     def rename(self, id: Reference, names: Sequence[str] | Mapping[int | str, str]) -> list[str]:
         # Repeating a swap of two names would undo it.

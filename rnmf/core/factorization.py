@@ -61,7 +61,7 @@ class Factorization(Labelled):
     graph: GraphRecord | None = field(default=None, repr=False)
     """As it was given, so it may have nodes that the data lacks, and lack some regions."""
     names: Labels = field(default=(), repr=False)
-    """One for each component. They are "0", "1", ... until `rename` sets them."""
+    """One for each component. They say when it happens, or are "0", "1", ... if unknown."""
     inputs: Mapping[str, DatasetRecord] = field(default_factory=dict, repr=False)
     """The further datasets of the fit, such as `membership`, where they are at hand."""
     baselines: dict[str, Floats] = field(default_factory=dict, repr=False)

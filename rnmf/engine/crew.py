@@ -22,7 +22,7 @@ def assign_regions(graph: Graph, work: Floats, size: int) -> Integers:
 
     Regions are put on a line that keeps neighbours close, and each colour is cut along it.
     """
-    line = _line_up(graph)
+    line = line_up(graph)
     owners = np.zeros(len(work), dtype=np.int64)
     for color in range(graph.color_count):
         regions = line[graph.colors[line] == color]
@@ -31,7 +31,7 @@ def assign_regions(graph: Graph, work: Floats, size: int) -> Integers:
     return owners
 
 
-def _line_up(graph: Graph) -> Integers:
+def line_up(graph: Graph) -> Integers:
     """Start from a banded order, and move each region towards its neighbours, which halves cuts.
 
     The arithmetic is in integers, so that members on any CPU find the same line.
@@ -56,6 +56,12 @@ class Crew:
         self._helpers = range(1, exchange.size)
         self._by_member = np.argsort(np.argsort(owners, kind="stable"))
         self._steps = count()
+
+    def among(self, regions: Integers) -> "Crew":
+        """Give the same members with only some of the regions. Some may then hold none."""
+        crew = Crew(self.exchange, self.owners[regions])
+        crew._steps = self._steps
+        return crew
 
     def next_step(self) -> str:
         return str(next(self._steps))

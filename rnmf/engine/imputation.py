@@ -64,7 +64,8 @@ def fit_rank_one(region: PackedRegion) -> RankOne:
     for _ in range(MOST_ROUNDS):
         profile, seen = _match_sums(row_sums, levels, rows, columns, count)
         before, (levels, coverage) = levels, _match_sums(column_sums, profile, columns, rows, count)
-        if np.abs(levels - before).max() < 1e-5 * levels.max():
+        # Scale creeps from one side to the other for ever, and changes no product.
+        if np.abs(levels / levels.max() - before / before.max()).max() < 1e-5:
             break
     typical = levels[coverage > 0].mean()
     levels = np.where(coverage > 0, levels / typical, np.nan)

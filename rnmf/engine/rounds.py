@@ -1,6 +1,7 @@
 """Colour rounds over a member's regions, and the messages that keep its neighbours' copies true."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from rnmf.kernels.simd.panels import padded
 
 Kernel = Callable[..., None]
 REUSED_BYTES = 2**24
+BATCH_FLOATS = 2**17
 
 
 class Round(NamedTuple):
@@ -75,6 +77,24 @@ class Rounds:
         middle, end = rank * padded(rows), len(run) - padded(rank)
         basis, weights = run[:middle].reshape(rank, -1), run[middle:end].reshape(rank, -1)
         return basis[:, :rows], weights[:, :columns], run[end : end + rank]
+
+    def batches(self, state: Floats) -> Iterator[tuple[slice, Floats, Floats, Floats]]:
+        """Give `parts` for many own places at once: their range, and views with a line for each."""
+        rank, rows, widths = self._rank, len(self._data.rows), self._data.widths[self._crew.own]
+        middle = rank * padded(rows)
+        for first, end in pairwise(np.flatnonzero(np.diff(widths, prepend=0, append=0)).tolist()):
+            size = int(self._ends[first + 1] - self._ends[first])
+            for start in range(first, end, step := max(BATCH_FLOATS // size, 1)):
+                stop = min(start + step, end)
+                runs = state[self._ends[start] : self._ends[stop]].reshape(-1, size)
+                basis, weights, scales = np.split(runs, [middle, size - padded(rank)], axis=1)
+                shape = len(runs), rank, -1
+                yield (
+                    slice(start, stop),
+                    basis.reshape(shape)[..., :rows],
+                    weights.reshape(shape)[..., : widths[first]],
+                    scales[:, :rank],
+                )
 
     def run(
         self, kernel: Kernel, settings: Any, state: Floats, *, prepare: bool, bases_only: bool

@@ -22,6 +22,8 @@ class Solver(ABC, Generic[Settings]):
 
     descends = True
     """Whether a plain step never raises the objective. Only then are steps extrapolated."""
+    in_search = False
+    """Whether its fits are only scored, so that nobody will read their factors."""
     regions: list[PackedRegion]
     params: Settings
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from rnmf.answers.components import Component
     from rnmf.answers.documents import Segment
     from rnmf.answers.projection import Projection
+    from rnmf.answers.region_types import RegionType
     from rnmf.expectation.forecasting.forecast import By
 
 
@@ -35,6 +36,12 @@ class Model(Factorization):
         from rnmf.answers.components import describe_components
 
         return describe_components(self, top)
+
+    def region_types(self, count: int | None = None) -> "list[RegionType]":
+        """Group the regions by their mix of patterns, into `count` types or those that fit."""
+        from rnmf.answers.region_types import find_region_types
+
+        return find_region_types(self, count)
 
     def rename(self, names: Sequence[str] | Mapping[int | str, str]) -> Self:
         """Name every component, or some by their position or present name."""

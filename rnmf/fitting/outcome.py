@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from rnmf.answers.components import default_names
 from rnmf.core.arrays import Floats, Integers
 from rnmf.core.factorization import Factorization
-from rnmf.core.labels import ByLabel, examples
+from rnmf.core.labels import ByLabel, examples, is_numbered
 from rnmf.engine.loop import History
 from rnmf.engine.reported_errors import training_scores, training_sums
 from rnmf.engine.solver import Pair, Solver
@@ -24,9 +25,7 @@ DEAD_SHARE = 1e-6
 EDGES_AT_ONCE = 1024
 
 
-def build_model(
-    solver: Solver[Any], history: History, metrics: dict[str, Any]
-) -> Factorization | None:
+def build_model(solver: Solver[Any], history: History) -> Factorization | None:
     """Measure the fit on every member, and give the leader the model."""
     problem, crew, data = solver.problem, solver.training.crew, solver.problem.data
     own = solver.factors()
@@ -62,7 +61,6 @@ def build_model(
             "component_shares": shares[order].tolist(),
             "dead_components": dead,
             **solver.extra_metrics(pairs),
-            **metrics,
         },
         trace=history.trace(),
         factors=solver.extra_factors(order, np.where(sums > 0, sums, 1)),
@@ -73,6 +71,8 @@ def build_model(
         inputs=problem.inputs,
     )
     model = solver.complete(model, order)
+    if is_numbered(model.names) and not earlier:
+        model.names = default_names(model)
     return succeed(earlier, model) if earlier else model
 
 

@@ -1,7 +1,7 @@
 """The runs of the loop that make up one job: trials of settings, then the fit itself."""
 
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -10,25 +10,34 @@ from rnmf.core.loss import Loss
 from rnmf.engine.control import Supervisor
 from rnmf.engine.crew import Crew
 from rnmf.engine.loop import History, iterate
-from rnmf.engine.solver import Solver
+from rnmf.engine.solver import Pair, Solver
 from rnmf.engine.threads import Threads
 from rnmf.engine.training import Training
 from rnmf.evaluation.holdout import HeldOut
 from rnmf.evaluation.scores import BLOCKS, block_losses
+from rnmf.evaluation.stability import compared_rows
+from rnmf.fitting.resamples import Resample, take_part
 from rnmf.methods import SOLVERS
+from rnmf.methods.regional import Regional
 from rnmf.params import Holdout, Params
-from rnmf.problem.costs import TRIAL_SHARE
 from rnmf.problem.definition import Problem
 
-CHECKPOINT_VERSION = 1
+CHECKPOINT_VERSION = 2
 FLOOR_FACTOR = 100
 """Raises the floor under predictions, or a few rare cells predicted as 0 would decide a search."""
 
 
-class Runs:
-    """A checkpoint holds the finished trials' losses and the state of the run under way.
+class Trial(NamedTuple):
+    losses: Floats
+    """For each block of the hidden cells, the loss of an average cell."""
+    patterns: Floats
+    """Each component's total over all regions, in each of the `compared_rows`."""
 
-    Trials come in an order that their losses decide, so a resumed job replays them for free.
+
+class Runs:
+    """A checkpoint holds the finished trials' results and the state of the run under way.
+
+    Trials come in an order that their results decide, so a resumed job replays them for free.
     """
 
     def __init__(
@@ -41,60 +50,93 @@ class Runs:
     ) -> None:
         self._problem, self._crew, self._threads = problem, crew, threads
         self._supervisor = supervisor
-        usable = checkpoint is not None and checkpoint["version"][0] == CHECKPOINT_VERSION
-        self._checkpoint = checkpoint if usable else None
-        self._losses: list[Floats] = list(self._checkpoint["trials"]) if self._checkpoint else []
-        self._asked = 0
-        self._trial_solver: Solver[Any] | None = None
+        self._checkpoint = checkpoint if checkpoint and self._can_resume(checkpoint) else None
+        self._results: list[Floats] = []
+        while self._checkpoint and (name := f"trial.{len(self._results)}") in self._checkpoint:
+            self._results.append(self._checkpoint[name])
+        self._asked, self._rows = 0, compared_rows(len(problem.data.rows))
+        self._trial_solvers: dict[Resample, Solver[Any]] = {}
+        self._final: Solver[Any] | None = None
 
-    def trial(self, params: Params) -> Floats:
-        """Fit all but some cells, and give each block of those its loss for an average cell."""
+    def trial(self, params: Params, resample: Resample) -> Trial:
+        """Fit a resample, and score the fit on the cells that it hides."""
         self._asked += 1
-        if self._asked > len(self._losses):
-            self._losses.append(self._run_trial(params))
-        return self._losses[self._asked - 1]
+        if self._asked > len(self._results):
+            self._results.append(self._run_trial(params, resample))
+        result = self._results[self._asked - 1]
+        return Trial(result[:BLOCKS], result[BLOCKS:].reshape(-1, len(self._rows)))
+
+    def resample_patterns(self, rank: int) -> list[Floats]:
+        """Give versions of the city-wide patterns, if the method finds those with no fit."""
+        if self._solver_name(self._problem) != "regional":
+            return []
+        solver = self._final_solver()
+        assert isinstance(solver, Regional)
+        return [patterns[:, self._rows] for patterns in solver.resample_patterns(rank)]
 
     def fit(self, params: Params) -> tuple[Solver[Any], History]:
-        self._trial_solver = None
-        solver = self._solver([])
+        self._trial_solvers.clear()
+        solver = self._final_solver()
         return solver, self._run(solver, params, "fit")
 
-    def _run_trial(self, params: Params) -> Floats:
-        if self._trial_solver is None:
-            # A seed past those that callers can give, or this split could repeat theirs.
-            hidden = Holdout.model_construct(share=TRIAL_SHARE, seed=2**32 + params.seed)
-            self._trial_solver = self._solver([hidden])
-        solver = self._trial_solver
-        self._run(solver, params, "search")
-        held = [_raise_floor(solver.training.held[index]) for index in self._crew.own.tolist()]
-        rows = [
-            [*block_losses(cells, *pair, solver.loss), _cell_count(cells)]
-            for cells, pair in zip(held, solver.factors(), strict=True)
-        ]
-        sums = self._crew.add_up(np.reshape(rows, (len(held), BLOCKS + 1)))
-        return np.asarray(sums[:-1] * BLOCKS / (sums[-1] or 1))
+    def _final_solver(self) -> Solver[Any]:
+        if self._final is None:
+            holdout = self._problem.params.holdout
+            self._final = self._solver(self._problem, self._crew, [holdout] if holdout else [])
+        return self._final
 
-    def _solver(self, holdouts: list[Holdout]) -> Solver[Any]:
-        problem = self._problem
-        holdouts = [problem.params.holdout, *holdouts] if problem.params.holdout else holdouts
+    def _can_resume(self, checkpoint: Arrays) -> bool:
+        """Version 1 had another search and another `regional` objective, so those start again."""
+        if checkpoint["version"][0] != 1:
+            return bool(checkpoint["version"][0] == CHECKPOINT_VERSION)
+        searches = "auto" in self._problem.params.model_dump().values()
+        return not searches and self._solver_name(self._problem) != "regional"
+
+    def _run_trial(self, params: Params, resample: Resample) -> Floats:
+        if resample not in self._trial_solvers:
+            if resample == Resample(0, whole=True):
+                # This one is as large as the data, so make room for it.
+                self._trial_solvers, self._final = {}, None
+            problem, regions, holdouts = take_part(self._problem, resample)
+            crew = self._crew.among(regions)
+            self._trial_solvers[resample] = self._solver(problem, crew, holdouts)
+            self._trial_solvers[resample].in_search = True
+        solver = self._trial_solvers[resample]
+        self._run(solver, params.model_copy(update={"seed": resample.number}), "search")
+        training, rows = solver.training, self._rows
+
+        def measure(index: int, pair: Pair) -> Floats:
+            held, (basis, weights) = _raise_floor(training.held[index]), pair
+            totals = basis[rows] * weights.sum(axis=1, dtype=np.float64)
+            losses = block_losses(held, basis, weights, solver.loss)
+            return np.concatenate([[_cell_count(held)], losses, totals.T.ravel()])
+
+        lines = list(map(measure, training.crew.own.tolist(), solver.factors()))
+        sums = training.crew.add_up(np.reshape(lines, (-1, 1 + BLOCKS + solver.rank * len(rows))))
+        return np.asarray(sums[1:] * BLOCKS / (sums[0] or 1))
+
+    def _solver_name(self, problem: Problem) -> str:
         # With one region there is nothing to couple, and plain NMF can spread it over threads.
         lone = problem.method == "regional" and len(problem.data.regions) == 1
-        solver = SOLVERS["nmf" if lone else problem.method]
-        return solver(problem, Training(problem.data, self._crew, self._threads, holdouts))
+        return "nmf" if lone else problem.method
+
+    def _solver(self, problem: Problem, crew: Crew, holdouts: list[Holdout]) -> Solver[Any]:
+        solver = SOLVERS[self._solver_name(problem)]
+        return solver(problem, Training(problem.data, crew, self._threads, holdouts))
 
     def _run(self, solver: Solver[Any], params: Params, stage: Literal["search", "fit"]) -> History:
         if getattr(params, "loss", None) is None:
             counts = [(r.stats.nonzero, r.stats.observed) for r in solver.regions]
-            nonzero, observed = self._crew.add_up(np.reshape(counts, (-1, 2)).astype(np.float64))
-            params = params.model_copy(update={"loss": Loss.default_for(nonzero, observed).label})
+            sums = solver.training.crew.add_up(np.reshape(counts, (-1, 2)).astype(np.float64))
+            params = params.model_copy(update={"loss": Loss.default_for(*sums).label})
         # An earlier model may have seen the cells that a trial is scored on.
         solver.start(params, warm=stage == "fit" and self._problem.init is not None)
         checkpoint, self._checkpoint = self._checkpoint, None
         return iterate(solver, self._supervisor, stage, self._save, checkpoint)
 
     def _save(self, state: Arrays) -> None:
-        trials = np.reshape(self._losses, (-1, BLOCKS))
-        self._supervisor.save(state | {"trials": trials, "version": np.array([CHECKPOINT_VERSION])})
+        trials = {f"trial.{at}": result for at, result in enumerate(self._results)}
+        self._supervisor.save(state | trials | {"version": np.array([CHECKPOINT_VERSION])})
 
 
 def _raise_floor(held: HeldOut) -> HeldOut:

@@ -85,6 +85,7 @@ PLACE = np.dtype(
         ("end_link", np.int64),
         ("degree", np.float64),  # the sum of its edges' weights
         ("weight", np.float64),  # of its loss in the objective
+        ("city_strengths", np.float64, 2),  # of the penalties that draw each side to the city's
     ]
 )
 LINK = np.dtype([("place", np.int64), ("weight", np.float64)])

@@ -1,8 +1,8 @@
 """A region's update under the default method, whose objective `rnmf.methods.regional` states.
 
-The fit is H' diag(s) V, with H (K x N) and V (K x M) drawn to the neighbours'. For KL the state
-holds the square roots of H and V. Rows then have length 1 under either loss, and neighbours' sums,
-penalties and extrapolation are the same code for both.
+The fit is H' diag(s) V, with H (K x N) and V (K x M) drawn to the neighbours' and the city's. For
+KL the state holds the square roots of H and V. Rows then have length 1 under either loss, and
+neighbours' sums, penalties and extrapolation are the same code for both.
 """
 
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rnmf.kernels.algebra import gram_matrix, normalize_row, row_dot, scale_rows
-from rnmf.kernels.compiling import YES, inner, kernel
+from rnmf.kernels.compiling import NO, YES, inner, kernel
 from rnmf.kernels.gradients import compute_denominator, compute_numerator
 from rnmf.kernels.layout import (
     COLUMNS,
@@ -26,7 +26,7 @@ from rnmf.kernels.layout import (
 from rnmf.kernels.losses import block_loss, distance, fill_holes, squared_loss
 from rnmf.kernels.scratch import DENOMINATOR, GRAM, LEFT, NEIGHBOR_SUM, NUMERATOR, RIGHT
 from rnmf.kernels.simd.atomics import await_count, increment
-from rnmf.kernels.simd.panels import Panel, scratch_panel
+from rnmf.kernels.simd.panels import Panel, panel_at, scratch_panel
 from rnmf.kernels.simd.vectors import LANES, load, store
 from rnmf.kernels.steps import extrapolate, hals_step, hellinger_step, observed_step
 
@@ -48,6 +48,8 @@ class StepSettings(NamedTuple):
     """`COLUMNS` keeps the bases fixed."""
     sweeps: tuple[int, int]
     """Least-squares sweeps of each side for one product with the data."""
+    city: tuple[int, int]
+    """The addresses of the city's basis and weights, or 0 for a side that is not drawn to it."""
 
 
 @kernel
@@ -121,11 +123,9 @@ def _update_region(
     explained = 0.0
     for side in range(settings.first_side, 2):
         mine, other = factors[side], factors[1 - side]
-        strength = settings.strengths[side] if place.degree else 0.0
         numerator = scratch_panel(scratch, NUMERATOR, place.rank, mine.shape[1])
         neighbor_sum = scratch_panel(scratch, NEIGHBOR_SUM, place.rank, mine.shape[1])
-        if strength:
-            _sum_neighbors(neighbor_sum, place, places, links, settings.trial, side)
+        strength = _sum_neighbors(neighbor_sum, place, places, links, settings, side)
         if loss == KL or listed_only:
             compute_numerator(numerator, block, left, right, side, loss, scratch)
             if listed_only:
@@ -190,21 +190,46 @@ def _unscale(products: Panel, scales: Panel) -> None:
 
 @inner
 def _sum_neighbors(
-    out: Panel, place: Any, places: Records, links: Records, state: int, side: int
-) -> None:
-    """`out = sum_j w_j h_j` over the neighbours j, for the factor h on one side."""
-    for link in range(place.first_link, place.end_link):
-        theirs, weight = factor_of(state, places[links[link].place], side), links[link].weight
-        for k in range(place.rank):
-            for j in range(0, out.shape[1], LANES):
-                term = weight * load(theirs, k, j)
-                store(out, k, j, term + load(out, k, j) if link > place.first_link else term)
+    out: Panel, place: Any, places: Records, links: Records, settings: StepSettings, side: int
+) -> float:
+    """Set `out = sum_j w_j h_j` on one side, over the neighbours and the city. Give its strength.
+
+    The w_j are scaled so that the strength times w_j is that of the penalty towards h_j.
+    """
+    to_city = place.city_strengths[side] if settings.city[side] else 0.0
+    to_neighbors = settings.strengths[side] if place.degree else 0.0
+    strength = to_city + to_neighbors
+    adding = NO
+    if to_city:
+        city = panel_at(settings.city[side], place.rank, out.shape[1])
+        _accumulate(out, city, to_city / strength, adding)
+        adding = YES
+    for link in range(place.first_link, place.end_link if to_neighbors else 0):
+        theirs = factor_of(settings.trial, places[links[link].place], side)
+        _accumulate(out, theirs, links[link].weight * to_neighbors / strength, adding)
+        adding = YES
+    result: float = strength
+    return result
+
+
+@inner
+def _accumulate(out: Panel, source: Panel, weight: float, adding: bool) -> None:
+    """`out (+)= weight * source`."""
+    for k in range(out.shape[0]):
+        for j in range(0, out.shape[1], LANES):
+            term = weight * load(source, k, j)
+            store(out, k, j, term + load(out, k, j) if adding else term)
 
 
 @inner
 def _penalty(place: Any, places: Records, links: Records, settings: StepSettings) -> float:
-    """The penalty on the edges to earlier colours, which this turn has made final."""
+    """The penalty towards the city, and on the edges to earlier colours, which are now final."""
     penalty = 0.0
+    for side in range(2):
+        if settings.city[side]:
+            mine = factor_of(settings.trial, place, side)
+            city = panel_at(settings.city[side], place.rank, mine.shape[1])
+            penalty += place.city_strengths[side] * distance(mine, city, FROBENIUS)
     for link in range(place.first_link, place.end_link):
         other = places[links[link].place]
         for side in range(2):

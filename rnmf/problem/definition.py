@@ -16,7 +16,7 @@ from rnmf.core.spelling import spell_like
 from rnmf.evaluation.validation import check_validation
 from rnmf.inputs import Dataset, Graph
 from rnmf.params import (
-    DEFAULT_BETA,
+    DEFAULT_WEIGHT,
     METHODS,
     EitherLossParams,
     Params,
@@ -79,7 +79,7 @@ class Problem:
         warnings += (
             unjoined + _check_inputs(method, given, data, inputs) + _check_data(method, given, data)
         )
-        settings = given.model_copy(update=_defaults(given, data, joined, start))
+        settings = given.model_copy(update=_defaults(given, data, start))
         _require_new_totals(method, init, inputs)
         warnings += _check_holdout(settings, data, inputs)
         return cls(method, settings, data, joined, inputs, start, tuple(warnings), graph)
@@ -117,9 +117,7 @@ class Problem:
         return costs.useful_crew(self.data, self.region_graph, rank, loss, threads)
 
 
-def _defaults(
-    params: Params, data: Dataset, graph: Graph | None, start: WarmStart | None
-) -> dict[str, Any]:
+def _defaults(params: Params, data: Dataset, start: WarmStart | None) -> dict[str, Any]:
     chosen: dict[str, Any] = {}
     if params.holdout and data.timelines and "kind" not in params.holdout.model_fields_set:
         chosen["holdout"] = params.holdout.model_copy(update={"kind": "latest"})
@@ -136,9 +134,9 @@ def _defaults(
             if params.beta not in (None, 0, "auto"):
                 raise InputError("regions have different columns, so beta must be 0", "beta")
             chosen["beta"] = 0.0
-        elif params.beta is None:
-            chosen["beta"] = DEFAULT_BETA
-        if not (graph and len(graph.edges)):
+        elif params.beta is None and (len(data.regions) == 1 or start or params.rank != "auto"):
+            chosen["beta"] = DEFAULT_WEIGHT
+        if len(data.regions) == 1:
             automatic = [name for name in ("alpha", "beta") if getattr(params, name) == "auto"]
             chosen |= dict.fromkeys(automatic, 0.0)
     return chosen
@@ -187,6 +185,8 @@ def _join_graph(
     if graph is None:
         if axis == "columns":
             raise InputError(f'{method} needs a graph over the columns; or use "nmf"', "graph")
+        if method == "regional" and len(data.regions) > 1:
+            return None, ["With no graph, regions borrow from the whole city, not from neighbours."]
         chosen = params.model_dump(exclude_defaults=True)
         coupling = len(data.regions) > 1 or chosen.get("alpha") or chosen.get("beta")
         warning = "With no graph, each region is fitted on its own: alpha and beta do nothing."

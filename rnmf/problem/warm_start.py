@@ -67,6 +67,15 @@ class WarmStart:
         known = self.model.columns[label]
         return basis, _placed(self.weights[label], known, columns), set(columns) <= set(known)
 
+    def city_basis(self) -> Floats:
+        """Give each component's total in each of the data's rows. A dead one is flat."""
+        totals: Floats = np.zeros(next(iter(self.bases.values())).shape)
+        for label, basis in self.bases.items():
+            totals += basis * self.weights[label].sum(axis=1, dtype=np.float64)
+        if self.model is not None:
+            totals = _placed(totals.T, self.model.rows, self.data.rows).T
+        return np.where(totals.any(axis=0), totals, 1)
+
     @cached_property
     def _mean_basis(self) -> Floats:
         return np.asarray(np.mean(list(self.bases.values()), axis=0))

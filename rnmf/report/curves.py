@@ -48,7 +48,7 @@ def basis_maps(subject: Subject, regions: Integers, *, named: bool) -> list[Mark
     drawn = (subject.model.basis[label][:, subject.drawn] for label in labels)
     bases = np.array([binned(basis, MOST_HEAT_CELLS_ACROSS)[1] for basis in drawn])
     # A region that has none of a pattern has no shape for it either.
-    present = subject.regions.values[regions][:, None, subject.drawn] > 0
+    present = subject.fitted_regions.values[regions][:, None, subject.drawn] > 0
     bases = np.where(present, bases / np.maximum(bases.max(axis=1, keepdims=True), 1e-30), np.nan)
     figures = -(-len(subject.drawn) // PANELS_ACROSS)
     return [

@@ -40,6 +40,7 @@ def rank_search(search: Mapping[str, Any]) -> Markup | None:
     first = search["trials"][0]
     weights = [name for name in search["chosen"] if name != "rank"]
     trials = [each for each in search["trials"] if all(each[w] == first[w] for w in weights)]
+    trials = [each for each in trials if each.get("varies") != "weights"]
     ranks, losses = ([each[name] for each in trials] for name in ("rank", "held_out_loss"))
     figure, axes = canvas(HALF_WIDTH, 210, left=60, bottom=42)
     axes.plot(ranks, losses, color=PALETTE[0], marker="o", markersize=4, lw=2)

@@ -5,12 +5,13 @@ from datetime import date
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from rnmf.answers.components import Entry, Ranking
 from rnmf.answers.documents import Segment
+from rnmf.answers.naming import find_peaks, mean_by_weekday
 from rnmf.answers.typical_days import fitted_shifts
 from rnmf.answers.unusual import LASTING_SHIFT, UNUSUAL_SCORE
+from rnmf.evaluation.stability import SHAKY
 from rnmf.report.subject import Subject
 from rnmf.report.wording import change, counted, day, listed, number, percent
 
@@ -19,16 +20,6 @@ MARKED_RATIO = 1.25
 """A ratio under this is not worth a remark."""
 SHIFTS_TOLD = 3
 ORDINARY_DEPARTURE = 0.1
-SECOND_PEAK = 0.4
-"""A second peak counts once it rises from its valley by this share of the first one's height."""
-PARTS_OF_DAY = {
-    0: "nights",
-    5: "mornings",
-    11: "lunchtimes",
-    14: "afternoons",
-    17: "evenings",
-    22: "nights",
-}
 
 Line = dict[str, Any]
 
@@ -65,11 +56,18 @@ def findings(subject: Subject, days: list[Line]) -> Iterator[Finding]:
     told = subject.largest[: MOST_TOLD if subject.model.rank > MOST_TOLD + 1 else None]
     for k in told:
         when = f" ({nickname(subject, k)})" if nickname(subject, k) else ""
-        headline = f"{subject.name(k)}{when} is {percent(subject.shares[k])} of the total."
+        name, share = subject.name(k), percent(subject.shares[k])
+        if subject.model.names[k] == subject.default_names[k] != str(k):
+            name = f"\N{LEFT DOUBLE QUOTATION MARK}{name}\N{RIGHT DOUBLE QUOTATION MARK}"
+        headline = f"{name}{when} is {share} of the total."
         yield Finding(headline, describe(subject, k), k)
     if others := subject.largest[len(told) :]:
         rest = percent(subject.shares[others].sum())
         yield Finding(f"The remaining {rest}", f"is in {counted(len(others), subject.noun)}.")
+    stability = subject.model.metrics.get("stability") or []
+    if shaky := [subject.name(k) for k, cosine in enumerate(stability) if cosine < SHAKY]:
+        which = listed(shaky) if len(shaky) <= MOST_TOLD else counted(len(shaky), subject.noun)
+        yield Finding(f"Read {which} with care.", "Fits of resampled data disagree there.")
     if days and subject.dated:
         yield from describe_shifts(subject)
         yield _unusual(subject, [line for line in days if not is_shift(line)])
@@ -82,14 +80,9 @@ def findings(subject: Subject, days: list[Line]) -> Iterator[Finding]:
 
 
 def nickname(subject: Subject, k: int) -> str:
-    """Say when a daily pattern that has no name yet happens: "weekday mornings"."""
-    if subject.segments or not subject.by_clock or subject.model.names[k] != str(k):
-        return ""
-    hours = (int(label.partition(":")[0]) for label in _peaks(subject, k))
-    starts = (max(start for start in PARTS_OF_DAY if start <= hour) for hour in hours)
-    parts = " and ".join(dict.fromkeys(PARTS_OF_DAY[start] for start in starts))
-    leaning = _leaning(subject, k)
-    return f"{leaning.days} {parts}" if parts and leaning and leaning.ratio >= 2 else parts
+    """Say when a pattern happens, for a model that was stored with numbers: "weekday mornings"."""
+    unnamed = not subject.segments and subject.model.names[k] == str(k)
+    return subject.default_names[k] if unnamed and subject.default_names[k] != str(k) else ""
 
 
 def describe(subject: Subject, k: int) -> str:
@@ -121,7 +114,8 @@ def _profile(segment: Segment, largest: list[str]) -> str:
 
 def _when(subject: Subject, k: int) -> str:
     clauses = []
-    if peaks := [subject.row_name(label) for label in _peaks(subject, k)]:
+    rows = find_peaks(subject.rows.values[:, k], subject.by_clock)
+    if peaks := [subject.row_name(subject.rows.labels[row]) for row in rows]:
         at = "at" if subject.by_clock else "on" if subject.timed else "in row"
         clauses.append(f"peaks {at} {listed(peaks)}")
     if leaning := _leaning(subject, k):
@@ -149,28 +143,11 @@ def _marked(ranking: Ranking | None) -> list[Entry]:
     return [entry for entry in ranking.by_lift if entry.lift >= MARKED_RATIO] if ranking else []
 
 
-def _peaks(subject: Subject, k: int) -> list[str]:
-    """Give the row of a curve's peak and, around the clock, that of a clear second one."""
-    curve, labels = subject.rows.values[:, k], subject.rows.labels
-    if np.ptp(curve) == 0:
-        return []
-    first = int(curve.argmax())
-    hour = max(1, len(curve) // 24)
-    # Over a whole hour, so that one empty slot does not split a peak in two.
-    onwards = np.roll(uniform_filter1d(curve, hour, mode="wrap"), -first)
-    valleys = np.minimum.accumulate(onwards), np.minimum.accumulate(onwards[::-1])[::-1]
-    rises = onwards - np.maximum(*valleys)
-    if not subject.by_clock or rises.max() < SECOND_PEAK * onwards[0]:
-        return [labels[first]]
-    return [labels[at] for at in sorted((first, (first + int(rises.argmax())) % len(curve)))]
-
-
 def _leaning(subject: Subject, k: int) -> Leaning | None:
     """Compare weekdays with weekends, once there are two weeks to tell by."""
-    days = np.bincount(subject.weekdays, minlength=7)[:7]
-    if subject.column_noun != "day" or days.min() < 2:
+    means = mean_by_weekday(subject.columns, k)
+    if subject.column_noun != "day" or means is None:
         return None
-    means = np.bincount(subject.weekdays, subject.columns.values[:, k]) / days
     working, weekend = float(means[:5].mean()), float(means[5:].mean())
     weaker, stronger = sorted((working, weekend))
     return Leaning(

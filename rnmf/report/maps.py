@@ -14,10 +14,11 @@ from matplotlib.path import Path
 from numpy.typing import NDArray
 from shapely.geometry import shape
 
+from rnmf.answers.components import is_quiet, mix
 from rnmf.core.arrays import Floats, Integers
 from rnmf.core.positions import locate
 from rnmf.report.drawing import RULE, blank, color_of, place, shades, svg
-from rnmf.report.subject import Subject, mix
+from rnmf.report.subject import Subject
 from rnmf.report.wording import number, percent
 
 WIDTH, HEIGHT, KEY_HEIGHT = 340, 420, 26
@@ -33,8 +34,6 @@ COLOR_RANGE = (2, 98)
 """Colours span these percentiles of the shares, or one odd region would flatten the rest."""
 NARROWEST_RANGE = 0.1
 OUTLINE = "#7d8894"
-QUIET_SHARE = 0.01
-"""A region under this share of the mean total is grey: its mix would be noise."""
 
 
 @dataclass(frozen=True)
@@ -77,8 +76,7 @@ class Atlas:
 
     @cached_property
     def quiet(self) -> NDArray[np.bool_]:
-        totals = self.subject.regions.values.sum(axis=1)
-        return np.asarray(totals < QUIET_SHARE * totals.mean())
+        return is_quiet(self.subject.regions.values.sum(axis=1))
 
     @cached_property
     def has_tips(self) -> bool:

@@ -5,16 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rnmf.answers.components import NEGLIGIBLE
+from rnmf.answers.components import NEGLIGIBLE, mix
 from rnmf.answers.shoppers import group_amounts
 from rnmf.core.arrays import Floats
 from rnmf.evaluation.ranking import highest_cells
 from rnmf.report.drawing import PALETTE, RULE, color_of
-from rnmf.report.subject import Subject, mix
+from rnmf.report.subject import Subject
+from rnmf.report.wording import capitalized, listed
 
 MOST_LINES = 25
 MOST_GROUPS = 100
 GROUP_ITEMS = 3
+MEMBERS_NAMED = 4
 
 
 class Part(NamedTuple):
@@ -52,6 +54,20 @@ def region_mixes(subject: Subject) -> list[Mix]:
         Mix(subject.region_name(labels[at]), values[at].sum(), parts(subject, values[at]))
         for at in subject.busiest[:MOST_LINES]
     ]
+
+
+def region_types(subject: Subject) -> list[tuple[str, str, float, list[Part]]]:
+    """Give each type's name, its busiest members, its share of the total and its mix."""
+    if not subject.has_regions or subject.model.rank == 1:
+        return []
+    lines = []
+    for each in subject.model.region_types():
+        named = [subject.region_name(member.label) for member in each.members[:MEMBERS_NAMED]]
+        rest = len(each.members) - len(named)
+        members = listed([*named, *([f"{rest:,} more"] if rest else [])])
+        shown = parts(subject, np.array(each.mix))
+        lines.append((capitalized(each.name), members, each.share, shown))
+    return lines if len(lines) > 1 else []
 
 
 def group_mixes(subject: Subject) -> list[Mix]:

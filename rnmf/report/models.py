@@ -66,6 +66,7 @@ def sections(subject: Subject) -> Markup:
             atlas=atlas,
             heat_maps=_heat_maps(subject) if curved else [],
             region_mixes=mixes.region_mixes(subject) if subject.has_regions else [],
+            region_types=mixes.region_types(subject),
             group_mixes=mixes.group_mixes(subject),
             days=days[:UNUSUAL_COUNT],
             region_days=region_days,

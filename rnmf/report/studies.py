@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from rnmf.evaluation.stability import SHAKY
 from rnmf.inputs import Graph
 from rnmf.report import evidence, findings
 from rnmf.report.drawing import color_of, house_style
@@ -12,7 +13,6 @@ from rnmf.report.subject import Subject
 from rnmf.report.wording import SCORE_NAMES, counted, listed, percent, precise
 from rnmf.studies.results import Study, StudyResult
 
-STABLE_COSINE = 0.9
 MOST_NAMED = 3
 
 
@@ -32,7 +32,7 @@ def report(study: StudyResult, title: str | None, graph: Graph | None) -> Report
         chart=chart,
         names=names,
         color_of=color_of,
-        stable_cosine=STABLE_COSINE,
+        stable_cosine=SHAKY,
         body=subject and sections(subject),
     )
     return Report(title, body)
@@ -46,6 +46,8 @@ def _findings(study: StudyResult, names: list[str]) -> Iterator[Finding]:
         f"Its {metric} on cells that it had not seen is {precise(score)}, "
         f"averaged over {study.splits} splits.",
     )
+    if advice.notice:
+        yield Finding("Try more ranks.", advice.notice)
     if study.baseline and study.metric in study.baseline.scores:
         naive = study.baseline.scores[study.metric].mean
         gap = f", so the model's is {percent(abs(score / naive - 1))}" if naive > 0 else ""
@@ -58,7 +60,7 @@ def _findings(study: StudyResult, names: list[str]) -> Iterator[Finding]:
         yield Finding(
             "Others do about as well:", f"{_some(close)}, within the noise of the splits."
         )
-    if shaky := [names[each.component] for each in study.stability if each.lowest < STABLE_COSINE]:
+    if shaky := [names[each.component] for each in study.stability if each.lowest < SHAKY]:
         yield Finding(f"Read {_some(shaky)} with care.", "Refits on resampled data disagree there.")
     elif study.stability:
         yield Finding(

@@ -7,12 +7,13 @@ from functools import cached_property
 
 import numpy as np
 
-from rnmf.answers.components import Component, totals
+from rnmf.answers.components import Component, default_names, region_amounts, totals
 from rnmf.answers.documents import Segment
-from rnmf.core.arrays import Floats, Integers
+from rnmf.core.arrays import Integers
 from rnmf.core.calendar import UNDATED, parse_clock, weekdays
 from rnmf.core.factorization import Factor
 from rnmf.core.kind import Kind
+from rnmf.core.labels import Labels
 from rnmf.fitting.model import Model
 from rnmf.inputs import Graph
 from rnmf.params import METHODS
@@ -30,9 +31,10 @@ class Subject:
         self.model = model
         graph = None if METHODS[model.method].graph_over == "columns" else graph or model.graph
         self.graph = graph and graph.spelled_like(model.regions)[0]
-        self.regions, self.rows, self.columns = summed = totals(model)
+        self.fitted_regions, self.rows, self.columns = summed = totals(model)
+        self.regions = region_amounts(model)
         self.shares = summed.shares
-        self.total = float(self.regions.values.sum())
+        self.total = float(self.fitted_regions.values.sum())
         self.largest: list[int] = np.argsort(-self.shares, kind="stable").tolist()
         self.drawn = sorted(k for k in self.largest[:MOST_DRAWN] if self.shares[k] > 0)
         self.recipe = model.about.get("recipe") or {}
@@ -67,6 +69,10 @@ class Subject:
     @cached_property
     def components(self) -> list[Component]:
         return self.model.components(TOP)
+
+    @cached_property
+    def default_names(self) -> Labels:
+        return default_names(self.model)
 
     @cached_property
     def dates(self) -> list[date]:
@@ -116,13 +122,8 @@ class Subject:
         return Counter(self.model.display_names("column").values())
 
     def name(self, component: int) -> str:
-        """Give the user's name for a component, or else the number that the factors give it."""
+        """Give a component's name. The user's own is never changed, even in its capitals."""
         given = self.model.names[component]
-        return f"{self.noun.title()} {given}" if given == str(component) else given
-
-
-def mix(values: Floats) -> Floats:
-    """Give each line's shares of its own total."""
-    sums = values.sum(axis=-1, keepdims=True)
-    shares: Floats = values / np.where(sums > 0, sums, 1)
-    return shares
+        if given == str(component):
+            return f"{self.noun.title()} {given}"
+        return wording.capitalized(given) if given == self.default_names[component] else given

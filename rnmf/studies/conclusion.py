@@ -71,6 +71,7 @@ def conclude(plan: Plan, outcomes: Outcomes) -> StudyResult:
             params=refit.params,
             rule=_rule(plan, chosen, table[0]),
             beats_baseline=beats_baseline,
+            notice=_notice_edge(table),
         ),
         stability=[
             Stability(component=k, share=refit.components[k], mean=np.mean(each), lowest=min(each))
@@ -132,3 +133,15 @@ def _rule(plan: Plan, chosen: Row, best: Row) -> str:
         f"{rule} It is {chosen.behind_best:.3g} behind {best.label}, "
         f"with a standard error of {chosen.standard_error:.3g}."
     )
+
+
+def _notice_edge(table: Sequence[Row]) -> str | None:
+    """Warn if the best candidate's rank is at one end of those given for its method."""
+    best = table[0]
+    rows = (row for row in table if row.method == best.method and not row.error)
+    ranks = {row.params.get("rank", "auto") for row in rows} - {"auto"}
+    rank = best.params.get("rank")
+    if len(ranks) < 2 or rank == 1 or rank not in (min(ranks), max(ranks)):
+        return None
+    end, beyond = ("largest", "higher") if rank == max(ranks) else ("smallest", "lower")
+    return f"The best rank, {rank}, is the {end} that was tried, so a {beyond} one may do better."

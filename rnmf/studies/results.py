@@ -58,6 +58,8 @@ class Recommendation(Schema):
     rule: str
     """Why it was chosen."""
     beats_baseline: bool | None
+    notice: str | None = None
+    """Says so if the best rank is the largest or the smallest that was tried."""
 
 
 class Stability(Schema):

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import linear_sum_assignment
 
 from rnmf.core.arrays import Floats, Matrix
 from rnmf.core.errors import RnmfError
@@ -14,6 +13,7 @@ from rnmf.engine.control import Stopped
 from rnmf.evaluation.holdout import split
 from rnmf.evaluation.ranking import recall_scores
 from rnmf.evaluation.scores import error_sums, scores
+from rnmf.evaluation.stability import match_cosines
 from rnmf.evaluation.validation import validation_cells
 from rnmf.problem.definition import Problem
 from rnmf.studies.plan import Outcome, Trial
@@ -91,8 +91,7 @@ def matched_cosines(model: Factorization, other: Factorization) -> Floats:
     lengths = np.sqrt(inner.diagonal())
     lengths[lengths == 0] = 1
     cosines = (inner / lengths / lengths[:, None])[: model.rank, model.rank :]
-    matched: Floats = np.minimum(cosines[linear_sum_assignment(cosines, maximize=True)], 1)
-    return matched
+    return match_cosines(cosines)[1]
 
 
 def _means(matrix: Matrix, axis: int, has_zeros: bool) -> Floats:

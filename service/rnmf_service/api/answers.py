@@ -13,6 +13,7 @@ from rnmf.answers.components import Component
 from rnmf.answers.documents import MAX_JSON_LINES
 from rnmf.answers.exports import MEDIA_TYPES
 from rnmf.answers.offers import recommend_page
+from rnmf.answers.region_types import MOST_TYPES, RegionType
 from rnmf.core.schema import Schema
 from rnmf.core.writing import write_table
 from rnmf.fitting.model import Model
@@ -29,6 +30,7 @@ routes = APIBlueprint("answers", __name__, url_prefix="/v1/models")
 
 FEW_CELLS = 500_000
 """A pass over so many takes no longer than asking a worker would."""
+FEW_LOCATED_CELLS = 10 * FEW_CELLS
 Top = Annotated[int, Field(ge=1, le=10_000, description="The length of each list.")]
 
 
@@ -53,6 +55,11 @@ class MembersQuery(Schema):
 class ComponentsQuery(Schema):
     top: int = Field(10, ge=1, le=1000)
     """The length of each list."""
+
+
+class RegionTypesQuery(Schema):
+    count: int | None = Field(None, ge=1, le=MOST_TYPES)
+    """The number of types. Default: the fewest that describe the regions well."""
 
 
 class DaysQuery(TopQuery):
@@ -87,6 +94,10 @@ class Components(Output):
     items: list[Component]
 
 
+class RegionTypes(Output):
+    items: list[RegionType]
+
+
 class Recommendations(Output):
     items: list[documents.MemberOffer] | list[documents.GroupOffer]
     next_page_token: str | None
@@ -117,12 +128,29 @@ def await_scoring_model(id: str) -> Model:
     return replace(model, baselines=dict(await_answer(Question("baselines", row)).arrays))
 
 
+def _await_located_model(id: str) -> Model:
+    """Give a model that can say where its patterns are, from one light pass over the cells."""
+    row = find_row(StoredModel, id)
+    model = load_model(store(), row)
+    if row.shape["regions"] == 1 or math.prod(row.shape.values()) <= FEW_LOCATED_CELLS:
+        return model
+    return replace(model, baselines=dict(await_answer(Question("regions", row)).arrays))
+
+
 @routes.get("/<id>/components")
 @routes.input(ComponentsQuery, location="query", arg_name="query")
 @routes.output(Components)
 def components(id: str, query: ComponentsQuery) -> Document:
     """Describe each component: its share, peak rows and top regions or items"""
-    return {"items": find_model(id).components(query.top)}
+    return {"items": _await_located_model(id).components(query.top)}
+
+
+@routes.get("/<id>/region-types")
+@routes.input(RegionTypesQuery, location="query", arg_name="query")
+@routes.output(RegionTypes)
+def region_types(id: str, query: RegionTypesQuery) -> Document:
+    """Group the regions by their mix of patterns"""
+    return {"items": _await_located_model(id).region_types(query.count)}
 
 
 @routes.get("/<id>/segments")

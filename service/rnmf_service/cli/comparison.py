@@ -24,6 +24,8 @@ def describe_study(study: StudyResult) -> None:
     say()
     say(f"Recommended: {chosen.label}", bold=True)
     paragraph(chosen.rule)
+    if chosen.notice:
+        paragraph(chosen.notice)
     if chosen.beats_baseline is False:
         paragraph("It predicts no better than the guess that needs no model.")
     if study.stability:

@@ -92,6 +92,7 @@ class Results:
                 "components": model.components(3),
             }
             found |= {"segments": model.segments()} if model.shop else {}
+            found |= {"region_types": model.region_types()} if len(model.regions) > 1 else {}
             found |= {"result": study} if study else {}
             print_json({**ids, **fit, **found, "warnings": model.warnings, "files": files})
             return

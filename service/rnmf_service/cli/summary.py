@@ -7,8 +7,10 @@ import numpy as np
 
 from rnmf.answers.unusual import UNUSUAL_SCORE
 from rnmf.core.arrays import Floats
+from rnmf.evaluation.stability import SHAKY
 from rnmf.fitting.model import Model
 from rnmf.report.findings import describe, describe_shifts, is_shift, scope
+from rnmf.report.mixes import region_types
 from rnmf.report.subject import Subject
 from rnmf.report.wording import SCORE_NAMES, counted, number, percent, precise
 from rnmf_service.cli.terminal import paragraph, print_table, say, warn
@@ -58,11 +60,17 @@ def describe_model(model: Model) -> None:
                 _describe_offers(split, scores)
     for k in subject.drawn:
         say()
-        say(f"{subject.name(k)}: {percent(subject.shares[k])} of the total", bold=True)
+        share = f"{percent(subject.shares[k])} of the total"
+        say(f"{subject.name(k)}: {share}{_tell_stability(model, k)}", bold=True)
         if subject.timed:
             say(f"  {model.rows[0]} {_curve(subject.rows.values[:, k])} {model.rows[-1]}")
         paragraph(describe(subject, k))
     say()
+    if types := region_types(subject):
+        say("Types of region", bold=True)
+        for name, members, size, _ in types:
+            paragraph(f"{name} ({percent(size)} of the total): {members}.")
+        say()
     if subject.dated:
         noun, days = subject.column_noun, model.unusual_days(None).to_dicts()
         days = [day for day in days if day["score"] >= UNUSUAL_SCORE and not is_shift(day)]
@@ -74,6 +82,12 @@ def describe_model(model: Model) -> None:
             event = f" ({day['event']})" if day["event"] else ""
             say(f"  {subject.column_name(day['column']):<15}  {amounts}{event}")
         say()
+
+
+def _tell_stability(model: Model, k: int) -> str:
+    if not (cosines := model.metrics.get("stability")):
+        return ""
+    return f", stability {cosines[k]:.2f}{' (read with care)' * (cosines[k] < SHAKY)}"
 
 
 def _describe_offers(split: str, scores: Mapping[str, Any]) -> None:

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from rnmf.answers.alerts import find_episodes
 from rnmf.answers.cells import estimate_cells
+from rnmf.answers.components import region_amounts
 from rnmf.answers.forecasts import compute_forecast
 from rnmf.answers.new_data import new_data
 from rnmf.answers.surprise import keep_baselines
@@ -32,6 +33,10 @@ def _compute_baselines(store: Store, question: Question) -> Part:
     model = _model_of(store, question)
     keep_baselines(model)
     return Part({}, dict(model.baselines))
+
+
+def _locate_patterns(store: Store, question: Question) -> Part:
+    return Part({}, {"regions": region_amounts(_model_of(store, question)).values})
 
 
 def _estimate_cells(store: Store, question: Question) -> Part:
@@ -81,6 +86,7 @@ def _model_of(store: Store, question: Question) -> Model:
 
 PREPARERS: dict[str, Callable[[Store, Question], Part]] = {
     "baselines": _compute_baselines,
+    "regions": _locate_patterns,
     "estimates": _estimate_cells,
     "forecast": _compute_forecast,
     "alerts": _find_episodes,

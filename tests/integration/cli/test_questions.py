@@ -55,7 +55,9 @@ def test_files_hold_the_whole_answer(run, model):
     run("project", "here", "new.csv", "--out", "day.csv")
     day = pl.read_csv("day.csv")
     assert day["column"].to_list() == [NEXT_DAY] * 3
-    assert (day["weight 0"] + day["weight 1"]).sum() == pytest.approx(day["total"][0], rel=0.2)
+    weights = day.select("^weight .*$")
+    assert weights.width == 2
+    assert weights.to_numpy().sum() == pytest.approx(day["total"][0], rel=0.2)
 
 
 def test_renaming_reaches_every_file_of_a_folder_and_keeps_its_title_and_map(run, model):

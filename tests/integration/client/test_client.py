@@ -143,8 +143,10 @@ def test_a_graph_keeps_its_weights_lone_nodes_and_map(client):
 def test_the_servers_answers_are_the_librarys(client, tmp_path):
     dataset = client.datasets.upload(TRIPS, **FOLDING)
     id = fitted(client, dataset, client.graphs.upload([("007", "b")]))
-    assert client.models.rename(id, {1: "Night"}) == ["0", "Night"]
+    first = client.models.get(id).component_names[0]
+    assert client.models.rename(id, {1: "Night"}) == [first, "Night"]
     model = client.models.load(id)
+    assert client.models.region_types(id, 2) == model.region_types(2)
     cell = [("007", "06:00", "2024-03-02")]
     assert client.models.components(id, 2) == model.components(2)
     assert [step.objective for step in client.models.history(id)] == model.history
@@ -168,7 +170,7 @@ def test_the_servers_answers_are_the_librarys(client, tmp_path):
     cells = client.models.download_cells(id, tmp_path / "cells.parquet")
     assert pl.read_parquet(cells)["observed"].sum() == len(TRIPS)
     again = client.jobs.wait(client.models.refit(id, dataset, alpha=1))
-    assert client.models.get(again.model).component_names == ["0", "Night"]
+    assert client.models.get(again.model).component_names == [first, "Night"]
 
 
 def test_a_remote_study_is_the_study_of_a_local_one(client):

@@ -26,8 +26,13 @@ def test_components_tell_the_largest_regions_from_the_most_characteristic():
     assert morning.share == pytest.approx(502 * 54 * 8 / total)
     assert (morning.peak_rows[0].label, evening.peak_rows[0].label) == ("08:00", "20:00")
     assert labels(evening.regions.by_weight) == ["10", "2"]
-    assert labels(evening.regions.by_lift) == ["007", "2"]
-    assert evening.regions.by_lift[0].lift == pytest.approx(880 / (880 + 108) / evening.share)
+    assert labels(evening.regions.by_lift) == ["007"]
+    counts = np.array(model.data.matrices)
+    city = np.einsum("nk,rkm->knm", model.basis[10], np.array(list(model.weights.values())))
+    amounts = (counts * city[1] / city.sum(axis=0)).sum(axis=(1, 2))
+    usual = amounts.sum() / counts.sum()
+    share = (amounts[2] + 30 * usual) / (counts[2].sum() + 30)
+    assert evening.regions.by_lift[0].lift == pytest.approx(share / usual, rel=1e-3)
 
 
 def test_segments_list_items_and_groups_with_display_names():

@@ -115,17 +115,28 @@ def test_regional_takes_the_block_step(loss, rank, monkeypatch):
     s = np.multiply(*lengths)
     H, V = (np.array(side) / np.array(n)[:, None] for side, n in zip((H, V), lengths, strict=True))
     adjacency = equations.adjacency_of(WEIGHTED, 6) / 3
+    strengths, to_city = (3 * 23 * 41 / 500, 2 * 41), solvers[-1].city_strengths
+    city = [
+        side[:, :n].T ** (2 / power) for side, n in zip(solvers[-1].city, (23, 41), strict=True)
+    ]
+    np.testing.assert_allclose(to_city[:, 1], 2 * strengths[1] / (1 + adjacency.sum(axis=1)))
+    assert to_city[:, 0].min() > 0.999 * 1.5 * strengths[0] * (10 / 3) ** 0.5
     for i in equations.welsh_powell_order(adjacency):
-        for y, mine, other, weight in ((data[i], H, V, 3 * 23), (data[i].T, V, H, 2 * 41)):
+        for side, (y, mine, other) in enumerate(((data[i], H, V), (data[i].T, V, H))):
+            weight = strengths[side]
             neighbors = [(adjacency[i, j], mine[j]) for j in np.flatnonzero(adjacency[i])]
+            neighbors.append((to_city[i, side] / weight, city[side]))
             for _ in range(1 if loss == "kl" else solvers[-1].sweeps[mine is V]):
                 equations.regional_half_step(
                     y, mine[i], s[i], other[i], neighbors, weight, c[i], loss
                 )
     fits = np.einsum("ink,ik,imk->inm", H, s, V)
     objective = sum(c[i] * equations.distance(data[i], fits[i], loss) for i in range(6))
+    for side, factor in enumerate((H, V)):
+        gaps = factor ** (power / 2) - city[side] ** (power / 2)
+        objective += to_city[:, side] @ (gaps**2).sum(axis=(1, 2))
     for a, b, _ in WEIGHTED:
-        for factor, weight in ((H, 3 * 23), (V, 2 * 41)):
+        for factor, weight in zip((H, V), strengths, strict=True):
             gap = factor[a] ** (power / 2) - factor[b] ** (power / 2)
             objective += weight * adjacency[a, b] * (gap**2).sum()
     assert relative_gap(reconstruction(model), fits) < 1e-4

@@ -86,7 +86,7 @@ def test_it_draws_curves_weights_maps_heat_maps_days_and_convergence(holiday):
         "The observed and typical total of each day",
         "The objective after each iteration",
     }
-    assert "Old Town: 89% (7,040)" in holiday.texts("title")
+    assert "Old Town: 80% (6,222)" in holiday.texts("title")
 
 
 def test_a_lone_pattern_is_mapped_by_where_it_is():
@@ -244,4 +244,4 @@ def test_a_study_reports_its_choice_baseline_stability_and_failures():
         assert "Its components are stable." in text
         assert f"Failed: {HOSTILE[0]}" in text
     assert {"regional rank=1", "baseline: mean day"} <= set(page.texts("text"))
-    assert "Pattern 1 by day" in set(page.charts) - set(alone.charts)
+    assert "Weekend evenings by day" in set(page.charts) - set(alone.charts)
