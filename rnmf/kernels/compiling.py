@@ -3,10 +3,13 @@
 import zlib
 from collections.abc import Callable
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -35,9 +38,33 @@ def reordering_kernel(function: Function) -> Function:
     return kernel(function, fastmath={"reassoc", "contract", "nnan", "nsz"})
 
 
+class _UnbuiltLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """A function's LLVM code, left for the kernel that links it to optimize and assemble.
+
+    Numba would do both for each function along with all that it calls, and so many times over.
+    """
+
+    codegen = SimpleNamespace(set_env=lambda name, environment: None)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        return 0
+
+
+class _InnerCompiler(Compiler):  # type: ignore[misc]
+    def __init__(self, typing: Any, target: Any, library: Any, *others: Any) -> None:
+        super().__init__(typing, target, _UnbuiltLibrary(target.codegen(), "inner"), *others)
+
+
 def inner(function: Function, **options: Any) -> Function:
     """Compile a function that only other compiled functions call."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS, **options)(function))
+    options |= {"no_cpython_wrapper": True, "pipeline_class": _InnerCompiler}
+    return cast(Function, numba.njit(**_OPTIONS, **options)(function))
 
 
 def reordering_inner(function: Function) -> Function:

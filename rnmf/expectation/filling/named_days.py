@@ -43,9 +43,7 @@ def adjust_named_days(history: History, expected: Floats, spread: Floats) -> Non
             then = (
                 ordinary[..., None] * seen * (np.stack(weeks[1:], 1) / weeks[0][:, None])[:, None]
             )
-            value += min(doubt / _STRONG_EFFECT, 1) * (
-                ordinary * _find_ratio(counts, then) - value
-            )
+            value += min(doubt / _STRONG_EFFECT, 1) * (ordinary * _find_ratio(counts, then) - value)
             error = doubt * np.sqrt(value * ordinary) / 3
         else:
             error = doubt * np.sqrt(value * ordinary)
