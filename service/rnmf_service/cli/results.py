@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from rnmf_service.cli.terminal import print_json, say, warn
 SEGMENTS = "segments.csv"
 MODEL, REPORT, STUDY = "model.rnmf", "report.html", "study.csv"
 FACTORS, INPUT = "factors.{}", "model-{}.npz"
+INPUT_ROLES = ("data", "membership")
 REPORT_INPUTS = "report-inputs.json"
 """What a report shows and a model's file lacks: the title, the map and a study's result."""
 
@@ -54,6 +56,9 @@ class Results:
 
     def _write(self, model: Model, title: str | None, study: Study | None) -> list[Path]:
         self.prepare()
+        earlier = self._earlier_files()
+        for role in INPUT_ROLES:  # They must never lie beside another fit's model.
+            (self.folder / INPUT.format(role)).unlink(missing_ok=True)
         files = [self.folder / FACTORS.format(format) for format in self.formats or ["csv"]]
         for path in files:
             model.export(path)
@@ -65,20 +70,27 @@ class Results:
         # Gaps, forecasts, alerts and offers need the data, which the model's file does not hold.
         inputs = {"data": model.data, "membership": model.inputs.get("membership")}
         for role, dataset in inputs.items():
-            path = self.folder / INPUT.format(role)
-            if dataset is None:
-                path.unlink(missing_ok=True)  # An earlier fit's would pass for this one's.
-                continue
-            files.append(path)
-            with replacing(path) as file:
-                dataset.write(file, format="npz")
+            if dataset is not None:
+                files.append(self.folder / INPUT.format(role))
+                with replacing(files[-1]) as file:
+                    dataset.write(file, format="npz")
         if study:
             files.append(self.folder / STUDY)
             write_csv(study.table_frame(), files[-1])
         files.append(self.folder / REPORT_INPUTS)
         kept = {"title": title, "map": model.graph and model.graph.about, "study": study}
-        files[-1].write_bytes(to_json(kept))
+        files[-1].write_bytes(to_json({**kept, "files": [file.name for file in files]}))
+        for path in earlier - {*files}:
+            path.unlink(missing_ok=True)
         return files
+
+    def _earlier_files(self) -> set[Path]:
+        """Give the tables that an earlier fit wrote here, and no file of the user's."""
+        factors = {FACTORS.format(format) for format in Format}
+        written = factors if (self.folder / MODEL).exists() else set()
+        with suppress(FileNotFoundError, KeyError, ValueError):
+            written = {*json.loads((self.folder / REPORT_INPUTS).read_bytes())["files"]}
+        return {self.folder / name for name in written & {*factors, SEGMENTS, STUDY}}
 
     def _show(
         self, model: Model, study: Study | None, files: list[Path], ids: dict[str, Any]
@@ -108,7 +120,7 @@ def read_results(path: Path) -> Model:
     """Load the model of a results folder, or a model's file, with the inputs that lie beside it."""
     model = Model.load(path / MODEL if path.is_dir() else path)
     folder = path if path.is_dir() else path.parent
-    files = {role: folder / INPUT.format(role) for role in ("data", "membership")}
+    files = {role: folder / INPUT.format(role) for role in INPUT_ROLES}
     inputs = {role: Dataset.read(file) for role, file in files.items() if file.exists()}
     if "data" not in inputs:
         return model

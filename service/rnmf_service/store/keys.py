@@ -19,6 +19,8 @@ from rnmf_service.store.tables import ApiKey, SignIn
 
 FIRST_PROJECT = "default"
 SIGN_IN_SECONDS = 12 * 3600
+_MADE = "key file"
+"""The name of a first key that the service made for itself."""
 _LIVE = select(ApiKey.id, ApiKey.project, ApiKey.read_only).where(ApiKey.revoked_at.is_(None))
 _BY_DIGEST = _LIVE.where(ApiKey.digest == bindparam("digest"))
 
@@ -49,6 +51,8 @@ def create_key(
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}", project):
         message = "a project's name is up to 64 letters, digits, dots, dashes and underscores"
         raise InputError(message, "project")
+    if name == _MADE:
+        raise InputError(f"the name {_MADE!r} is kept for the service's first key", "name")
     key = _new_key()
     row = _record(key, project=project, read_only=read_only, name=name)
     with store.write() as session:
@@ -73,18 +77,25 @@ def revoke_key(store: Store, id: str) -> None:
 def install_first_key(store: Store) -> str:
     """Give the first project `RNMF_API_KEY`, or else the key in the data folder, and return it.
 
-    A new `RNMF_API_KEY` replaces the one before it. A revoked key stays revoked.
+    A new `RNMF_API_KEY` replaces the first keys before it, given or made. A revoked key stays
+    revoked.
     """
     given = store.settings.api_key
     key = given.get_secret_value().strip() if given else _key_on_file(store)
     with store.write() as session:
         take_turns(session, "first key")
         if given:
-            replaced = ApiKey.from_environment & ApiKey.revoked_at.is_(None)
-            session.execute(delete(ApiKey).where(replaced, ApiKey.digest != _digest(key)))
+            made = (ApiKey.project == FIRST_PROJECT) & (ApiKey.name == _MADE)
+            replaced = (ApiKey.from_environment | made) & ApiKey.revoked_at.is_(None)
+            ending = delete(ApiKey).where(replaced, ApiKey.digest != _digest(key))
+            ended = session.scalars(ending.returning(ApiKey.digest)).all()
+            # Left there, the key would come back with the next start that has no RNMF_API_KEY.
+            file = store.settings.key_file
+            if ended and file.exists() and _digest(file.read_text().strip()) in ended:
+                file.unlink()
         if not session.scalar(select(ApiKey.id).where(ApiKey.digest == _digest(key))):
             row = _record(key, project=FIRST_PROJECT, read_only=False, from_environment=bool(given))
-            row.name = "RNMF_API_KEY" if given else "key file"
+            row.name = "RNMF_API_KEY" if given else _MADE
             session.add(row)
     return key
 

@@ -71,6 +71,21 @@ def test_a_new_key_in_the_environment_replaces_the_old_but_revives_none(api):
     assert api.client.get("/v1/jobs").is_success
 
 
+def test_a_key_in_the_environment_ends_the_one_that_was_made_for_good(each_api, tmp_path):
+    each_api.configure(data_dir=tmp_path)
+    made = keys.install_first_key(each_api.store)
+
+    each_api.configure(api_key=SecretStr("chosen"))
+    keys.install_first_key(each_api.store)
+    replaced = works(each_api, made), works(each_api, "chosen")
+    each_api.configure(api_key=None)
+
+    assert replaced == (False, True)
+    assert works(each_api, keys.install_first_key(each_api.store))
+    assert not works(each_api, made)
+    assert each_api.client.get("/v1/jobs").is_success
+
+
 def test_logs_name_the_request_and_the_job_but_never_a_key(api, caplog):
     caplog.set_level(logging.INFO, "rnmf_service")
     caplog.handler.setFormatter(JsonFormatter())
