@@ -1,4 +1,4 @@
-"""Throw-away Redis and PostgreSQL servers on loopback, for tests and benchmarks."""
+"""Throw-away Redis, PostgreSQL and PgBouncer servers on loopback, for tests and benchmarks."""
 
 import os
 import pwd
@@ -31,12 +31,24 @@ def wait_until(condition, seconds=60, interval=0.02):
 
 
 def program(name):
-    """Find a server's program. Debian keeps PostgreSQL's off the PATH."""
+    """Find a server's program. Debian keeps some off the PATH."""
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
-    found = shutil.which(name, path=os.pathsep.join(map(str, [*debian, os.environ["PATH"]])))
+    found = shutil.which(
+        name, path=os.pathsep.join(map(str, [*debian, os.environ["PATH"], "/usr/sbin"]))
+    )
     if found is None:
         raise FileNotFoundError(f"{name} is not installed; `make test` installs it")
     return found
+
+
+def make_certificate(folder):
+    """Give the paths of a self-signed certificate for this host, and of its key."""
+    certificate, key = folder / "certificate.pem", folder / "key.pem"
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost"
+    names = "-addext", "subjectAltName=IP:127.0.0.1,DNS:localhost"
+    command = [program("openssl"), *request.split(), *names, "-out", certificate, "-keyout", key]
+    subprocess.run(command, check=True, capture_output=True)
+    return certificate, key
 
 
 class Server:
@@ -65,6 +77,13 @@ class Server:
         self.process.send_signal(self.stop_signal)
         self.process.wait()
 
+    def give_up_root(self):
+        """For the servers that refuse to run as root."""
+        if os.geteuid() == 0:
+            nobody = pwd.getpwnam("nobody")
+            os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
+            self.launch_options |= {"user": nobody.pw_uid, "group": nobody.pw_gid}
+
 
 class RedisServer(Server):
     """Keeps nothing on disk, so it restarts empty."""
@@ -85,15 +104,32 @@ class RedisServer(Server):
             return False
 
 
+class TlsRedisServer(RedisServer):
+    """Speaks TLS alone, and wants a password and a client's certificate."""
+
+    def __init__(self):
+        super().__init__()
+        self.certificate, self.key = make_certificate(self.folder)
+
+    @property
+    def url(self):
+        files = {"ca_certs": self.certificate, "certfile": self.certificate, "keyfile": self.key}
+        query = "&".join(f"ssl_{name}={path}" for name, path in files.items())
+        return f"rediss://:p%40ss%2Fword@127.0.0.1:{self.port}?{query}"
+
+    def command(self):
+        files = {"ca-cert": self.certificate, "cert": self.certificate, "key": self.key}
+        tls = [f"--tls-{name}-file {path}" for name, path in files.items()]
+        ports = "--port 0", f"--tls-port {self.port}"
+        return [*super().command(), *ports, *tls, "--requirepass p@ss/word"]
+
+
 class PostgresServer(Server):
     stop_signal = signal.SIGINT  # Fast shutdown: open transactions are aborted.
 
     def __init__(self):
         super().__init__()
-        if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
-            nobody = pwd.getpwnam("nobody")
-            os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
-            self.launch_options |= {"user": nobody.pw_uid, "group": nobody.pw_gid}
+        self.give_up_root()
         options = ["--username=rnmf", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync"]
         subprocess.run([program("initdb"), *options, "data"], check=True, **self.launch_options)
 
@@ -125,3 +161,24 @@ class PostgresServer(Server):
         with psycopg.connect(self.url(), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return self.url(name)
+
+
+class PgBouncer(Server):
+    """Hands each transaction to the next of a few connections to `postgres`, and resets it."""
+
+    def __init__(self, postgres):
+        super().__init__()
+        self.give_up_root()
+        self.launch_options["stderr"] = subprocess.DEVNULL
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port} user=rnmf\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\n"
+            "unix_socket_dir =\nauth_type = any\npool_mode = transaction\n"
+            "default_pool_size = 3\nserver_round_robin = 1\nserver_reset_query_always = 1\n"
+        )
+
+    url = PostgresServer.url
+    answers = PostgresServer.answers
+
+    def command(self):
+        return [program("pgbouncer"), "pgbouncer.ini"]

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import IO, NoReturn
 
 log = logging.getLogger(__name__)
@@ -83,6 +84,12 @@ def end_with_parent() -> None:
     threading.Thread(target=watch, name="parent", daemon=True).start()
 
 
+def die_first_without_memory() -> None:
+    """Ask Linux to kill this process before the API, should the host run out of memory."""
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+
+
 @contextmanager
 def until_terminated() -> Iterator[None]:
     """Leave the block on SIGTERM or Ctrl-C, and let no second signal cut the clean-up short."""
@@ -96,9 +103,6 @@ def until_terminated() -> Iterator[None]:
         signal.signal(number, leave)
     with suppress(KeyboardInterrupt):
         yield
-
-
-log = logging.getLogger(__name__)
 
 
 @contextmanager

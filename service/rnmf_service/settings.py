@@ -9,6 +9,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from sqlalchemy import URL, make_url
 
 from rnmf.reading.limits import MAX_FILE_BYTES, MAX_JSON_BYTES
+from rnmf_service.redis_options import connection_options
 
 
 class Settings(BaseSettings):
@@ -34,6 +35,10 @@ class Settings(BaseSettings):
     """The largest request that carries files."""
     max_json_bytes: int = Field(MAX_JSON_BYTES, gt=0)
     """The largest JSON request."""
+    upload_memory_bytes: int | None = Field(None, gt=0)
+    """The memory that reading one upload may take. Default: 3/4 of the container's or host's."""
+    max_read_seconds: float = Field(1800, gt=0)
+    """The longest that reading one upload may take."""
     max_queued_jobs: int = Field(1000, gt=0)
     """The most jobs that one project may have waiting."""
     max_wait_seconds: int = Field(300, ge=0)
@@ -41,7 +46,7 @@ class Settings(BaseSettings):
     max_waiting_callers: int = Field(500, ge=0)
     """Past this many, `Prefer: wait` is answered at once."""
     worker_memory_bytes: int | None = Field(None, gt=0)
-    """The memory that one worker may use. Default: its container's or host's."""
+    """The memory that one worker may use. Default: most of its container's or host's."""
     worker_threads: int | None = Field(None, gt=0)
     """The threads of one worker. Default: one for each core that it may use."""
     max_run_seconds: float = Field(24 * 3600, gt=0)
@@ -70,8 +75,8 @@ class Settings(BaseSettings):
     @field_validator("redis_url")
     @classmethod
     def _known_broker(cls, url: str | None) -> str | None:
-        if url and not re.match(r"rediss?://", url):
-            raise ValueError("give redis://:PASSWORD@HOST:PORT/NUMBER, or rediss:// for TLS")
+        if url:
+            connection_options(url)
         return url
 
     @field_validator("api_key")

@@ -8,23 +8,34 @@ from contextlib import suppress
 
 from sqlalchemy.exc import SQLAlchemyError
 
+from rnmf_service.jobs.roll_call import CALL_SECONDS, RollCall
 from rnmf_service.logs import configure_logging, log_context
-from rnmf_service.processes import HAND_OVER_SECONDS, end_with_parent, pulse, until_terminated
+from rnmf_service.processes import (
+    HAND_OVER_SECONDS,
+    die_first_without_memory,
+    end_with_parent,
+    pulse,
+    until_terminated,
+)
 from rnmf_service.settings import Settings
 from rnmf_service.store import presence, queue
 from rnmf_service.store.database import Store
+from rnmf_workers.memory import give_up_oversized_job
 from rnmf_workers.worker import WorkerProcess
 
 log = logging.getLogger("rnmf_workers")
 
+WATCH_SECONDS = 0.05
 
-def work(worker: WorkerProcess) -> None:
+
+def work(worker: WorkerProcess, roll_call: RollCall) -> None:
     # Imported here, on the working thread, so that the process can report and stop meanwhile.
     from rnmf.fitting.solve import warm_up
     from rnmf_workers.tasks import consume
 
     with log_context(worker_id=worker.id):
         warm_up()
+        roll_call.await_listing()
         log.info("the worker is ready", extra={"threads": worker.threads})
         worker.wakeups.send()
         consume(worker)
@@ -36,11 +47,15 @@ def is_stuck(worker: WorkerProcess) -> bool:
     return since is not None and time.monotonic() - since > HAND_OVER_SECONDS
 
 
+def retire(worker: WorkerProcess) -> None:
+    with suppress(SQLAlchemyError), worker.store.write() as session:
+        presence.retire_worker(session, worker.id)
+
+
 def hand_over(worker: WorkerProcess) -> None:
     """Let the job in hand reach a checkpoint. Failing that, put it back with its last one."""
     deadline = time.monotonic() + HAND_OVER_SECONDS
-    with suppress(SQLAlchemyError), worker.store.write() as session:
-        presence.retire_worker(session, worker.id)
+    retire(worker)
     if worker.busy.acquire(timeout=max(0, deadline - time.monotonic())) or not worker.claim:
         return
     with suppress(SQLAlchemyError, queue.SupersededError), worker.store.write() as session:
@@ -49,18 +64,29 @@ def hand_over(worker: WorkerProcess) -> None:
 
 def main() -> None:
     end_with_parent()
+    die_first_without_memory()
     settings = Settings()
     configure_logging(settings.log_level)
     worker = WorkerProcess(Store(settings))
-    working = threading.Thread(target=work, args=[worker], name="work", daemon=True)
-    with until_terminated(), pulse(worker.report, presence.REPORT_SECONDS):
+    roll_call = RollCall(settings, worker.id)
+    working = threading.Thread(target=work, args=[worker, roll_call], name="work", daemon=True)
+    with (
+        until_terminated(),
+        pulse(worker.report, presence.REPORT_SECONDS),
+        pulse(roll_call.listen, 2 * CALL_SECONDS),
+    ):
         try:
             with suppress(SQLAlchemyError):
                 worker.report()
             working.start()
-            while working.is_alive() and not is_stuck(worker):
-                time.sleep(0.5)
+            while working.is_alive() and not (
+                is_stuck(worker)
+                or give_up_oversized_job(worker)
+                or (roll_call.was_struck_off and not worker.claim)
+            ):
+                time.sleep(WATCH_SECONDS)
             log.error("the worker cannot go on", extra={"worker_id": worker.id})
+            retire(worker)
             os._exit(1)
         finally:
             worker.stopping.set()

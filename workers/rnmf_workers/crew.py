@@ -10,10 +10,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import redis
-from redis.backoff import NoBackoff
-from redis.retry import Retry
 
 from rnmf_service.processes import pulse
+from rnmf_service.redis_options import connect
 from rnmf_workers.exchange import Keys, RedisExchange
 from rnmf_workers.worker import WorkerProcess
 
@@ -39,11 +38,7 @@ class Crew:
         self._scope = scope
         lease = worker.settings.lease_seconds
         self._keys = Keys(job_id, attempt, round(1000 * lease))
-        self._client: Any = scope.enter_context(
-            redis.Redis.from_url(
-                str(worker.settings.redis_url), socket_timeout=lease, retry=Retry(NoBackoff(), 0)
-            )
-        )
+        self._client: Any = scope.enter_context(connect(str(worker.settings.redis_url), lease))
 
     def recruit_helpers(self, size: int, memory_bytes: int) -> list[int]:
         """Invite helpers that have this much memory, and give the memory of each that came."""

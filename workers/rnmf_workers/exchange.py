@@ -99,7 +99,9 @@ class RedisExchange:
             raise MemberLostError
 
     def _post(self, *commands: tuple[Any, ...]) -> None:
-        self._connection.send_packed_command(self._connection.pack_commands(commands))
+        # A health check's PING would take a reply that is still unread for its own.
+        packed = self._connection.pack_commands(commands)
+        self._connection.send_packed_command(packed, check_health=False)
         self._unread_replies += len(commands)
 
     def _ask(self, *command: Any) -> Any:

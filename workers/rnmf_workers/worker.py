@@ -5,9 +5,12 @@ import secrets
 import socket
 import threading
 
+import psutil
+
 import rnmf
-from rnmf.core.machine import usable_cores, usable_memory
+from rnmf.core.machine import usable_cores
 from rnmf_service.jobs.broker import Wakeups
+from rnmf_service.jobs.sizing import memory_for_workers
 from rnmf_service.store import presence
 from rnmf_service.store.database import Store
 from rnmf_service.store.presence import LiveWorker
@@ -21,14 +24,30 @@ class WorkerProcess:
         self.settings = store.settings
         self.wakeups = Wakeups(self.settings)
         self.threads = self.settings.worker_threads or usable_cores()
-        self.memory_bytes = self.settings.worker_memory_bytes or usable_memory()
+        self.memory_bytes = self.settings.worker_memory_bytes or memory_for_workers()
         self.stopping = threading.Event()
         self.busy = threading.Lock()
         """Held during a task."""
-        self.claim: Claim | None = None
-        """The attempt in hand."""
+        self.bytes_at_claim = 0
+        """The memory that the process held when the attempt in hand began."""
+        self._process = psutil.Process()
+        self._claim: Claim | None = None
         self.superseded_at: float | None = None
-        """When that attempt was found to be over, if its fit has yet to stop."""
+        """When the attempt in hand was found to be over, if its fit has yet to stop."""
+
+    @property
+    def claim(self) -> Claim | None:
+        """The attempt in hand."""
+        return self._claim
+
+    @claim.setter
+    def claim(self, claim: Claim | None) -> None:
+        if claim is not None:
+            self.bytes_at_claim = self.used_bytes()
+        self._claim = claim
+
+    def used_bytes(self) -> int:
+        return int(self._process.memory_info().rss)
 
     def report(self) -> None:
         identity = {

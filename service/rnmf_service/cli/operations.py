@@ -2,7 +2,6 @@
 
 import json
 import re
-import socket
 import threading
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rnmf.core.errors import InputError, RnmfError
+from rnmf.core.errors import InputError
 from rnmf_service.cli.options import AsJson
 
 if TYPE_CHECKING:
@@ -51,11 +50,11 @@ def worker(
 ) -> None:
     """Run one more worker, on any host."""
     from rnmf_service.processes import until_terminated
-    from rnmf_service.server.stack import running_worker
+    from rnmf_service.server.stack import check_worker, running_worker
 
     settings = read_settings(**({"worker_threads": threads} if threads else {}))
     if check:
-        _check_worker(settings)
+        check_worker(settings)
         return
     with until_terminated(), running_worker(settings):
         threading.Event().wait()
@@ -86,16 +85,6 @@ def read_settings(**changes: Any) -> "Settings":
         raise InputError("; ".join(faults)) from None
     configure_logging(settings.log_level)
     return settings
-
-
-def _check_worker(settings: "Settings") -> None:
-    from rnmf_service.store.database import Store
-    from rnmf_service.store.presence import live_workers
-
-    with Store(settings).read() as session:
-        hosts = {live.worker.host for live in live_workers(session)}
-    if socket.gethostname() not in hosts:
-        raise RnmfError("no worker on this host has reported lately")
 
 
 keys = typer.Typer(help="Create, list and revoke API keys.", no_args_is_help=True)

@@ -7,6 +7,7 @@ import redis
 from celery import Celery
 from kombu.exceptions import OperationalError
 
+from rnmf_service.redis_options import connect
 from rnmf_service.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -17,7 +18,8 @@ PATIENCE_SECONDS = 1
 """How long a sender waits for Redis."""
 
 
-def celery_app(settings: Settings, **redis_options: Any) -> Celery:
+def celery_app(settings: Settings, **redis_defaults: Any) -> Celery:
+    options: dict[str, Any]
     app = Celery("rnmf", set_as_current=False, fixups=[])
     app.conf.update(task_default_queue="rnmf", task_ignore_result=True, accept_content=["json"])
     if settings.redis_url is None:
@@ -25,9 +27,8 @@ def celery_app(settings: Settings, **redis_options: Any) -> Celery:
         url, transport = "filesystem://spool", "rnmf_service.jobs.spool:Transport"
         options = dict.fromkeys(("data_folder_in", "data_folder_out", "control_folder"), spool)
     else:
-        url, transport, options = settings.redis_url, None, redis_options
-        if url.startswith("rediss:"):  # Left to itself, kombu accepts any certificate.
-            app.conf.broker_use_ssl = {"ssl_cert_reqs": "required"}
+        url, transport = "redis://broker", "rnmf_service.jobs.redis_transport:Transport"
+        options = {"url": settings.redis_url, "defaults": redis_defaults}
     # Unlike `broker_url`, the other two cannot be overridden by a stray CELERY_BROKER_URL.
     app.conf.update(broker_read_url=url, broker_write_url=url, broker_transport=transport)
     app.conf.broker_transport_options = options
@@ -39,10 +40,10 @@ class Wakeups:
 
     def __init__(self, settings: Settings) -> None:
         self._redis_url = settings.redis_url
-        self._timeouts: dict[str, Any] = dict.fromkeys(
-            ("socket_timeout", "socket_connect_timeout"), PATIENCE_SECONDS
+        self._app = celery_app(
+            settings, socket_timeout=PATIENCE_SECONDS, socket_connect_timeout=PATIENCE_SECONDS
         )
-        self._app = celery_app(settings, max_retries=0, **self._timeouts)
+        self._app.conf.broker_transport_options["max_retries"] = 0
 
     def send(self, count: int = 1) -> None:
         """Tell idle workers to look at the queue. If the broker is down, the reaper will."""
@@ -56,7 +57,7 @@ class Wakeups:
         if self._redis_url is None:
             return True
         try:
-            with redis.Redis.from_url(self._redis_url, **self._timeouts) as client:
+            with connect(self._redis_url, PATIENCE_SECONDS) as client:
                 return bool(client.ping())
         except redis.RedisError:
             return False

@@ -3,7 +3,16 @@
 from collections.abc import Iterator, Sequence
 
 from rnmf.core.errors import LimitError
+from rnmf.core.machine import usable_memory
 from rnmf.problem.definition import Problem
+
+KEPT_BACK_BYTES = 128 * 2**20
+KEPT_BACK_SHARE = 0.05
+
+
+def memory_for_workers() -> int:
+    """Leave room for the supervisor, and to stop a job before the system kills its worker."""
+    return int((1 - KEPT_BACK_SHARE) * usable_memory()) - KEPT_BACK_BYTES
 
 
 def fits_in_memory(problem: Problem, memories: Sequence[int]) -> bool:

@@ -11,16 +11,20 @@ from typing import IO
 
 import httpx
 from pydantic import SecretStr
-from sqlalchemy.exc import OperationalError
+from redis import RedisError
+from sqlalchemy.exc import DBAPIError, OperationalError
 
 from rnmf.core.errors import RnmfError
-from rnmf.core.machine import usable_cores, usable_memory
+from rnmf.core.machine import usable_cores
 from rnmf_service.jobs.reaper import run_reaper
+from rnmf_service.jobs.roll_call import UNLISTED, are_unlisted, calling_roll
+from rnmf_service.jobs.sizing import memory_for_workers
 from rnmf_service.processes import Child, keep_running
 from rnmf_service.settings import Settings
 from rnmf_service.store.database import Store
 from rnmf_service.store.keys import install_first_key
 from rnmf_service.store.migration import migrate
+from rnmf_service.store.presence import live_workers
 
 START_SECONDS = 120
 
@@ -59,6 +63,7 @@ def running_stack(
         )
         scope.enter_context(keep_running([api, *_local_workers(settings, workers, log)]))
         scope.enter_context(run_reaper(store))
+        scope.enter_context(calling_roll(store))
         url = _url_of(listener)
         _await_api(url, api)
         yield Stack(url, key, store)
@@ -73,6 +78,22 @@ def running_worker(settings: Settings) -> Iterator[None]:
         run_reaper(store, seconds=1),
     ):
         yield
+
+
+def check_worker(settings: Settings) -> None:
+    """Raise unless a worker on this host is alive and can be given jobs."""
+    try:
+        with closing(Store(settings)) as store, store.read() as session:
+            workers = [live.worker for live in live_workers(session)]
+        here = [worker.id for worker in workers if worker.host == socket.gethostname()]
+        if not here:
+            raise RnmfError("no worker on this host has reported lately")
+        if are_unlisted(settings, here):
+            raise RnmfError(UNLISTED)
+    except DBAPIError as error:
+        raise RnmfError(f"cannot use the database {settings.database}: {error.orig}") from None
+    except RedisError as error:
+        raise RnmfError(f"cannot use Redis: {error}") from None
 
 
 def embedded_settings(data_dir: Path, **changes: object) -> Settings:
@@ -97,7 +118,7 @@ def _local_workers(settings: Settings, count: int, log: IO[bytes] | None = None)
     cores = max(1, usable_cores() // sharing) if settings.redis_url else usable_cores()
     shares = {
         "worker_threads": settings.worker_threads or cores,
-        "worker_memory_bytes": settings.worker_memory_bytes or usable_memory() // sharing,
+        "worker_memory_bytes": settings.worker_memory_bytes or memory_for_workers() // sharing,
         "api_key": None,
     }
     environment = environment_of(settings.model_copy(update=shares))

@@ -19,6 +19,8 @@ from rnmf_service.settings import Settings
 BUSY_SECONDS = 30
 # A process that is paused or cut off inside a transaction must not keep its row locks.
 ABANDONED_SECONDS = 10
+# Set for each transaction, since a pooler such as PgBouncer keeps no setting of a session.
+_END_IF_ABANDONED = f"SET LOCAL idle_in_transaction_session_timeout = '{ABANDONED_SECONDS}s'"
 
 
 class Store:
@@ -52,6 +54,8 @@ class Store:
             if self.is_sqlite:
                 # A deferred transaction that reads before it writes fails at once when busy.
                 session.connection().exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                session.connection().exec_driver_sql(_END_IF_ABANDONED)
             yield session
 
     def close(self) -> None:
@@ -108,7 +112,6 @@ def _engine(url: URL, **options: Any) -> Engine:
 
 
 def _postgres(url: URL) -> Engine:
-    options = f"-c idle_in_transaction_session_timeout={ABANDONED_SECONDS}s"
     defaults = {
         "connect_timeout": "5",
         "client_encoding": "utf8",
@@ -117,8 +120,12 @@ def _postgres(url: URL) -> Engine:
         "keepalives_interval": "5",
         "tcp_user_timeout": str(1000 * BUSY_SECONDS),
     }
-    query = {**defaults, **url.query, "options": f"{options} {url.query.get('options', '')}"}
-    return _engine(url.set(query=query), pool_pre_ping=True, isolation_level="READ COMMITTED")
+    return _engine(
+        url.set(query={**defaults, **url.query}),
+        pool_pre_ping=True,
+        isolation_level="READ COMMITTED",
+        connect_args={"prepare_threshold": None},  # Nor does a pooler keep prepared statements.
+    )
 
 
 def _sqlite(url: URL) -> Engine:

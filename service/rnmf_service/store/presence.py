@@ -41,6 +41,11 @@ def forget_dead(session: Session) -> None:
     session.execute(delete(Worker).where(Worker.seen_at < DatabaseNow() - FORGOTTEN_SECONDS))
 
 
+def known_workers(session: Session) -> list[str]:
+    """Give the ids of the workers that have reported to this database, even if not lately."""
+    return list(session.scalars(select(Worker.id)))
+
+
 def count_idle(session: Session) -> int:
     return sum(live.job is None for live in live_workers(session))
 

@@ -95,7 +95,7 @@ def test_sqlite_commits_durably_in_wal_mode(api):
 
 
 def test_postgresql_ends_abandoned_transactions(postgresql_app):
-    with postgresql_app.extensions["store"].read() as session:
+    with postgresql_app.extensions["store"].write() as session:
         limit = session.scalar(text("SHOW idle_in_transaction_session_timeout"))
 
     assert limit == f"{database.ABANDONED_SECONDS}s"
