@@ -111,7 +111,7 @@ def add_days_off(
             random.uniform(-0.1, 0.7),
         )
         season, year = name < 2, random.choice([364, 365])
-        rise, length, fall = random.uniform(1, 6), random.uniform(4, 14), random.uniform(1, 5)
+        rise, length, fall = random.uniform(1, 5), random.uniform(0, 14), random.uniform(1, 5)
         for day in range(start, days, year):
             if season:
                 knots = day + np.cumsum([-rise - 1, rise, length, fall])
@@ -143,13 +143,27 @@ def disturb(
         change += random.uniform(0, 0.25) * weather * random.uniform(0.5, 1.5, (regions, 1))
     if random.random() < 0.15:
         change += random.normal(0, 0.6) * time / max(days, 200)
-    for _ in range(random.poisson(days * regions / 700 + 0.5) * (random.random() < 0.5)):
+    for _ in range(random.poisson(days * regions / 400 + 0.5) * (random.random() < 0.5)):
         start, length = random.integers(days), random.choice([3, 20, 999, 999])
         change[start : start + length, random.integers(regions)] += random.choice(
             [random.normal(0, 0.6), -20], p=[0.8, 0.2]
         )
     for _ in range(random.poisson(days / 300 + 0.5) * (random.random() < 0.15)):
         change[random.integers(days) :] += random.normal(0, 0.5)
+    if random.random() < 0.6:  # Christmas empties some places far more than others.
+        dates = (first + time).astype("datetime64[D]")
+        after = (dates - (dates - 350).astype("datetime64[Y]")).astype(int) - 358
+        change += random.normal(-0.1, 0.5) * (after == 0) + random.normal(0, 0.2) * (
+            abs(after - 3) < 6
+        )
+    for _ in range(random.poisson(days / 80) * (random.random() < 0.3)):  # Storms and strikes.
+        hours = np.arange(days * slots).reshape(days, 1, slots) / slots - random.integers(days)
+        spell = np.interp(
+            hours - random.uniform(-0.3, 0.7),
+            np.cumsum([0, 0.1, random.exponential(0.8), 0.3]),
+            [0, 1, 1, 0],
+        )
+        change -= spell * random.exponential(0.7) * random.uniform(0.6, 1.4, (regions, 1))
     for name in range(random.integers(1, 4) * (random.random() < 0.2)):
         hours = np.exp(
             -((np.arange(slots) / slots - random.random()) ** 2) / random.choice([0.01, 9])

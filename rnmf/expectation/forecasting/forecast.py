@@ -165,7 +165,7 @@ def _adapt_network(network: Network, features: Features, ahead: range) -> Networ
 
 def _check_network(network: Network, features: Features, ahead: range) -> Arrays:
     """Tabulate the errors from recent origins. Where those are few, the spread is believed."""
-    memory = min(len(features.counts) / 3, _CHECK_DAYS)
+    memory = min(len(features.counts) / 5, _CHECK_DAYS)
     cells, _ = draw_cells(features, ahead, _CHECKS, 0, memory, seed=1)
     expected, spread = network.predict(*features.describe(cells))
     observed = features.counts[cells.day, cells.region, cells.slot]

@@ -64,7 +64,9 @@ class Past:
         self.tamed = np.clip(self.adjusted, self.median - room, self.median + room)
         # Corrections multiply, so a silent region keeps a small level from which to come back.
         floor = 0.02 * np.minimum(running_mean(self.adjusted, 60), 10) + 1e-4
-        self.level = running_mean(self.tamed, _LEVEL_DAYS) + floor
+        level = running_mean(self.tamed, _LEVEL_DAYS)
+        # A mean would take weeks to arrive after a shift that the median has already confirmed.
+        self.level = np.clip(level, self.median - room / 2, self.median + room / 2) + floor
         self.prior = 3 + 0.02 * self.level
         """What to add to both sides of a ratio of day totals."""
         self.started = np.logical_or.accumulate(~np.isnan(totals))
@@ -139,7 +141,8 @@ class Past:
             room += np.sqrt(size * count) + 2 * count
             change = np.minimum(np.maximum(shares[days] - steady, -room), room)
             shares[days] = steady + change
-            scatter = scatter + 0.15 * weights * (np.minimum(np.abs(change) / size, 1) - scatter)
+            pace = weights / np.clip(sums[1] + 1, 2, 6.5)
+            scatter = scatter + pace * (np.minimum(np.abs(change) / size, 1) - scatter)
             sums *= decay[:, None, None, None]
             sums[::2] += shares[days] * weights
             sums[1::2] += weights
