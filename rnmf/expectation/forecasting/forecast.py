@@ -8,6 +8,7 @@ import numpy as np
 from rnmf.core.arrays import Arrays, Floats
 from rnmf.core.errors import InputError
 from rnmf.core.special_days import SpecialDay
+from rnmf.core.steps import steps
 from rnmf.expectation.forecasting.backtest import draw_cells, draw_examples
 from rnmf.expectation.forecasting.days import ORDINARY, Days
 from rnmf.expectation.forecasting.features import Cells, Features
@@ -25,8 +26,8 @@ _MOST_DAYS = 800
 """Enough to see what happened a year ago from origins that span a year."""
 _MOST_CELLS, _DAYS_OF_ANY_SIZE = 8_000_000, 120
 _EXAMPLES, _STEPS, _RATE = 30_000, 150, 0.0004
-_CHECKS, _CHECK_DAYS = 12_000, 90
-_IMAGINED_CHECKS = 100
+_CHECKS, _CHECKS_A_CELL, _CHECK_DAYS = 12_000, 7, 90
+_IMAGINED_CHECKS = 40
 _CELLS_AT_ONCE = 16_384
 
 
@@ -68,7 +69,7 @@ def forecast_counts(
         sums = np.where(unknown, np.nan, np.nansum(expected, axes, keepdims=True))
         scale = 1 if 2 in axes else lengths
         # A sum is the less sure the further it is from what its own series led one to expect.
-        spread = np.hypot(found["spread"] * scale, (found["expected"] * scale - sums) / 2)
+        spread = np.hypot(found["spread"] * scale, (found["expected"] * scale - sums) / 3)
         passed = so_far.sum(axes, keepdims=True) if 2 in axes else np.zeros(1)
         found = found | {"expected": sums, "spread": spread, "so_far": passed}
         arrays |= {f"{by}.{name}": values for name, values in found.items()}
@@ -102,7 +103,9 @@ def _select_recent(history: History) -> tuple[Floats, int, int]:
     counts[: len(recent)] = recent
     if (found := _count_days(counts[:-1])) < (fewest := _fewest(history.step)):
         word = "days" if history.step == 1 else "weeks"
-        among = f" among its last {most}" if measured.size and measured[0] < start * slots else ""
+        end = np.datetime64(history.first_day + (today - (not known)) * history.step, "D")
+        older = measured.size and measured[0] < start * slots
+        among = f" among the {most} up to its last date, {end}" if older else ""
         message = f"a forecast needs at least {fewest} {word} of history"
         raise InputError(f"{message}, and the data has {found}{among}", "data")
     apart = np.median(np.diff(np.flatnonzero(~np.isnan(counts).all((1, 2))))) * history.step
@@ -145,7 +148,7 @@ def _forecast_series(features: Features, days: int, adapt: bool) -> Arrays:
         network = load_network(reach)
         if adapt:
             network = _adapt_network(network, features, ahead)
-        for start in places[::_CELLS_AT_ONCE]:
+        for start in steps(places[::_CELLS_AT_ONCE], "forecasting"):
             at = np.arange(start, min(start + _CELLS_AT_ONCE, places.stop))
             day, region, slot = np.unravel_index(at, expected.shape)
             cells = Cells(np.full_like(day, today), today + day, region, slot)
@@ -159,14 +162,20 @@ def _adapt_network(network: Network, features: Features, ahead: range) -> Networ
     """Go on learning from the series' own origins, the further the more of them there are."""
     examples = draw_examples(features, ahead, _EXAMPLES, memory=365)
     evidence = min(len(features.counts) / 200, 1) * len(examples.base) / _EXAMPLES
-    steps = int(_STEPS * evidence)
-    return network.train(examples, steps, _RATE) if steps else network
+    updates = int(_STEPS * evidence)
+    return network.train(examples, updates, _RATE) if updates else network
 
 
 def _check_network(network: Network, features: Features, ahead: range) -> Arrays:
     """Tabulate the errors from recent origins. Where those are few, the spread is believed."""
     memory = min(len(features.counts) / 5, _CHECK_DAYS)
-    cells, _ = draw_cells(features, ahead, _CHECKS, 0, memory, seed=1)
+    # Checking a few outcomes from many origins would pass their accidents off as the rule.
+    count = min(_CHECKS, int(_CHECKS_A_CELL * memory * features.counts[0].size))
+    cells, _ = draw_cells(features, ahead, count, 0, memory, seed=1)
+    # A dead sensor that came back was missed by any number of spreads, and says nothing of others.
+    before = features.past.level[cells.origin - 1, cells.region]
+    revived = features.past.adjusted[cells.day, cells.region] > 10 * before + 30
+    cells = Cells(*(each[~revived] for each in cells))
     expected, spread = network.predict(*features.describe(cells))
     observed = features.counts[cells.day, cells.region, cells.slot]
     shares = (np.arange(_IMAGINED_CHECKS) + 0.5) / _IMAGINED_CHECKS - 0.5
