@@ -16,7 +16,6 @@ The floor lets the strong patterns settle first, so that a poor start cannot tea
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise, product
 from typing import NamedTuple
 
@@ -38,6 +37,9 @@ _SECOND_FLOOR = 0.05
 _LAST_FLOOR = 0.45
 """Where it ends, in variances of the weakest components."""
 _STEPS = 3
+_DAY_COMPONENTS = 130
+"""These, or two fifths of all if that is more, have a variance of their own."""
+_MANY_GAPS = 0.15
 _SLOT_SMOOTHNESS = 0.02
 _LIKENESS = 0.7
 _LIKENESS_DAYS = 30
@@ -48,26 +50,35 @@ _SHORT_RECORD = 60
 
 @dataclass(frozen=True)
 class Spectrum:
-    """The bases U, V and W, and the precision 1 / S of each component."""
+    """The bases U, V and W, and the precision 1 / S of each component.
+
+    W may lack the weakest components, which then share the precision `rest`.
+    """
 
     regions: Floats
     slots: Floats
     days: Floats
-    precision: Floats
+    excess: Floats
+    """Regions x slots x the columns of W: the precision, less `rest`."""
+    rest: Floats
+    """Regions x slots x 1."""
 
     def weigh(self, cells: Floats) -> Floats:
         """Multiply by P."""
-        core = _multiply(cells, self.regions.T, self.slots.T, self.days)
-        core *= self.precision
-        return self.expand(core)
+        turned = self.slots.T @ _multiply_first(self.regions.T, cells)
+        return self.weigh_turned(turned, _multiply_last(turned, self.days))
 
-    def expand(self, core: Floats) -> Floats:
-        return _multiply(core, self.regions, self.slots, self.days.T)
+    def weigh_turned(self, turned: Floats, core: Floats) -> Floats:
+        """Do the same from the cells in the bases U and V, and in all three. Both are spoilt."""
+        core *= self.excess
+        turned *= self.rest
+        turned += _multiply_last(core, self.days.T)
+        return self.slots @ _multiply_first(self.regions, turned)
 
-    @cached_property
-    def diagonal(self) -> Floats:
-        """The diagonal of P."""
-        return _multiply(self.precision, self.regions**2, self.slots**2, self.days.T**2)
+    def find_diagonal(self) -> Floats:
+        """Give the diagonal of P."""
+        turned = _multiply_last(self.excess, self.days.T**2) + self.rest
+        return self.slots**2 @ _multiply_first(self.regions**2, turned)
 
 
 class Kriged(NamedTuple):
@@ -96,22 +107,19 @@ def krige(roots: Floats, gaps: Floats, history: History, rounds: int) -> Kriged:
 def leave_out_cells(roots: Floats, gaps: Floats, history: History) -> Floats:
     """Give each observed cell's conditional mean given the others: x - (P x) / diag(P).
 
-    `roots` has its gaps filled. They follow the cells around them, which lowers the diagonal by a
-    share that a random probe measures (Hutchinson, 1989).
+    `roots` has its gaps filled. They follow the cells around them, so where they are many they
+    lower the diagonal, by a share that a random probe measures (Hutchinson, 1989).
     """
     left_out = roots.copy()
     for tile, kept in _split_tiles(roots.shape):
         cells, missing = roots[tile], gaps[tile]
         spectrum = _anneal(cells, 0 * missing, history.weekdays[tile[2]], 0, 0)[1]
-        diagonal = spectrum.diagonal
-        if missing.any():
-            cells = _solve(
-                cells, missing, spectrum, spectrum.weigh(cells), 3 + int(20 * missing.mean())
-            )
-        if 0.03 < missing.mean() < 1:
+        diagonal = spectrum.find_diagonal()
+        if _MANY_GAPS < missing.mean() < 1:
+            steps = 2 + int(20 * missing.mean())
+            cells = _solve(cells, missing, spectrum, spectrum.weigh(cells), steps)
             signs = np.random.default_rng(0).integers(0, 2, cells.shape, np.int8) * 2 - 1
             probe = signs * (1 - missing)
-            steps = 2 + int(20 * missing.mean())
             pull = spectrum.weigh(_solve(probe, missing, spectrum, spectrum.weigh(probe), steps))
             diagonal *= np.vdot(probe, pull) / np.vdot(probe**2, diagonal)
         left_out[tile][kept] = (cells - spectrum.weigh(cells) / diagonal)[kept]
@@ -150,8 +158,13 @@ def _anneal(
         turned = slots.T @ _multiply_first(regions.T, roots)
         if days is None or len(days) <= _SHORT_RECORD:
             days = _learn_days(turned, weekdays, known, likeness)
+            days = days[:, : max(_DAY_COMPONENTS, 2 * len(days) // 5)].copy()
         core = _multiply_last(turned, days)
-        variances, bands = _average_bands(core**2)
+        squares, left_out = core**2, len(days) - days.shape[1]
+        if left_out:
+            rest = turned - _multiply_last(core, days.T)
+            squares = np.dstack([squares, np.einsum("ijk,ijk->ij", rest, rest) / left_out])
+        variances, bands = _average_bands(squares, left_out)
         noise = (
             _LAST_FLOOR
             * variances[len(variances) // 2, -2:, -2:].mean()
@@ -161,11 +174,16 @@ def _anneal(
         precision = (1 / (variances + floor)).astype(np.float32)
         for axis in (2, 1, 0):
             precision = precision.repeat(bands[axis], axis)
-        spectrum = Spectrum(regions, slots, days, precision)
+        rest = precision[:, :, -1:].copy()
+        spectrum = Spectrum(regions, slots, days, precision[:, :, : days.shape[1]] - rest, rest)
         if not gaps.any():
             break
         roots = _solve(
-            roots, gaps, spectrum, spectrum.expand(core * precision), _STEPS + (done == rounds)
+            roots,
+            gaps,
+            spectrum,
+            spectrum.weigh_turned(turned, core),
+            _STEPS + 2 * (done == rounds),
         )
     return roots, spectrum
 
@@ -240,11 +258,18 @@ def _eigenvectors(gram: Floats) -> Floats:
     return np.ascontiguousarray(np.where(np.abs(vectors) < 1e-9, 0, vectors))
 
 
-def _average_bands(squares: Floats) -> tuple[Floats, list[Integers]]:
-    """Average over bands that widen geometrically along each axis, and give their widths."""
+def _average_bands(squares: Floats, left_out: int) -> tuple[Floats, list[Integers]]:
+    """Average over bands that widen geometrically along each axis, and give their widths.
+
+    The last entry of a line may be the mean of `left_out` components, which is a band by itself.
+    """
     growth = 2.0 if squares.shape[2] <= _SHORT_RECORD else 1.5
     edges = np.round(np.r_[0, growth ** np.arange(25)]).astype(np.int64)
-    widths = [np.diff(np.unique(np.minimum(edges, length))) for length in squares.shape]
+    lengths = (*squares.shape[:2], squares.shape[2] - bool(left_out))
+    widths = [np.diff(np.unique(np.minimum(edges, length))) for length in lengths]
+    members = [*widths]
+    if left_out:
+        widths[2], members[2] = np.append(widths[2], 1), np.append(widths[2], left_out)
     means = [
         np.eye(len(each), dtype=np.float32).repeat(each, 0) / np.float32(each) for each in widths
     ]
@@ -252,12 +277,8 @@ def _average_bands(squares: Floats) -> tuple[Floats, list[Integers]]:
     sides = ndimage.generate_binary_structure(3, 1) / 6
     sides[1, 1, 1] = 0
     around = np.exp(ndimage.convolve(np.log(variances), sides, mode="nearest"))
-    sizes = np.einsum("i,j,k->ijk", *widths)
+    sizes = np.einsum("i,j,k->ijk", *members)
     return (sizes * variances + _BAND_PRIOR * around) / (sizes + _BAND_PRIOR), widths
-
-
-def _multiply(cells: Floats, regions: Floats, slots: Floats, days: Floats) -> Floats:
-    return _multiply_last(slots @ _multiply_first(regions, cells), days)
 
 
 def _multiply_first(matrix: Floats, cells: Floats) -> Floats:
