@@ -10,18 +10,19 @@ _REACH = 6
 
 
 def smooth_days(
-    values: Floats, tau: float, stride: int = 1, causal: bool = False, own: bool = True
+    values: Floats, tau: float, stride: int = 1, causal: bool = False, own: bool = True, between: float = 0
 ) -> Floats:
     """Sum along the last axis with weights exp(-lag / tau), over lags that `stride` divides.
 
-    With `causal` no later day counts, and without `own` the day itself does not.
+    With `causal` no later day counts, and without `own` the day itself does not. The other
+    lags count with the weight `between`, which fades over `stride` days.
     """
     length = values.shape[-1]
     reach = min(max(int(_REACH * tau), stride), length)
     lags = np.arange(-reach - _BLOCK, reach + _BLOCK + 1)
-    used = (np.abs(lags) <= reach) & (lags % stride == 0) & ((lags != 0) | own)
-    used &= (lags <= 0) | (not causal)
-    weights = np.where(used, np.exp(-np.minimum(np.abs(lags) / tau, 30)), 0)
+    used = (np.abs(lags) <= reach) & ((lags != 0) | own) & ((lags <= 0) | (not causal))
+    on, off = (np.exp(-np.minimum(np.abs(lags) / each, 30)) for each in (tau, stride))
+    weights = used * np.where(lags % stride == 0, on, between * off)
     lines = values.reshape(-1, length)
     lines = lines if lines.dtype.kind == "f" else lines.astype(np.float32)
     # Row i, column j of the band weighs day i - reach of a block for its day j.
@@ -37,8 +38,8 @@ def smooth_days(
     return sums.reshape(values.shape)
 
 
-def smooth_slots(values: Floats, tau: float, causal: bool = False, own: bool = True) -> Floats:
+def smooth_slots(values: Floats, tau: float) -> Floats:
     """Do the same along the clock, across midnight. The last two axes are slots and days."""
     by_day = np.swapaxes(values, -1, -2)
-    sums = smooth_days(by_day.reshape(*values.shape[:-2], -1), tau, 1, causal, own)
+    sums = smooth_days(by_day.reshape(*values.shape[:-2], -1), tau)
     return np.ascontiguousarray(np.swapaxes(sums.reshape(by_day.shape), -1, -2))

@@ -13,16 +13,17 @@ _PRIOR_COUNTS = 3
 def typical_values(history: History, causal: bool = False) -> Floats:
     """Give level x profile for every cell, from the other days, or if `causal` the earlier ones."""
     seen = (~np.isnan(history.counts)).astype(np.float32)
-    counts = np.nan_to_num(history.counts)
+    counts = np.fmax(history.counts, 0)
     week = 7 if history.step == 1 else 1
     ordinary = np.where(history.holiday, np.float32(1e-3), np.float32(1))
 
     def over_weeks(values: Floats, tau: float) -> Floats:
         """Add up the same weekday. Failing that, near days count, and failing those, all."""
         values = values * ordinary
-        sums = smooth_days(values, tau, week, causal, own=False)
-        sums += 1e-4 * smooth_days(values, 7, 1, causal, own=False)
-        sums += 1e-7 * ((values.cumsum(2) if causal else values.sum(2)[..., None]) - values)
+        sums = smooth_days(values, tau, week, causal, own=False, between=1e-4)
+        values -= values.cumsum(2) if causal else values.sum(2)[..., None]
+        values *= 1e-7
+        sums -= values
         return sums
 
     support = over_weeks(seen, 60)

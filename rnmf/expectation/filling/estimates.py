@@ -68,6 +68,7 @@ def estimate_history(history: History, wanted: Mask) -> Arrays:
         block = replace(history, counts=history.counts[cells], neighbours=graph)
         expected[cells], spread[cells] = _estimate_block(block, wanted[slots], errors)
     found = {"expected": expected, "spread": spread, "gap": missing, "unit": np.array(history.unit)}
+    found["whole"] = np.array(not (np.abs(history.counts - history.counts.round()) > 0.01).any())
     for kind, parts in errors.items():
         # Where nothing could be hidden, the observed cells' errors are all that is known.
         parts = parts or errors["observed"] or [_Errors(np.zeros(1), np.zeros(1), np.ones(1))]
@@ -87,6 +88,9 @@ def read_estimates(
     for kind, chosen in (("gap_", gap), ("observed_", ~gap)):
         table = {name[len(kind) :]: estimates[name] for name in estimates if name.startswith(kind)}
         low[chosen], high[chosen] = bounds(table, expected[chosen], spread[chosen], level)
+    if estimates["whole"]:
+        # No count lies between a bound and the next whole number, so the interval holds as many.
+        low, high = np.minimum(np.ceil(low), expected), np.maximum(np.floor(high), expected)
     unit = float(estimates["unit"])
     return expected * unit, low * unit, high * unit
 

@@ -98,7 +98,7 @@ def _find_start(history: History, seen: Floats) -> tuple[Floats, Floats]:
     The first lean on the second where few counts stand behind them. Both are scaled by how busy
     each day was in the regions that observed it.
     """
-    counts = np.nan_to_num(history.counts)
+    counts = np.fmax(history.counts, 0)
     kinds = np.equal.outer(history.weekdays, np.unique(history.weekdays)).astype(np.float32)
     totals, cells = counts @ kinds, seen @ kinds
     pooled = np.ones_like(totals)

@@ -26,7 +26,7 @@ from rnmf.core.arrays import Floats, Integers
 from rnmf.expectation.history import History
 
 MOST_SLOTS = 300
-MOST_DAYS = 750
+MOST_DAYS = 370
 """In one tile. Each is kriged alone, so that no Gram matrix grows with the data."""
 _MARGIN = 28
 _BAND_PRIOR = 10
