@@ -10,7 +10,12 @@ _REACH = 6
 
 
 def smooth_days(
-    values: Floats, tau: float, stride: int = 1, causal: bool = False, own: bool = True, between: float = 0
+    values: Floats,
+    tau: float,
+    stride: int = 1,
+    causal: bool = False,
+    own: bool = True,
+    between: float = 0,
 ) -> Floats:
     """Sum along the last axis with weights exp(-lag / tau), over lags that `stride` divides.
 

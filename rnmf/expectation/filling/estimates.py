@@ -9,7 +9,7 @@ from rnmf.core.arrays import Arrays, Floats, Integers
 from rnmf.expectation.filling.blend import Blend, square_roots
 from rnmf.expectation.filling.errors import Bias, Scaling, find_noise
 from rnmf.expectation.filling.evidence import ROOT_OFFSET, Evidence, gather_evidence
-from rnmf.expectation.filling.hiding import Mask, count_runs, imitate_gaps
+from rnmf.expectation.filling.hiding import Mask, count_runs, find_remoteness, imitate_gaps
 from rnmf.expectation.filling.kriging import leave_out_cells
 from rnmf.expectation.filling.named_days import adjust_named_days
 from rnmf.expectation.history import History
@@ -26,6 +26,8 @@ _MOST_WORK = 300_000
 """Cells in all passes over hidden cells, after which no further pass starts."""
 _LEAST_WORK = 30_000
 _MOST_DRAWS = 40
+_DRIFT = 0.2
+"""Deep inside gaps longer than any that were hidden, errors grow by this power of the depth."""
 
 
 class _Errors(NamedTuple):
@@ -128,6 +130,7 @@ def _estimate_block(
         guesses = bias.remove(guesses)
         expected.put(places, guesses)
         spread.put(places, scaling.spread(measures, guesses))
+        spread *= np.maximum(find_remoteness(missing), 1)[:, None] ** _DRIFT
         adjust_named_days(history, expected, spread)
     return expected, spread
 

@@ -16,6 +16,8 @@ ROOT_OFFSET = 0.4
 """The root of a count plus this has nearly the same variance at every size (Anscombe, 1948)."""
 _PARTS_OF_DAY = 8
 _PRIOR_COUNTS = 5
+_NEAR_DAYS = 14
+"""Much further than this from its own counts, a region follows the level of the others."""
 
 
 class Evidence(NamedTuple):
@@ -100,19 +102,35 @@ def _find_start(history: History, seen: Floats) -> tuple[Floats, Floats]:
     """
     counts = np.fmax(history.counts, 0)
     kinds = np.equal.outer(history.weekdays, np.unique(history.weekdays)).astype(np.float32)
-    totals, cells = counts @ kinds, seen @ kinds
+    totals, daily = counts @ kinds, counts.sum((0, 1))
+
+    def scale_days(values: Floats) -> Floats:
+        return np.asarray((daily + 30) / (np.einsum("rsd,rsd->d", values, seen) + 30))
+
+    cells = seen @ kinds
+    support = np.minimum(cells, 8) * (cells.sum(2, keepdims=True) > 1)
+    pooled = _pool_profiles(totals, cells)
+    # A region that was observed in a busy season alone is not that busy all year.
+    cells = seen @ (kinds * scale_days(pooled @ kinds.T)[:, None])
+    pooled = _pool_profiles(totals, cells)
+    trust = support * pooled / (support * pooled + _PRIOR_COUNTS)
+    lasting = (pooled + trust * (totals / (cells + 1e-6) - pooled)) @ kinds.T
+    trust, pooled = trust @ kinds.T, pooled @ kinds.T
+    typical = pooled + trust * (typical_values(history) - pooled)
+    near = smooth_days(seen.mean(1), _NEAR_DAYS)[:, None]
+    if (far := 1 / (1 + near**2)).max() > 0.1:
+        lasting *= scale_days(lasting)
+        typical += far * (lasting - typical)
+    return typical * scale_days(typical), pooled * scale_days(pooled)
+
+
+def _pool_profiles(totals: Floats, cells: Floats) -> Floats:
+    """Fit proportions: to slots, regions, kinds of day, the city's week and each own profile."""
     pooled = np.ones_like(totals)
-    # Proportional fitting: to slots, regions, kinds of day, the city's week and each own profile.
     for axes, prior in (((0, 2), 1e-3), ((1, 2), 1e-3), ((0, 1), 1), ((0,), 10), ((2,), 10)):
         above, below = (each.sum(axes, keepdims=True) for each in (totals, pooled * cells))
         pooled *= (above + prior) / (below + prior)
-    days_seen = cells.sum(2, keepdims=True)
-    support = pooled * np.minimum(cells, 8) * (days_seen > 1)
-    trust, pooled = (support / (support + _PRIOR_COUNTS)) @ kinds.T, pooled @ kinds.T
-    typical, daily = pooled + trust * (typical_values(history) - pooled), counts.sum((0, 1))
-    for values in (typical, pooled):
-        values *= (daily + 30) / (np.einsum("rsd,rsd->d", values, seen) + 30)
-    return typical, pooled
+    return pooled
 
 
 def _weigh_robustly(residuals: Floats, seen: Floats) -> Floats:

@@ -2,8 +2,9 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
-from rnmf.core.arrays import Integers
+from rnmf.core.arrays import Floats, Integers
 
 Mask = NDArray[np.bool_]
 HIDDEN_SHARE = 0.12
@@ -24,7 +25,7 @@ def imitate_gaps(gaps: Mask, rng: np.random.Generator) -> Mask:
     shares = np.array([lengths.sum() / height for height, _, lengths in classes]) ** 0.7
     hidden, width = np.zeros((regions, slots * days), bool), slots * days
     for (height, starts, lengths), share in zip(classes, shares / shares.sum(), strict=True):
-        lengths = np.minimum(lengths, slots * max(days // 12, 1))
+        lengths = np.minimum(lengths, slots * _count_longest(days))
         count = HIDDEN_SHARE * share * height * width / lengths.mean()
         drawn = rng.integers(0, len(starts), int(count + rng.random()))
         first = rng.integers(0, days, len(drawn)) * slots + starts[drawn] % slots
@@ -36,10 +37,21 @@ def imitate_gaps(gaps: Mask, rng: np.random.Generator) -> Mask:
     return np.ascontiguousarray(hidden.reshape(regions, days, slots).transpose(0, 2, 1))
 
 
+def find_remoteness(missing: Mask) -> Floats:
+    """Give regions x days: how far each lies from an observed day, in the longest hidden runs."""
+    lost = missing.all(1)
+    distances = [ndimage.distance_transform_cdt(line) for line in lost]
+    return np.array(distances, np.float32) / _count_longest(lost.shape[1])
+
+
 def count_runs(hidden: Mask) -> float:
     """Give the number of equally long runs that would weigh as these do (Kish's sample size)."""
     sizes = np.concatenate([_find_runs(part)[1] / len(part) for part in _split_lines(hidden)])
     return float(sizes.sum() ** 2 / (sizes @ sizes))
+
+
+def _count_longest(days: int) -> int:
+    return max(days // 12, 1)
 
 
 def _split_lines(gaps: Mask) -> tuple[Mask, Mask]:
