@@ -50,6 +50,8 @@ class Carried(TypedDict, total=False):
     """Each cumulative meter's last moment, in microseconds, and its reading then."""
     ids: dict[str, str]
     """The id that the file gave beside each region's name."""
+    totals: list[str]
+    """The regions that were left out for being exactly the sum of the others."""
 
 
 class About(TypedDict, total=False):

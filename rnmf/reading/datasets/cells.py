@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
+from itertools import chain, compress
 from typing import ClassVar, Self
 
 import numpy as np
@@ -272,7 +272,7 @@ def aligned(
 
 def union(axes: Sequence[Labels]) -> Labels:
     """Give all the labels, in order of first appearance."""
-    return tuple(dict.fromkeys(label for labels in axes for label in labels))
+    return tuple(dict.fromkeys(chain.from_iterable(axes)))
 
 
 def narrowed(values: Floats) -> Floats:

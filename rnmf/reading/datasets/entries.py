@@ -11,7 +11,7 @@ from rnmf.core.arrays import Floats, Integers
 from rnmf.core.errors import InputError
 from rnmf.core.labels import Labels, as_labels, examples
 from rnmf.core.spelling import describe_matches
-from rnmf.reading.datasets import baskets, wide
+from rnmf.reading.datasets import baskets, totals, wide
 from rnmf.reading.datasets.renames import match_by_id, rename_columns
 from rnmf.reading.files.headers import folded
 from rnmf.reading.files.tables import Table
@@ -22,8 +22,6 @@ from rnmf.reading.values.labels import (
     BLANK,
     Axis,
     encode,
-    find_totals,
-    may_hold_totals,
     read_axis,
     respelled,
     without_markers,
@@ -128,7 +126,13 @@ def read_entries(table: Table, recipe: Recipe, context: Context) -> Entries:
     else:
         values = _values(lines, keys["value"], recipe)
     if values is not None and context.known is not None:
-        values, across = _without_totals(lines, values, labels, keys, across, recipe)
+        sums = totals.Totals(lines, list(labels), recipe, context.carried, context.known[0])
+        for axis, names in labels.items():
+            values = sums.drop_lines(values, axis, names, keys[axis][0])
+        values = sums.drop_subtotals(values, used)
+        if across:
+            values, kept = sums.drop_columns(values, across.keys)
+            across = replace(across, keys=kept)
 
     axes = {axis: Axis(lines.frame[axis].to_numpy(), found) for axis, found in labels.items()}
     moments = lines.frame[MOMENT].to_numpy() if recipe.time else None
@@ -192,7 +196,7 @@ def _label(
         axis = Axis(codes, (*labels, ANONYMOUS)).mapped(str)
         rollup = rollup and {**rollup, ANONYMOUS: ANONYMOUS}
     elif known is not None:
-        axis = without_markers(axis, recipe.label_markers, known)
+        axis = without_markers(axis, recipe.label_markers, known, lines.notes)
     if name == "region" and known is not None:
         axis = axis.renamed(recipe.renames)
         ids = dict(context.carried.get("ids", {}))
@@ -279,35 +283,3 @@ def _values(lines: Lines, keys: Sequence[str], recipe: Recipe) -> Floats | None:
 def _wide_values(lines: Lines, keys: Sequence[str], recipe: Recipe) -> Floats:
     values = _checked(lines.stacked(keys), recipe).to_numpy().reshape(len(keys), -1)
     return np.where(values < 0, np.nan, values) if recipe.negative == "drop" else values
-
-
-def _without_totals(
-    lines: Lines,
-    values: Floats,
-    labels: Mapping[str, Labels],
-    keys: Mapping[str, list[str]],
-    across: wide.Across | None,
-    recipe: Recipe,
-) -> tuple[Floats, wide.Across | None]:
-    """Leave out lines and columns that are called a total, and hold one. Naming them keeps them."""
-    asked_for = " ".join((*recipe.filter, *recipe.include)).casefold()
-
-    def totals(names: Labels, sums: np.ndarray) -> np.ndarray:
-        return np.asarray(
-            find_totals(names, sums) & [one.casefold() not in asked_for for one in names]
-        )
-
-    for axis, names in labels.items():
-        if may_hold_totals(names):
-            codes = lines.frame[axis].to_numpy()
-            by_line = np.nansum(np.atleast_2d(values), axis=0)
-            total = totals(names, np.bincount(codes, by_line, len(names)))[codes]
-            lines.leave_out(pl.Series(total), "being a total of other lines", keys[axis][0])
-            values = values[..., ~total]
-    if across and may_hold_totals(titles := tuple(lines.table.titles[key] for key in across.keys)):
-        total = totals(titles, np.nansum(values, axis=1))
-        if dropped := [title for title, gone in zip(titles, total, strict=True) if gone]:
-            lines.notes.warn(f"These columns are totals and were not read: {examples(dropped)}.")
-            kept = [key for key, gone in zip(across.keys, total, strict=True) if not gone]
-            values, across = values[~total], replace(across, keys=kept)
-    return values, across

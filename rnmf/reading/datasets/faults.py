@@ -4,8 +4,9 @@ A run becomes missing only where nothing else explains it. Zeros stay if the pla
 quiet, closes on that weekday, or shares them with the other regions, a holiday or an event.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,8 @@ _BUSY_DAY = 50
 """With fewer counts a day than this, an empty day may be chance."""
 _DEAD_DAYS, _DEAD_DAYS_IF_IT_CLOSES = 2, 5
 """A place with opening hours may well close for a long weekend."""
+_LAPSE_SLOTS, _BUSY_SLOT = 4, 10
+"""Zeros for under two days must fill six hours and four slots that usually count ten."""
 _CODE_SLOTS, _CODE_HEIGHT = 4, 3
 """An error code repeats, at several times the height of the region's busy slots."""
 _FROZEN_SLOTS, _FROZEN_SURPRISE = 6, 20
@@ -73,17 +76,23 @@ def blank_faults(
     recipe: Recipe,
     calendar: Folding,
     earlier: Sequence[Fault],
+    codes: Sequence[Cells],
     notes: Notes,
 ) -> tuple[Cells, list[Fault]]:
-    """Make dead and stuck runs missing, and list them after the `earlier` ones that still hold."""
+    """Make dead and stuck runs missing, and list them after the `earlier` ones that still hold.
+
+    `codes` are the cells in which a reading was an error code.
+    """
     if not recipe.reads_values or recipe.aggregate == "any":
         return cells, []
     if not (series := _lay_out(cells, zero_if_absent, calendar, earlier)):
         return cells, []
+    coded = _mark_codes(series, codes)
     faults, runs = _continue_faults(series, earlier, recipe.faults != "keep")
     doubtful = []
     if recipe.faults != "keep":
-        for run in (*_find_dead(series, recipe), *_find_stuck(series))[:_MOST_RUNS]:
+        found = coded, _find_dead(series, recipe), _find_stuck(series), _find_lapses(series, recipe)
+        for run in islice(_apart(chain(*found), [run for _, run in runs]), _MOST_RUNS):
             if run.certain or recipe.faults == "missing":
                 runs.append((series.describe(run), run))
                 faults.append(runs[-1][0])
@@ -91,13 +100,15 @@ def blank_faults(
                 doubtful.append(series.describe(run))
     if doubtful:
         notes.warn(
-            f"These may be faults of a sensor or closures, and were kept: {_quote(doubtful)}. "
+            f"These may be faults of a sensor or closures, and were kept: "
+            f"{_quote(doubtful, calendar)}. "
             'To make them missing, give faults as "missing".'
         )
     if not runs:
         return cells, faults
     notes.warn(
-        f"These are taken for faults of a sensor, and are missing: {_quote([a for a, _ in runs])}. "
+        "These are taken for faults of a sensor, and are missing: "
+        f"{_quote([fault for fault, _ in runs], calendar)}. "
         'If they are real, give faults as "keep".'
     )
     place = {region: at * calendar.covered.size for at, region in enumerate(cells.axes[0])}
@@ -105,11 +116,22 @@ def blank_faults(
     return cells.blank(np.unique(keys)), faults
 
 
-def _quote(faults: Sequence[Fault]) -> str:
+def _apart(runs: Iterable[_Run], earlier: Iterable[_Run]) -> Iterator[_Run]:
+    """Give the runs that overlap none before them."""
+    taken: dict[int, set[int]] = {}
+    for run in earlier:
+        taken.setdefault(run.region, set()).update(range(run.start, run.stop))
+    for run in runs:
+        if (own := taken.setdefault(run.region, set())).isdisjoint(range(run.start, run.stop)):
+            own.update(range(run.start, run.stop))
+            yield run
+
+
+def _quote(faults: Sequence[Fault], calendar: Folding) -> str:
     longest = sorted(faults, key=lambda fault: -fault["slots"])[:EXAMPLES]
     shown = "; ".join(
-        f"{fault['region']!r} reads {fault['value']:.10g} from {' '.join(fault['first'][::-1])} "
-        f"to {' '.join(fault['last'][::-1])}"
+        f"{fault['region']!r} reads {fault['value']:.10g} from {calendar.spell(*fault['first'])} "
+        f"to {calendar.spell(*fault['last'])}"
         for fault in longest
     )
     return shown + f"; and {len(faults) - EXAMPLES:,} more" * (len(faults) > EXAMPLES)
@@ -208,6 +230,50 @@ def _find_dead(series: _Series, recipe: Recipe) -> Iterator[_Run]:
             )
             # With no other region to compare, a closure cannot be ruled out.
             yield run._replace(certain=bool(long and np.count_nonzero(busy) > 1))
+
+
+def _find_lapses(series: _Series, recipe: Recipe) -> Iterator[_Run]:
+    """Give hours of zeros where those hours are nearly always busy. They may be closures."""
+    slots, values = series.calendar.slots, series.values
+    least = max(_LAPSE_SLOTS, slots // 4)
+    by_day = values.reshape(len(values), -1, slots)
+    if slots < least or by_day.shape[1] < 7:
+        return
+    zeros = np.count_nonzero(by_day == 0, axis=1)
+    steady = 10 * zeros <= np.count_nonzero(by_day >= _BUSY_SLOT, axis=1)
+    special = list(special_days(recipe.given(), int(series.days[0]), int(series.days[-1])))
+    for region in np.flatnonzero((zeros * steady).sum(axis=1) >= least).tolist():
+        edges = np.flatnonzero(np.diff(values[region] == 0, prepend=False, append=False))
+        starts, stops = edges[::2], edges[1::2]
+        for at in np.flatnonzero((stops - starts >= least) & (stops - starts < 2 * slots)).tolist():
+            ticks = np.arange(starts[at], stops[at])
+            busy = ticks[steady[region, ticks % slots]]
+            others = values[:, busy][steady[:, busy % slots]]
+            shared = 2 * np.count_nonzero(others == 0) > len(others) + len(busy)
+            week = np.concatenate([busy - 7 * slots, busy + 7 * slots])
+            week = values[region, week[(week >= 0) & (week < values.shape[1])]]
+            usual = len(busy) >= least and not (week < _BUSY_SLOT / 2).any()
+            if usual and not (shared or np.isin(series.days[busy // slots], special).any()):
+                yield _Run(region, int(starts[at]), int(stops[at]), 0, certain=False)
+
+
+def _mark_codes(series: _Series, codes: Sequence[Cells]) -> list[_Run]:
+    """Let each slot that holds an error code read as that code, and give their runs."""
+    runs, calendar = [], series.calendar
+    for cells in codes:
+        cells = cells.on(series.cells.axes)
+        ticks = calendar.tick(cells.keys % calendar.covered.size)
+        regions, at = cells.coordinates[0], np.searchsorted(series.ticks, ticks)
+        at = at.clip(max=len(series.ticks) - 1)
+        corrected = series.values[regions, at] < cells.values.astype(np.float32)
+        held = ~corrected | (calendar.recipe.aggregate == "mean")
+        regions, at, values = regions[held], at[held], cells.values[held]
+        series.values[regions, at] = values
+        for region in np.unique(regions).tolist():
+            own, code = np.sort(at[regions == region]), values[regions == region][0]
+            for run in np.split(own, np.flatnonzero(np.diff(own) > 1) + 1):
+                runs.append(_Run(region, int(run[0]), int(run[-1]) + 1, code))
+    return runs
 
 
 def _find_closing_days(empty: Mask, counting: Mask, days: Integers) -> Mask:

@@ -63,7 +63,7 @@ def _judge_rise(values: Floats) -> int:
     uneven = rises.std() > rises.mean() / 4
     if len(rises) < 10:
         return int(height > 1000 or (uneven and height > 100))
-    return 2 if height > 1000 or (uneven and (height > 20 or len(rises) > 100)) else int(uneven)
+    return 2 if height > 1000 or (uneven and (height > 20 or len(rises) > 30)) else int(uneven)
 
 
 def take_differences(

@@ -39,6 +39,7 @@ class _Carried(BaseModel, allow_inf_nan=False):
     unfinished: list[tuple[str, str, str, float, Annotated[int, _Count]]] = []
     meters: dict[str, tuple[Annotated[int, Field(gt=-(2**58), lt=2**58)], float]] = {}
     ids: dict[str, str] = {}
+    totals: list[str] = []
 
 
 class _About(BaseModel):

@@ -12,6 +12,7 @@ from rnmf.core.labels import examples
 from rnmf.reading.datasets.baskets import warn_of_lists
 from rnmf.reading.datasets.cells import Axes, Cells, cell_space
 from rnmf.reading.datasets.entries import ANONYMOUS, Context, Entries, read_entries
+from rnmf.reading.datasets.error_codes import find_codes
 from rnmf.reading.datasets.meters import refuse_meters, take_differences
 from rnmf.reading.files.tables import Table
 from rnmf.reading.recipe import DAY, Recipe, slot_seconds
@@ -22,7 +23,7 @@ from rnmf.reading.values.stamps import Extent
 
 __all__ = ["ANONYMOUS", "DatedLines", "Part", "Readings", "read_part"]
 
-_DAY = DAY * SECOND
+_MINUTE, _DAY = 60 * SECOND, DAY * SECOND
 _SAMPLE = 5000
 _MOST_SINGLE_REGIONS = 10_000
 
@@ -66,13 +67,16 @@ class Part:
     """Whether its meters go on from an earlier part, so that a slot may be shared with it."""
     dated: DatedLines | None = None
     """Its lines, where they have a time that is not folded."""
+    codes: Cells | None = None
+    """The cells in which a reading is an error code, with that code."""
 
     def with_regions_renamed(self, names: Mapping[str, str], recipe: Recipe) -> "Part":
         readings = self.readings and self.readings._replace(
             counts=self.readings.counts.with_regions_renamed(names)
         )
         cells = self.cells.with_regions_renamed(names, recipe.aggregate)
-        return replace(self, cells=cells, readings=readings)
+        codes = self.codes and self.codes.with_regions_renamed(names, "max")
+        return replace(self, cells=cells, readings=readings, codes=codes)
 
 
 def read_part(table: Table, recipe: Recipe, context: Context) -> Part:
@@ -144,6 +148,11 @@ def _fold(name: str, entries: Entries, recipe: Recipe, context: Context) -> Part
         if not (context.rollups or recipe.meter):
             _warn_of_repeats(repeats // entries.width, cells, entries, recipe)
     summed = values is not None and recipe.aggregate == "sum"
+    codes = None
+    if values is not None and not recipe.cumulative and _on_whole_minutes(timed.moments):
+        moments = np.broadcast_to(timed.moments, np.shape(timed.values))
+        coded = find_codes(cells, keys, moments, values)
+        codes = Cells.combine(axes, keys[coded], values[coded], "max") if len(coded) else None
     return Part(
         name,
         cells.without_unused_labels(1),
@@ -152,6 +161,7 @@ def _fold(name: str, entries: Entries, recipe: Recipe, context: Context) -> Part
         until=_last_whole_tick(timed.moments, slot, timed.extent.last),
         readings=_survey_readings(timed, cells, keys, repeats) if summed else None,
         continues=timed.continues,
+        codes=codes,
     )
 
 
@@ -239,12 +249,16 @@ def _check_regions(entries: Entries, places: Integers, recipe: Recipe, context: 
     context.notes.warn(f"{message}.")
 
 
+def _on_whole_minutes(moments: Integers) -> bool:
+    """Stamps with seconds are those of events, not of readings."""
+    return not (moments.ravel()[:1000] % _MINUTE % (_MINUTE - 1)).any()
+
+
 def _count_repeats(regions: Integers, moments: Integers) -> int:
     """Finer stamps fall into one slot by design, but totals should name each key once."""
-    minute = 60 * SECOND
-    if (moments.ravel()[:1000] % minute % (minute - 1)).any():
-        return 0  # Stamps with seconds are events, which may coincide.
-    minutes = moments // minute
+    if not _on_whole_minutes(moments):
+        return 0  # Events may coincide.
+    minutes = moments // _MINUTE
     minutes -= minutes.min()
     step = max(1, int(np.gcd.reduce(minutes.ravel()[:1000])))
     if step > 1 and not (minutes % step).any():

@@ -153,7 +153,9 @@ class Reading:
             {**fault, "region": recipe.renames.get(fault["region"], fault["region"])}
             for fault in earlier
         ]
-        cells, faults = blank_faults(cells, absent == "zero", recipe, calendar, earlier, notes)
+        codes = [part.codes for part in parts if part.codes]
+        zero = absent == "zero"
+        cells, faults = blank_faults(cells, zero, recipe, calendar, earlier, codes, notes)
         cells = cells.with_missing(~calendar.covered, absent)
         dataset = self.finish(cells.to_dataset(absent), calendar)
         if (until := max(part.until for part in parts)) >= calendar.spans[0][0] * calendar.slots:

@@ -89,6 +89,13 @@ def read_headers(table: Table, used: Collection[str], recipe: Recipe, notes: Not
 
 def _hours_across(titles: dict[str, str], recipe: Recipe, notes: Notes) -> Across:
     hours = read_hours(titles, recipe, notes)
+    if 0 < 2 * len(set(hours.values())) <= len(hours) and not recipe.include:
+        first = min(hours.values())
+        twins = examples([titles[key] for key, second in hours.items() if second == first])
+        remedy = "Give include, with the columns that are to be added up"
+        raise InputError(
+            f"each time of day has several columns, such as {twins}. {remedy}", "include"
+        )
     return Across(list(hours), None, {key: second * SECOND for key, second in hours.items()})
 
 

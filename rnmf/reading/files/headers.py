@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import islice
@@ -26,12 +27,22 @@ def folded(name: str) -> str:
     return " ".join(name.replace("_", " ").split()).casefold()
 
 
+def squeezed(name: str) -> str:
+    """Give what `Start Time`, `start_time` and `StartTime` share."""
+    return folded(name).replace(" ", "")
+
+
+def words(name: str) -> str:
+    """Give a column's name as lower-case words, so that `isValid` is `is valid`."""
+    return folded(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
+
+
 def _filled(record: Record) -> int:
     return sum(map(bool, map(str.strip, record.cells)))
 
 
 def _matches(record: Record, wanted: Collection[str]) -> int:
-    return len(set(map(folded, record.cells)) & set(map(folded, wanted)))
+    return len(set(map(squeezed, record.cells)) & set(map(squeezed, wanted)))
 
 
 def _records(head: str, separator: str, count: int) -> list[Record]:

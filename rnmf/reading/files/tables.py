@@ -12,7 +12,7 @@ import polars as pl
 
 from rnmf.core.errors import InputError, RnmfError
 from rnmf.core.labels import as_label, examples
-from rnmf.reading.files.headers import find_header, folded, split_head
+from rnmf.reading.files.headers import find_header, folded, split_head, squeezed
 from rnmf.reading.files.json_text import check_depth, parse_json
 from rnmf.reading.files.parquet import scan_parquet, spell_with_offset
 from rnmf.reading.files.quoting import has_loose_quotes, requoted
@@ -54,7 +54,7 @@ class Table:
     def _keys(self) -> dict[str, list[str]]:
         keys: dict[str, list[str]] = {}
         for key, title in self.titles.items():
-            keys.setdefault(folded(title), []).append(key)
+            keys.setdefault(squeezed(title), []).append(key)
         return keys
 
     def first_of(self, *titles: str) -> str | None:
@@ -62,12 +62,13 @@ class Table:
         return next((self.find(title, "file") for title in titles if self.has(title)), None)
 
     def has(self, title: str) -> bool:
-        return folded(title) in self._keys
+        return squeezed(title) in self._keys
 
     def find(self, title: str, field: str) -> str:
         """Give a column's key, whatever the case of its header."""
-        keys = self._keys.get(folded(title), [])
+        keys = self._keys.get(squeezed(title), [])
         if len(keys) > 1:
+            keys = [key for key in keys if folded(self.titles[key]) == folded(title)] or keys
             keys = [key for key in keys if self.titles[key] == title] or keys
         if len(keys) == 1:
             return keys[0]
@@ -165,7 +166,7 @@ def _from_object(name: str, source: Any, allowed: int = UNLIMITED) -> Table | Ma
 
 
 def _from_pandas(name: str, frame: Any) -> Table:
-    """Convert column by column, since Polars' own conversion needs PyArrow."""
+    """Convert column by column, since Polars refuses mixed objects and some time zones."""
     if any(frame.index.names) or frame.index.dtype.kind == "M":
         frame = frame.reset_index()
     titles = _keyed([as_label(title) for title in frame.columns])

@@ -10,15 +10,15 @@ import polars as pl
 from rnmf.core.arrays import Floats
 from rnmf.core.errors import InputError
 from rnmf.core.graph import EdgeList
-from rnmf.core.labels import as_labels, examples, numbered
+from rnmf.core.labels import Labels, as_labels, examples, numbered
 from rnmf.core.positions import locate
-from rnmf.reading.files.headers import folded
+from rnmf.reading.files.headers import folded, words
 from rnmf.reading.files.tables import Table
 from rnmf.reading.graphs.recipe import GraphRecipe
 from rnmf.reading.limits import MAX_EDGES, check_limit
 from rnmf.reading.notes import Notes
-from rnmf.reading.values.labels import BLANK, Axis, encode, respelled
-from rnmf.reading.values.lines import Column, Lines, is_total
+from rnmf.reading.values.labels import BLANK, Axis, encode, respelled, without_markers
+from rnmf.reading.values.lines import TOTAL, Column, Lines, is_total
 from rnmf.reading.values.numbers import read_numbers
 
 SOURCES = ("source", "from", "src", "origin")
@@ -26,16 +26,22 @@ TARGETS = ("target", "to", "dst", "destination")
 
 _NUMBER = re.compile(r"[+-]?[0-9.,]+(e[+-]?[0-9]+)?")
 _HEADER_WORD = re.compile(r"\b(from|to|source|target|neighbou?r|adjacent)|id\b")
-_PAIR_WORD = re.compile(r"from|source|target|neighbou?r|adjacent|origin|dest|start|end|\bto|to\b")
+_PAIR_WORD = re.compile(
+    r"\b(from|to|end|next|parent|other|nbr?|adj)(\b|node|id|zone|stop|[0-9])"
+    r"|source|target|neighbou?r|adjacent|origin|dest|start|touch|border"
+)
 _DISTANCE = re.compile(
     r"distance|length|duration|travel.?time"
     r"|(?<![a-z])(dist|cost|km|m|mi|miles?|met(er|re)s?|minutes?|mins?|seconds?|secs?|time)(?![a-z])"
 )
+_DISTANCES = "a matrix of distances"
 _CLOSENESS = re.compile(r"inv|per|border|shared|bound|overlap|weight|1/")
 
 
-def read_edges(table: Table, recipe: GraphRecipe, notes: Notes) -> tuple[str, EdgeList]:
-    """Give the table's layout and what it lists."""
+def read_edges(
+    table: Table, recipe: GraphRecipe, notes: Notes, extra: bool
+) -> tuple[str, EdgeList]:
+    """Give the table's layout and what it lists. `extra` edges need not share any node."""
     source, target = (
         table.find(title, field) if title else table.first_of(*usual)
         for title, field, usual in (
@@ -50,7 +56,9 @@ def read_edges(table: Table, recipe: GraphRecipe, notes: Notes) -> tuple[str, Ed
     keys = [key for key, title in table.titles.items() if title or lines.frame[key].count()]
     if recipe.layout != "edges" and (matrix := _as_matrix(lines, keys, recipe)):
         notes.lines_read += len(lines)
-        return "adjacency", matrix._replace(weights=as_closeness(matrix.weights, "", recipe, notes))
+        title = _DISTANCES if _holds_distances(matrix) else ""
+        weights = as_closeness(matrix.weights, title, recipe, notes)
+        return "adjacency", matrix._replace(weights=weights)
     if recipe.layout == "adjacency" or (len(keys) > 3 and not table.titles[keys[0]]):
         message = "an adjacency matrix needs the same labels across the top and down the side"
         raise InputError(f"{message}; for an edge list, give source and target", "layout")
@@ -60,7 +68,7 @@ def read_edges(table: Table, recipe: GraphRecipe, notes: Notes) -> tuple[str, Ed
         raise InputError(f"{table.name} needs two columns, source and target", "file")
     ends = [source or rest.pop(0), target or rest.pop(0)]
     headless = recipe.header_line == 0
-    if not (source or target or recipe.layout):
+    if not (source or target or recipe.layout or extra):
         _check_both_hold_nodes(lines, ends)
     if table.lines_above and not (source or target or recipe.header_line):
         headless = _header_is_an_edge(lines, ends)
@@ -78,18 +86,22 @@ def _check_both_hold_nodes(lines: Lines, ends: Sequence[str]) -> None:
     """Refuse ids beside their counts or names. In edges, both columns draw on the same nodes."""
     first, second = (lines.table.titles[key] for key in ends)
     left, right = (set(encode(lines[key].cells).labels) for key in ends)
-    if 2 * len(left & right) >= max(len(left), len(right)) or _name_a_pair(first, second):
+    if _name_a_pair(first, second):
         return
-    numeric = all(map(_NUMBER.fullmatch, right))
-    if _NUMBER.fullmatch(second):  # With no header, whole numbers beside numbers may be ids.
+    numeric, apart = all(map(_NUMBER.fullmatch, right)), not left & right
+    listing = len(left) == len(lines) > 2  # Each id once, as in a table of places.
+    if _NUMBER.fullmatch(second):  # With no header, a few whole numbers may be ids.
         unlike = "." in "".join(right) or not any(map(_NUMBER.fullmatch, left))
-        suspect = numeric and unlike and not left & right
+        suspect = numeric and apart and (unlike or listing)
+    elif 2 * len(left & right) >= max(len(left), len(right)):
+        suspect = numeric and listing
     else:
-        suspect = numeric or (len(left) == len(lines) > 2 and not left & right)
+        suspect = numeric or (apart and listing)
     if suspect and right:
         raise InputError(
             f"{lines.table.name} seems to be no list of edges: {second!r} holds "
-            f"{examples(sorted(right - left), 3)}, and {first!r} has no such nodes. "
+            f"{examples(sorted(right - left or right), 3)}, which seem to be no nodes like those "
+            f"of {first!r}. "
             "If both columns do hold nodes, give them as source and target",
             "target",
         )
@@ -97,7 +109,7 @@ def _check_both_hold_nodes(lines: Lines, ends: Sequence[str]) -> None:
 
 def _name_a_pair(first: str, second: str) -> bool:
     """Whether two headers are like zone_a and zone_b, or like zone and neighbour."""
-    a, b = folded(first), folded(second)
+    a, b = words(first), words(second)
     twins = a.rstrip("_ .ab12xyij") == b.rstrip("_ .ab12xyij") and not _NUMBER.fullmatch(a)
     return twins or (a, b) == ("u", "v") or _PAIR_WORD.search(b) is not None
 
@@ -129,14 +141,14 @@ def _with_header_as_line(table: Table) -> Table:
 
 def as_closeness(weights: Floats, title: str, recipe: GraphRecipe, notes: Notes) -> Floats:
     """Give weights in which larger means closer. `title` is the name of their column."""
-    name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", title).lower()
-    named_so = _DISTANCE.search(name) and not _CLOSENESS.search(name)
+    named_so = _DISTANCE.search(words(title)) and not _CLOSENESS.search(words(title))
     if (recipe.weight_means or ("distance" if named_so else "closeness")) == "closeness":
         return weights
     if not recipe.weight_means:
         notes.inferred["weight_means"] = "distance"
+        subject = "Each cell" if title == _DISTANCES else repr(title)
         notes.warn(
-            f"{title!r} looks like a distance, so smaller values were taken as closer. "
+            f"{subject} looks like a distance, so smaller values were taken as closer. "
             'If larger means closer, give weight_means as "closeness".'
         )
     positive = weights[weights > 0]
@@ -156,7 +168,11 @@ def _from_list(table: Table, ends: list[str], recipe: GraphRecipe, notes: Notes)
     lines = Lines(table, [*ends, *filter(None, [weight])], notes, may_be_empty=True)
     lines.drop_non_data(ends)
     _check_edge_count(lines, ends)
-    codes, nodes = respelled(_read_ends(lines, ends), notes)
+    for key in ends:
+        if lines.frame[key].dtype == pl.String:
+            lines.leave_out(lines.frame[key].str.contains(f"(?i)^{TOTAL}$"), "being a total", key)
+    codes, nodes = respelled(without_markers(_read_ends(lines, ends), (), (), notes), notes)
+    _refuse_lists(nodes, table.name)
     pairs = codes.reshape(-1, 2).astype(np.int64)
     whole = (pairs != BLANK).all(axis=1)
     weights: Floats = np.ones(whole.sum())
@@ -171,6 +187,16 @@ def _from_list(table: Table, ends: list[str], recipe: GraphRecipe, notes: Notes)
     if lone := [nodes[code] for code in pairs[~whole].max(axis=1) if code != BLANK]:
         notes.warn(f"Lines with one end only were taken as nodes: {examples(lone)}.")
     return EdgeList(nodes, pairs[whole], weights)
+
+
+def _refuse_lists(nodes: Labels, name: str) -> None:
+    """Refuse a cell such as "B, C" beside the nodes B and C, which would become a node itself."""
+    known = set(nodes)
+    for node in nodes[:2000]:
+        parts = re.split(r"['\"]?\s*[,;|]\s*['\"]?", node.strip("[]{}'\""))
+        if len(parts) > 1 and known.issuperset(parts):
+            message = f"{name} lists several neighbours in one cell, as in {node[:60]!r}"
+            raise InputError(f"{message}. Give each edge a line of its own", "target")
 
 
 def _check_edge_count(lines: Lines, ends: Sequence[str]) -> None:
@@ -222,6 +248,19 @@ def _as_matrix(lines: Lines, keys: list[str], recipe: GraphRecipe) -> EdgeList |
     across, down = np.nonzero(square)
     ends = np.column_stack([locate(map(str, rows), nodes)[down], across])
     return EdgeList(nodes, ends, square[across, down].astype(np.float64))
+
+
+def _holds_distances(matrix: EdgeList) -> bool:
+    """Whether all pairs have a value, none is shorter by a detour, and they vary widely."""
+    size, weights = len(matrix.nodes), matrix.weights
+    if size < 3 or len(weights) != size * (size - 1) or weights.max() < 10:
+        return False
+    if weights.max() < (3 if size > 3 else 10) * weights.min():
+        return False
+    square = np.zeros((size, size))
+    square[*matrix.ends.T] = weights
+    detours = (square[:, [via]] + square[via] for via in range(min(size, 20)))
+    return not square.trace() and all((square <= 1.05 * detour).all() for detour in detours)
 
 
 def _is_corner(titles: Sequence[str]) -> bool:

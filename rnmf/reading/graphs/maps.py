@@ -13,7 +13,7 @@ import shapely
 
 from rnmf.core.errors import InputError
 from rnmf.core.labels import as_label
-from rnmf.reading.files.headers import folded
+from rnmf.reading.files.headers import folded, words
 from rnmf.reading.files.sources import File
 from rnmf.reading.files.tables import Table, parsing
 from rnmf.reading.graphs.edges import SOURCES
@@ -25,8 +25,8 @@ from rnmf.reading.values.labels import encode
 from rnmf.reading.values.lines import Column, Lines, is_total
 from rnmf.reading.values.numbers import read_numbers
 
-LONGITUDES = ("lon", "lng", "long", "longitude", "stop_lon")
-LATITUDES = ("lat", "latitude", "stop_lat")
+LONGITUDES = ("lon", "lng", "long", "longitude", "easting")
+LATITUDES = ("lat", "latitude", "northing")
 
 MOST_COLLECTIONS = 1000
 """In one geometry. GEOS reads nested ones by recursion, and far more would crash the process."""
@@ -34,7 +34,7 @@ MOST_COLLECTIONS = 1000
 _SAMPLED_LINES = 20
 _SRID = r"^SRID=[0-9]+;"
 _WKT = re.compile(
-    r"(SRID=\d+;)?((MULTI)?(POLYGON|POINT)|GEOMETRYCOLLECTION)[ ZM]*\(", re.IGNORECASE
+    r"(SRID=\d+;)?((MULTI)?(POLYGON|POINT|LINESTRING)|GEOMETRYCOLLECTION)[ ZM]*\(", re.IGNORECASE
 )
 _COORDINATES = r"^[(\[]?\s*(-?[0-9]{1,3}\.[0-9]+)\s*[,; ]\s*(-?[0-9]{1,3}\.[0-9]+)\s*[)\]]?$"
 _POINT, _LINE, _POLYGON, _COLLECTION = 1, 2, 3, 7
@@ -102,7 +102,9 @@ def from_table(table: Table, recipe: GraphRecipe, notes: Notes) -> Features | No
         return _from_columns(table, keys, lambda lines: _from_wkb(lines[keys[0]]), notes)
     # An adjacency matrix or a first edge may also have nodes called x and y.
     x, y = (["x"], ["y"]) if recipe.id_property or recipe.layout else ([], [])
-    if (east := table.first_of(*LONGITUDES, *x)) and (north := table.first_of(*LATITUDES, *y)):
+    east = table.first_of(*LONGITUDES) or _only_with(table, LONGITUDES) or table.first_of(*x)
+    north = table.first_of(*LATITUDES) or _only_with(table, LATITUDES) or table.first_of(*y)
+    if east and north and east != north:
 
         def read_points(lines: Lines) -> Any:
             numbers = (read_numbers(lines[k], recipe.decimal, field="file") for k in (east, north))
@@ -118,6 +120,16 @@ def from_table(table: Table, recipe: GraphRecipe, notes: Notes) -> Features | No
         message = f"{table.name} needs the columns lon and lat, x and y, or geometry as WKT or WKB"
         raise InputError(message, "file")
     return None
+
+
+def _only_with(table: Table, names: tuple[str, ...]) -> str | None:
+    """Give the one column with such a word in its name, as `stop_lat` or `Latitude (WGS84)`."""
+    keys = [
+        key
+        for key, title in table.titles.items()
+        if set(names).intersection(re.findall("[a-z]+", words(title)))
+    ]
+    return keys[0] if len(keys) == 1 else None
 
 
 def _from_columns(
@@ -167,6 +179,8 @@ def _from_wkt(column: Column) -> Any:
 
 
 def _is_wkb(cell: object) -> bool:
+    if isinstance(cell, str):  # As PostGIS exports it.
+        return bool(re.fullmatch(r"(010[1-7]0000[028AE]0)([0-9A-F]{2}){16,}", cell, re.IGNORECASE))
     return isinstance(cell, bytes) and len(cell) > 20 and cell[0] in (0, 1)
 
 

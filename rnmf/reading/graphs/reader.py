@@ -93,7 +93,7 @@ def _read_map(source: Any, nodes: Labels, recipe: GraphRecipe, notes: Notes) -> 
 
 
 def _read_extra_edges(source: Any, nodes: Labels, recipe: GraphRecipe, notes: Notes) -> EdgeList:
-    found = _read(source, GraphRecipe(encoding=recipe.encoding), notes)
+    found = _read(source, GraphRecipe(encoding=recipe.encoding), notes, extra=True)
     if isinstance(found, Features):
         raise InputError("extra_edges must be a list of edges", "extra_edges")
     return found[1]._replace(nodes=_spell_like(found[1].nodes, nodes, "Extra edges", notes))
@@ -106,7 +106,7 @@ def _spell_like(labels: Labels, known: Labels, what: str, notes: Notes) -> Label
     return respell(labels, matches)
 
 
-def _read(source: Any, recipe: GraphRecipe, notes: Notes) -> Found:
+def _read(source: Any, recipe: GraphRecipe, notes: Notes, extra: bool = False) -> Found:
     if isinstance(source, list | tuple):
         return "edges", _from_json({"edges": source})
     if is_frame(source) and hasattr(type(source), "to_wkb"):
@@ -116,7 +116,7 @@ def _read(source: Any, recipe: GraphRecipe, notes: Notes) -> Found:
         if not lists_edges:
             return from_geodataframe(source, notes)
     if not is_file(source):
-        return _read_content(source, recipe, notes)
+        return _read_content(source, recipe, notes, extra)
     with opened(source, recipe.encoding) as file:
         if file.kind == "npz":
             return "adjacency", _from_arrays(file)
@@ -126,18 +126,18 @@ def _read(source: Any, recipe: GraphRecipe, notes: Notes) -> Found:
             return from_geopackage(file, recipe)
         if file.kind == "text" and (edges := read_spatial_weights(file, recipe, notes)):
             return "edges", edges
-        found = _read_content(file, recipe, notes)
+        found = _read_content(file, recipe, notes, extra)
         if file.kind == "parquet" and isinstance(found, Features):
             return found._replace(crs=geoparquet_crs(file))
         return found
 
 
-def _read_content(source: Any, recipe: GraphRecipe, notes: Notes) -> Found:
+def _read_content(source: Any, recipe: GraphRecipe, notes: Notes, extra: bool) -> Found:
     """Read a table or a JSON document."""
     named = [name for name in (recipe.source, recipe.target, recipe.id_property) if name]
     with loaded(source, [*named, *_HEADER_NAMES], recipe) as content:
         if isinstance(content, Table):
-            return from_table(content, recipe, notes) or read_edges(content, recipe, notes)
+            return from_table(content, recipe, notes) or read_edges(content, recipe, notes, extra)
         assert isinstance(content, Mapping)
         if content.get("type") == "Topology":
             return from_topojson(content, recipe)

@@ -11,8 +11,8 @@ import polars as pl
 
 from rnmf.core.errors import InputError
 from rnmf.core.labels import examples
-from rnmf.core.spelling import group_spellings
-from rnmf.reading.files.headers import folded
+from rnmf.core.spelling import describe_matches, group_spellings, match_spellings
+from rnmf.reading.files.headers import words
 from rnmf.reading.files.tables import Table
 from rnmf.reading.notes import Notes
 from rnmf.reading.recipe import Recipe
@@ -24,7 +24,13 @@ _TEST = re.compile(r"\s(not in|in|between)\s|(>=|<=|!=|==|=|>|<)", re.IGNORECASE
 _ITEM = re.compile(r"""\s*+(?:"([^"]*)"\s*|'([^']*)'\s*|([^,]*)),""")
 _NEGATIONS = ("not in", "!=")
 _STATUS = re.compile(r"\b(status|quality|valid|validity|qc|qa|error|fault)\b|^flags?$")
-_BAD = {"bad", "defect", "error", "fault", "faulty", "invalid", "malfunction", "missing", "offline"}
+_BAD = re.compile(
+    r"(\w+ (?<!no )(?<!not )(?<!without )(?<!non )(?<!zero ))?"
+    r"(bad|defect(ive)?|err(or)?|fail(ed|ure)?|faulty?|invalid|malfunction|missing|offline|outage)"
+    r"|no data|not (ok|valid)|nok|out of (order|service)"
+)
+_VALIDITY = re.compile(r"(\w+ )?(is )?valid")
+_NO = {"false", "no", "n", "0"}
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 
 
@@ -72,8 +78,14 @@ class Filter(NamedTuple):
             listed = ["".join(item).strip() for item in _ITEM.findall(items + ",")]
         axis = encode(lines[self.key].cells)
         held = [*map(_compared, axis.labels), ""]
+        known = set(held)
+        matches = match_spellings(listed, axis.labels)
+        matches = {one: match for one, match in matches.items() if _compared(one) not in known}
+        for warning in describe_matches(matches, f"Labels in {self.text!r}"):
+            lines.notes.warn(warning)
+        listed = [matches.get(item, item) for item in listed]
         wanted = {_compared(item): item for item in listed}
-        unseen = sorted(wanted[item] for item in wanted.keys() - held)
+        unseen = sorted(wanted[item] for item in wanted.keys() - known)
         if unseen and self.field == "filter":
             lines.notes.warn(f"No line has {examples(unseen)}, named in the filter {self.text!r}.")
         return pl.Series(np.array([label in wanted for label in held])[axis.codes])
@@ -102,7 +114,7 @@ def find_flags(table: Table, used: Collection[str], notes: Notes) -> list[Filter
     """Give a test for each unused status column that calls readings bad, and warn of others."""
     flags = []
     for key, title in table.titles.items():
-        if key in used or not _STATUS.search(folded(title)):
+        if key in used or not _STATUS.search(words(title)):
             continue
         with suppress(pl.exceptions.PolarsError):
             marks = table.frame.select(pl.col(key).cast(pl.String).str.head(30).str.strip_chars())
@@ -110,7 +122,10 @@ def find_flags(table: Table, used: Collection[str], notes: Notes) -> list[Filter
             if not 1 < len(counts) <= 10:
                 continue
             *rare, usual = found = counts[key].fill_null("").to_list()
-            if bad := [mark for mark in found if folded(mark) in _BAD]:
+            denials = _NO if _VALIDITY.fullmatch(words(title)) else ()
+            if bad := [
+                one for one in found if _BAD.fullmatch(words(one)) or one.lower() in denials
+            ]:
                 text = f"{title} in {','.join(bad)}"
                 flags.append(Filter(text, key, "in", ",".join(bad), "missing_if"))
                 notes.inferred["missing_if"] = text

@@ -140,6 +140,11 @@ class Folding:
         place = self.rows.index(row) * len(self.columns) + self.columns.index(column)
         return int(self.tick(np.array(place)))
 
+    def spell(self, row: str, column: str) -> str:
+        """Give a slot's own date, which is not its column's in a week or a year, and its time."""
+        day = self.days[self.rows.index(row) // self.slots, self.columns.index(column)]
+        return iso_date(day) + f" {row.rpartition(' ')[2]}" * (self.slots > 1)
+
     def mask(self, runs: Iterable[tuple[int, int]]) -> NDArray[np.bool_]:
         """Mark the flat positions of runs of ticks, each given by its first and last."""
         origin = int(self.days[0, 0]) * self.slots

@@ -1,10 +1,10 @@
 """Headers that are times: the hours of a day, dates, or years, across the top of a table."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import pairwise
+from statistics import multimode
 
 import polars as pl
 
@@ -21,6 +21,7 @@ _CLOCK = r"([0-9]{1,2})(?:[:.h_]?([0-5][0-9]))?(?::00)?[ _]?(?:([ap])\.?m\.?|h|u
 _WORD = r"(?:[^\W\d]+[ .]?)?"
 _RANGE = re.compile(rf"{_WORD}{_CLOCK} ?(?:-|\u2013|to|_to_|_) ?{_CLOCK}")
 _POINT = re.compile(rf"{_WORD}{_CLOCK}")
+_CLOCK_MARK = re.compile(r":|[0-9] ?[ap]\.?m|[0-9]\.[0-9]")
 _NUMBERED = re.compile(r"([^0-9]*)([0-9]{1,4})([^0-9]*)")
 _SHEET_DAY = re.compile(r"^(1899-12-3[01]|19[07]0-01-01) ")
 _DATE = re.compile(
@@ -28,6 +29,7 @@ _DATE = re.compile(
     r"|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/., ]*[0-9])",
     re.IGNORECASE,
 )
+_DERIVED = re.compile(r"%|change|growth|share|rank|percent|diff|average")
 _YEAR = re.compile(r"(?<![0-9])(1[89]|20)[0-9]{2}(?![0-9])")
 
 
@@ -37,13 +39,13 @@ def read_hours(titles: Mapping[str, str], recipe: Recipe, notes: Notes) -> dict[
     They may be ranges (`7:00-8:00AM`), clock times (`07:15`, `0715`) or slot numbers (`V29`).
     """
     texts = {key: _clock_text(title) for key, title in titles.items()}
-    ranges = {key: _range_start(text) for key, text in texts.items()}
+    ranges = {key: found for key, text in texts.items() if (found := _read_range(text))}
     points = {key: _seconds(*m.groups()) for key, t in texts.items() if (m := _POINT.fullmatch(t))}
-    clocks = {key: at for key, at in points.items() if re.search(r":|[0-9] ?[ap]\.?m", texts[key])}
+    clocks = {key: at for key, at in points.items() if _CLOCK_MARK.search(texts[key])}
     numbered = {key: m for key, text in texts.items() if (m := _NUMBERED.fullmatch(text))}
-    forms = Counter((match[1], match[3]) for match in numbered.values()).most_common(1)
-    numbers = {key: m[2] for key, m in numbered.items() if (m[1], m[3]) == forms[0][0]}
-    starts = {key: start for key, start in ranges.items() if start is not None}
+    forms = multimode((match[1], match[3]) for match in numbered.values())
+    numbers = {key: m[2] for key, m in numbered.items() if (m[1], m[3]) in forms}
+    starts = _without_summaries(ranges)
     if len(starts) >= max(1, len(clocks), len(numbers)):
         return _over_midnight(starts, notes)
     if len(clocks) < len(numbers) > 1:
@@ -66,13 +68,26 @@ def _seconds(hour: str, minute: str | None, half: str | None) -> int:
     return hours * _HOUR + int(minute or 0) * 60
 
 
-def _range_start(text: str) -> int | None:
+def _read_range(text: str) -> tuple[int, int] | None:
+    """Give the second at which a range starts, and its length."""
     if not (match := _RANGE.fullmatch(text)):
         return None
     start, end = _seconds(*match.group(1, 2, 3)), _seconds(*match.group(4, 5, 6))
     if match[6] and not match[3]:  # In 11:00-12:00PM, only the end is after noon.
         start = (end - (end - start) % (DAY // 2)) % DAY
-    return start if start <= DAY >= end else None
+    return (start, (end - start - 1) % DAY + 1) if start <= DAY >= end else None
+
+
+def _without_summaries(ranges: Mapping[str, tuple[int, int]]) -> dict[str, int]:
+    """Give the starts of ranges, but not of those such as 7-19 that hold shorter ones."""
+    spans = set(ranges.values())
+    summaries = {
+        (start, length)
+        for start, length in spans
+        if length > _HOUR
+        and any(n < length and (at - start) % DAY + n <= length for at, n in spans)
+    }
+    return {key: span[0] for key, span in ranges.items() if span not in summaries}
 
 
 def _from_clocks(clocks: dict[str, int], recipe: Recipe, notes: Notes) -> dict[str, int]:
@@ -96,8 +111,9 @@ def _over_midnight(seconds: dict[str, int], notes: Notes) -> dict[str, int]:
 
 def _from_numbers(numbers: dict[str, int], recipe: Recipe, notes: Notes) -> dict[str, int]:
     low, high = min(numbers.values()), max(numbers.values())
-    whole_day = low <= 1 and high - low + 1 == len(numbers) in (24, 48, 96, 144, 288, 1440)
-    step = DAY // len(numbers) if whole_day else slot_seconds(recipe.slot or "1d")
+    count = len(set(numbers.values()))
+    whole_day = low <= 1 and high - low + 1 == count in (24, 48, 96, 144, 288, 1440)
+    step = DAY // count if whole_day else slot_seconds(recipe.slot or "1d")
     first = recipe.first_slot
     if first is None and (low == 0 or high * step == DAY or recipe.stamps == "end"):
         first = min(low, 1)
@@ -136,4 +152,17 @@ def find_dates(titles: Mapping[str, str], name: str) -> list[str]:
 def find_years(titles: Mapping[str, str]) -> list[str]:
     """Give the headers with a year in them, such as 2019 or 2024-Q1, or all if few have one."""
     keys = [key for key, title in titles.items() if _YEAR.search(title) or _DATE.search(title)]
-    return keys if len(keys) >= max(2, len(titles) // 3) else list(titles)
+    if len(keys) < max(2, len(titles) // 3):
+        return list(titles)
+    # "2021 (provisional)" is a year like the others, but "Change 2019-2021" is not.
+    forms = {key: _form(titles[key]) for key in keys}
+    usual = multimode(forms.values())[0]
+    return [
+        key
+        for key, form in forms.items()
+        if form.count("Y") == usual.count("Y") and not _DERIVED.search(form.replace(usual, "", 1))
+    ]
+
+
+def _form(title: str) -> str:
+    return re.sub("[0-9]+", "0", _YEAR.sub("Y", title.lower()))

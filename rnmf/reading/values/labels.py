@@ -6,28 +6,36 @@ One label may be written in several ways: Old Town and OLD  TOWN, or 4 and 4.0.
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from rnmf.core.arrays import Floats, Integers
+from rnmf.core.arrays import Integers
 from rnmf.core.labels import Labels, as_label, examples
 from rnmf.core.spelling import describe_matches, group_spellings, match_spellings
 from rnmf.reading.limits import MAX_LABELS, check_limit
 from rnmf.reading.notes import Notes
-from rnmf.reading.values.lines import Lines, is_total
+from rnmf.reading.values.lines import Lines
 
 BLANK = -1
 JOINT = " | "
 
+_PLAIN_NUMBERS = re.compile(r"(?:(?:[1-9][0-9]{0,17}+|0)(?:,(?!$)|\Z))++")
 _WHOLE = re.compile(r"-?[0-9]{1,18}")
-_MARKERS = {"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "null", "NULL", "None", "<NA>", "\\N"}
-_TOTAL_WORD = re.compile(
-    r"(?<![^\W_])((sub)?total(s|e|es)?|totaal|sum(me)?|(ins)?gesamt|all|overall)(?![^\W_])", re.I
-)
+_MARKER_WORDS = "NA N/A N.A. NaN NaT null none nil undefined blank empty".split()  # noqa: SIM905
+_MARKERS = {"-", "--", "\\N", "#N/A", "#VALUE!", "#REF!", "#NULL!"} | {
+    form.format(spelling)
+    for word in _MARKER_WORDS
+    for spelling in (word, word.lower(), word.upper(), word.title())
+    for form in ("({})", "<{}>", "{}")[: 2 if word in ("blank", "empty") else 3]
+}
+_LIKE_LABELS = {"NA": r"[A-Z]{2,5}", "NAT": r"[A-Z]{2,5}", "-": r"[^0-9]+"}
+_LIKE_LABELS |= dict.fromkeys(("none", "nil", "na", "nat"), r"[a-z][^0-9]*[a-z]")
+_LIKE_LABELS |= dict.fromkeys(("None", "Na", "Nan", "Nat", "Nil"), r"[A-Z][^0-9]*[a-z]")
+"""Markers that are labels where most others have this form."""
 _ROUNDED = re.compile(r"[0-9][.,][0-9]+E\+[0-9]+")
 
 
@@ -45,8 +53,16 @@ def distinct(keys: Integers, space: int) -> tuple[Integers, Integers]:
     return found, places[keys]
 
 
-def natural_order(labels: Iterable[str]) -> Labels:
+def _are_plain_numbers(labels: Labels) -> bool:
+    """Ids mostly are, and one search through all of them is far quicker than one for each."""
+    text = ",".join(labels)
+    return text.count(",") < len(labels) and bool(_PLAIN_NUMBERS.fullmatch(text))
+
+
+def natural_order(labels: Labels) -> Labels:
     """Sort as numbers if all labels are whole numbers, and otherwise as text."""
+    if _are_plain_numbers(labels):
+        return tuple(sorted(labels, key=int))
     ordered = sorted(labels)
     return tuple(sorted(ordered, key=int) if all(map(_WHOLE.fullmatch, ordered)) else ordered)
 
@@ -168,48 +184,30 @@ def _join_spellings(axis: Axis, known: set[str], notes: Notes) -> Axis:
     return axis.renamed(moved)
 
 
-def without_markers(axis: Axis, markers: Collection[str], known: Collection[str]) -> Axis:
+def without_markers(
+    axis: Axis, markers: Collection[str], known: Collection[str], notes: Notes
+) -> Axis:
     """Make labels such as `NA` and `null` blank, unless they are known or look like the others.
 
     Among `EU` and `APAC`, `NA` is North America, and among other words `None` is an answer.
     """
     blank = {one for one in _MARKERS.intersection(axis.labels) if one not in known}
-    if blank & {"NA", "None"}:
+    given = {marker.strip().casefold() for marker in markers}
+    for marker in sorted(blank.intersection(_LIKE_LABELS)):
         others = [label for label in axis.labels[:1000] if label not in _MARKERS]
-        for marker, form in (("NA", r"[A-Z]{2,5}"), ("None", r"[A-Z][^0-9]*[a-z]")):
-            if 2 * sum(bool(re.fullmatch(form, label)) for label in others) > len(others):
-                blank.discard(marker)
-    if given := {marker.strip().casefold() for marker in markers}:
+        alike = sum(bool(re.fullmatch(_LIKE_LABELS[marker], label)) for label in others)
+        if 2 * alike > len(others) and marker.casefold() not in given:
+            blank.discard(marker)
+            notes.warn(f"{marker!r} was kept as a label. If it is none, list it in missing_values.")
+    if given:
         blank |= {label for label in axis.labels if label.casefold() in given}
     return axis.mapped(lambda label: None if label in blank else label) if blank else axis
 
 
-def may_hold_totals(labels: Labels) -> bool:
-    text = "\n".join(labels).lower()
-    return any(word in text for word in ("tota", "sum", "gesamt", "all"))
-
-
-def find_totals(labels: Labels, sums: Floats) -> np.ndarray:
-    """Mark labels that are called a total and hold the others' sum, alone or as subtotals.
-
-    A brand called Total holds less. A true total may hold more, from places that are not listed.
-    """
-    called = np.array([bool(_TOTAL_WORD.search(label)) for label in labels])
-    plain = np.array([is_total(label) for label in labels])
-    rest, others = sums[~called].sum(), np.count_nonzero(sums[~called])
-    if not rest:
-        return np.zeros_like(called)
-    # With one other label only, or a looser name, nothing but a close match will do.
-    most = np.where(plain & (others > 1), np.inf, 1.1 if others > 2 else 1.001)
-    total = called & (sums >= np.minimum(1 / most, 1).clip(0.9) * rest) & (sums <= most * rest)
-    subtotals = called & ~total
-    if subtotals.sum() > 1 and abs(sums[subtotals].sum() / rest - 1) < 0.02:
-        return called
-    return np.asarray(total)
-
-
 def warn_of_spellings(labels: Labels, axis: str, notes: Notes) -> None:
     """Point out labels that are probably slips, which are still kept as they are."""
+    if _are_plain_numbers(labels):
+        return
     words = [label for label in labels if not (label.isascii() and label.lstrip("-").isdigit())]
     if words and len(labels) > 2 and 2 * len(words) <= len(labels):
         notes.warn(f"Most {axis}s are whole numbers, but not {examples(words)}.")

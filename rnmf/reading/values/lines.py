@@ -15,7 +15,8 @@ from rnmf.reading.notes import EXAMPLES, Notes
 
 LINE = "line"
 
-_TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
+TOTAL = r"(grand )?totals?:?"
+_TOTAL = re.compile(TOTAL, re.IGNORECASE)
 _PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\ufeff"
 _UUID = r"^(.{8})(.{4})(.{4})(.{4})(.{12})$"
 _CLOSING_LINES = 20

@@ -72,7 +72,9 @@ def test_regions_with_different_columns_read_back(cells):
 @given(
     st.lists(
         st.tuples(
-            LABELS, st.datetimes(datetime(2024, 3, 8), datetime(2024, 3, 14)), st.integers(1, 10**7)
+            LABELS.filter(lambda text: text not in ("-", "--")),
+            st.datetimes(datetime(2024, 3, 8), datetime(2024, 3, 14)),
+            st.integers(1, 10**7),
         ),
         min_size=1,
         max_size=8,

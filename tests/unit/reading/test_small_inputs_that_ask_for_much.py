@@ -24,6 +24,9 @@ import rnmf
 for request in sys.stdin:
     path, fields = json.loads(request)
     try:
+        if fields.pop("graph", None):
+            print(len(rnmf.Graph.read(path).edges), flush=True)
+            continue
         if earlier := fields.pop("extend", None):
             fields["extend"] = rnmf.Dataset.read(earlier, **{TRIPS})
         print(json.dumps(rnmf.Dataset.read(path, **fields).total), flush=True)
@@ -109,6 +112,12 @@ def test_packed_json_of_many_values(capped, value):
     middle = gzip.compress(value * (2**20 // len(value))) * 120
     packed = gzip.compress(b'{"matrices": [[') + middle + gzip.compress(b"0]]}")
     assert "too many values" in capped(packed)
+
+
+def test_slightly_too_many_edges(capped):
+    line = pl.int_range(5_010_000)
+    edges = pl.select(source=line // 10, target=line // 10 + line % 10 + 1).write_csv().encode()
+    assert "too many edges" in capped(edges, graph=True)
 
 
 def test_a_parquet_file_of_one_line_many_times(capped):
