@@ -75,11 +75,18 @@ def _open(source: Any, field: str, scope: ExitStack) -> tuple[str, IO[bytes]]:
 
 
 def _write_frame(frame: Any, file: IO[bytes]) -> None:
-    from rnmf.reading.files.tables import as_table, loaded, parsing  # Only frames need Polars.
+    from polars import Binary, Series  # Only frames need it.
+
+    from rnmf.reading.files.tables import as_table, loaded, parsing
 
     with loaded(frame, (), FileFields()) as content, parsing("the data"):
         table = as_table(content, "file")
-        table.frame.rename(table.titles).collect().write_parquet(file)
+        lines, facts = table.frame.rename(table.titles).collect(), {}
+        if name := getattr(frame, "active_geometry_name", None):  # Sent as GeoParquet.
+            lines = lines.with_columns(Series(name, frame.geometry.to_wkb().tolist(), Binary))
+            column = {"encoding": "WKB", "crs": frame.crs and frame.crs.to_json_dict()}
+            facts["geo"] = to_json({"primary_column": name, "columns": {name: column}}).decode()
+        lines.write_parquet(file, metadata=facts)
 
 
 def _nulled(numbers: Any, absent: str = "zero") -> Any:

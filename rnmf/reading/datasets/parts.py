@@ -149,8 +149,8 @@ def _fold(name: str, entries: Entries, recipe: Recipe, context: Context) -> Part
             _warn_of_repeats(repeats // entries.width, cells, entries, recipe)
     summed = values is not None and recipe.aggregate == "sum"
     codes = None
-    if values is not None and not recipe.cumulative and _on_whole_minutes(timed.moments):
-        moments = np.broadcast_to(timed.moments, np.shape(timed.values))
+    if timed.values is not None and not recipe.cumulative and _on_whole_minutes(timed.moments):
+        moments, values = np.broadcast_to(timed.moments, timed.values.shape), timed.values.ravel()
         coded = find_codes(cells, keys, moments, values)
         codes = Cells.combine(axes, keys[coded], values[coded], "max") if len(coded) else None
     return Part(

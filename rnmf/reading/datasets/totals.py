@@ -66,7 +66,8 @@ class Totals:
             return np.concatenate([np.bincount(places, one * weights[codes]) for one in counts])
 
         by_line = counts.sum(axis=0) if len(counts) > 1 else counts[0]
-        total = self._find(labels, np.bincount(codes, by_line, len(labels)), axis, balance)
+        sums = np.bincount(codes, by_line, len(labels)).astype(float)
+        total = self._find(labels, sums, axis, balance)
         if not total.any():
             return values
         self.lines.leave_out(pl.Series(total[codes]), "being a total of other lines", key)
@@ -133,7 +134,7 @@ def _is_exact_sum(at: int, sums: Floats, balance: Balance) -> bool:
         return False
     own = (np.arange(len(sums)) == at).astype(float)
     whole = balance(own)
-    return np.count_nonzero(whole) >= _SURE_PLACES and np.allclose(whole, balance(1 - own))
+    return np.allclose(whole, balance(1 - own)) and int(np.count_nonzero(whole)) >= _SURE_PLACES
 
 
 def _find_named(labels: Labels, sums: Floats, balance: Balance) -> Mask:

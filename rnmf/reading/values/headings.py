@@ -39,7 +39,7 @@ def read_hours(titles: Mapping[str, str], recipe: Recipe, notes: Notes) -> dict[
     They may be ranges (`7:00-8:00AM`), clock times (`07:15`, `0715`) or slot numbers (`V29`).
     """
     texts = {key: _clock_text(title) for key, title in titles.items()}
-    ranges = {key: found for key, text in texts.items() if (found := _read_range(text))}
+    ranges = {key: span for key, text in texts.items() if (span := _read_range(text))}
     points = {key: _seconds(*m.groups()) for key, t in texts.items() if (m := _POINT.fullmatch(t))}
     clocks = {key: at for key, at in points.items() if _CLOCK_MARK.search(texts[key])}
     numbered = {key: m for key, text in texts.items() if (m := _NUMBERED.fullmatch(text))}

@@ -1,10 +1,12 @@
 from datetime import date, datetime
 
+import geopandas
 import httpx
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import shapely
 from scipy import sparse
 
 import rnmf
@@ -343,3 +345,11 @@ def test_gaps_forecasts_and_alerts_come_as_lines_and_as_files(client, tmp_path):
     assert len(pl.read_csv(file)) == len(local.alerts(rate=0.1))
     with pytest.raises(rnmf.InputError, match=r"\.csv or \.parquet"):
         client.models.download_alerts(id, tmp_path / "a.xlsx")
+
+
+def test_a_geodataframe_keeps_its_coordinate_system(client):
+    """In degrees, the gaps of 2 would be far wider than the tolerance."""
+    wests = np.array([0, 12, 50])
+    boxes, zones = shapely.box(wests, 0, wests + 10, 10), {"zone": list("ABC")}
+    graph = client.graphs.upload(geopandas.GeoDataFrame(zones, geometry=boxes, crs="EPSG:3857"))
+    assert client.graphs.load(graph).isolated == ("C",)
