@@ -40,11 +40,14 @@ class Dataset(DatasetRecord):
         return Dataset.of(read_dataset(sources, extend, **fields))
 
     @staticmethod
-    def read_till(sources: Any, **fields: Any) -> "Till":
-        """Split a till export by `row` (member, blank if anonymous), `column` and `group`."""
+    def read_till(sources: Any, *, extend: "Till | None" = None, **fields: Any) -> "Till":
+        """Split a till export by `row` (member, blank if anonymous), `column` and `group`.
+
+        With `extend`, the result holds that till's lines too, and takes its fields.
+        """
         from rnmf.reading.datasets.till import read_till
 
-        return Till(*map(Dataset.of, read_till(sources, **fields)))
+        return Till(*map(Dataset.of, read_till(sources, None, extend or (), **fields)))
 
     def write(self, target: str | Path | IO[bytes], format: str = "parquet") -> None:
         """Write a `csv`, `parquet` or `npz` file that `Dataset.read` reads back with no fields."""

@@ -55,6 +55,8 @@ def merge(
     placed = [part.cells.on(axes) for part in parts]
     for earlier, later in combinations(range(len(parts)), 2):
         adding = parts[later].continues or (recipe.overlap == "add" and recipe.aggregate != "mean")
+        if recipe.overlap == "refuse" and on_other_days(parts[earlier], parts[later]):
+            adding = recipe.aggregate != "mean"
         if not adding and _may_overlap(parts[earlier], parts[later]):
             old, new, name = placed[earlier], placed[later], parts[later].name
             # Files sent together share start and end, so none of them speaks for that range.
@@ -67,6 +69,11 @@ def merge(
         notes.warn(f"{len(below):,} cells netted below 0 and were set to 0, such as {example}.")
         merged = replace(merged, values=np.maximum(merged.values, 0))
     return merged
+
+
+def on_other_days(one: Part, other: Part) -> bool:
+    """Whether two parts of a till share no date, so that neither can repeat the other's lines."""
+    return bool(one.dated and other.dated and not np.isin(one.dated.days, other.dated.days).any())
 
 
 def _may_overlap(one: Part, other: Part) -> bool:

@@ -1,5 +1,6 @@
 """One till export as the three inputs of `mixed`, and newcomers' lines from the same till."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,13 +10,13 @@ from rnmf.core.about import About
 from rnmf.core.dataset import DatasetRecord
 from rnmf.core.errors import InputError
 from rnmf.core.labels import Labels
-from rnmf.reading.datasets.cells import Cells
+from rnmf.reading.datasets.cells import Cells, union
 from rnmf.reading.datasets.entries import ANONYMOUS
-from rnmf.reading.datasets.merging import trim, without
+from rnmf.reading.datasets.merging import on_other_days, trim, without
 from rnmf.reading.datasets.parts import DatedLines, Part
 from rnmf.reading.datasets.reader import ONE_UPLOAD_ONLY, Reading, read_like
 from rnmf.reading.datasets.report import warn_of_cells
-from rnmf.reading.datasets.timelines import with_dates
+from rnmf.reading.datasets.timelines import list_lines, with_dates
 from rnmf.reading.notes import Notes
 from rnmf.reading.recipe import FileFields, Recipe
 
@@ -26,19 +27,27 @@ _GROUP, _MEMBER, _ITEM = range(3)
 _TIMING = {"time", "timezone", "date_order", "time_format", "stamps", "day_start", "service_dates"}
 
 
-def read_till(sources: Any, about: About | None = None, **fields: Any) -> tuple[DatasetRecord, ...]:
+def read_till(
+    sources: Any, about: About | None = None, extend: Sequence[DatasetRecord] = (), **fields: Any
+) -> tuple[DatasetRecord, ...]:
     """Give the members' purchases, the groups' totals and the membership.
 
-    Fields that are left out come from the recipe in `about`.
+    Fields that are left out come from the recipe in `about`. `extend` is an earlier result, whose
+    lines the new ones are added to.
     """
-    reading = Reading.begin(about or {}, fields, ONE_UPLOAD_ONLY)
+    reading = Reading.begin(extend[0].about if extend else about or {}, fields, ONE_UPLOAD_ONLY)
     recipe, notes = reading.recipe, reading.notes
     if not recipe.group:
         message = "group must name the columns that form a shopper's group"
         raise InputError(f"{message}. If there are none, use Dataset.read", "group")
     if recipe.aggregate in ("mean", "max"):
         raise InputError("purchases are added up, so aggregate must be sum or any", "aggregate")
+    stored = _as_parts(*extend[:2]) if extend else []
+    if extend:
+        reading.known = (extend[2].columns[0], extend[0].rows, extend[0].columns[0])
     parts = [part for part in reading.parts(sources) if isinstance(part, Part)]
+    _refuse_repeats(stored, parts, recipe)
+    parts = [*stored, *parts]
     cells, _ = reading.merged(parts)
     named = ~_is_anonymous(cells)
     if not named.any():
@@ -46,13 +55,20 @@ def read_till(sources: Any, about: About | None = None, **fields: Any) -> tuple[
     members = cells.where(named)
 
     purchases = trim(_matrix(members, _MEMBER, _ITEM), recipe, notes)
+    if extend and recipe.aggregate == "any":
+        purchases = replace(purchases, values=np.minimum(purchases.values, 1))
     _, kept, items = purchases.axes
     anonymous = _name_groups(cells.where(~named))
     anonymous = without(anonymous, _ITEM, items, "a total below min_column_total", notes)
     totals = _matrix(anonymous, _GROUP, _ITEM)
     # A member whose lines name several groups belongs to each by its share of those lines.
     links = _matrix(replace(members, values=members.lines.astype(float)), _MEMBER, _GROUP)
+    if extend:
+        totals = totals.on((("0",), union([totals.axes[1], extend[2].columns[0]]), items))
     links = links.on((("0",), kept, totals.axes[1]))
+    if extend:
+        links = Cells.join([links, _earlier_links(extend[0], extend[2]).on(links.axes)])
+    links = links.where(links.values > 0)
     if not len(links.keys):
         notes.warn("No member's line has a group, so the groups say nothing of the members.")
     if not totals.axes[1]:
@@ -72,6 +88,38 @@ def read_till(sources: Any, about: About | None = None, **fields: Any) -> tuple[
         by_group.finish(with_dates(totals.to_dataset("zero"), dated, replacing, _GROUP), None),
         by_member.finish(links.to_dataset("zero"), None),
     )
+
+
+def _as_parts(data: DatasetRecord, totals: DatasetRecord) -> list[Part]:
+    """Give a till's matrices as lines: the members' with no group, the others with no member."""
+    groups = tuple(ANONYMOUS if group == NO_GROUP else group for group in totals.rows)
+    parts = []
+    for each, regions, rows in ((data, (ANONYMOUS,), data.rows), (totals, groups, (ANONYMOUS,))):
+        axes, cells, dated = (regions, rows, each.columns[0]), Cells.of(each), list_lines(each)
+        dated = dated and dated._replace(cells=replace(dated.cells, axes=axes))
+        if each.total:
+            cells = replace(cells, axes=axes).where(cells.values != 0)
+            parts.append(Part("the dataset", cells, stored=True, dated=dated))
+    return parts
+
+
+def _refuse_repeats(stored: Sequence[Part], parts: Sequence[Part], recipe: Recipe) -> None:
+    """A stored till no longer has each line's group, so its cells cannot show a repeat."""
+    if stored and recipe.overlap == "replace":
+        message = "a till with groups cannot have lines replaced; read the corrected export whole"
+        raise InputError(message, "overlap")
+    for part in parts if recipe.overlap == "refuse" else ():
+        if not all(on_other_days(one, part) for one in stored):
+            why = "has days that the dataset has too" if part.dated else "has no dates"
+            message = f"{part.name} {why}, so it may have been sent before"
+            raise InputError(f'{message}. Give overlap as "add" if its lines are new', "overlap")
+
+
+def _earlier_links(data: DatasetRecord, membership: DatasetRecord) -> Cells:
+    """Turn the members' shares in their groups back into numbers of lines."""
+    shares, dated = Cells.of(membership), list_lines(data)
+    bought = replace(dated.cells, values=dated.cells.lines * 1.0) if dated else Cells.of(data)
+    return replace(shares, values=shares.values * bought.totals(1)[shares.coordinates[1]])
 
 
 def read_newcomers(

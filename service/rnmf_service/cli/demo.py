@@ -65,7 +65,7 @@ def demo(
 
 
 def _fit_pedestrians(client: "Client") -> str:
-    from rnmf.samples import AUCKLAND, AUCKLAND_CREDIT
+    from rnmf.samples import AUCKLAND, AUCKLAND_CREDIT, AUCKLAND_TITLE
     from rnmf_service.cli.summary import describe_reading
 
     say()
@@ -76,8 +76,7 @@ def _fit_pedestrians(client: "Client") -> str:
     counts = client.datasets.upload(AUCKLAND / "counts.parquet", holidays="NZ-AUK", **fields)
     describe_reading(dict(counts.shape), counts.report, say)
     streets = client.graphs.upload(AUCKLAND / "edges.csv", geometry=AUCKLAND / "sensors.csv")
-    name = "Auckland pedestrians (data: Heart of the City Auckland, CC BY 4.0)"
-    job = client.jobs.submit(counts, streets, rank=4, name=name)
+    job = client.jobs.submit(counts, streets, rank=4, name=AUCKLAND_TITLE)
     return _watch_job(client, job)
 
 
