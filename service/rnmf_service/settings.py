@@ -36,7 +36,7 @@ class Settings(BaseSettings):
     max_json_bytes: int = Field(MAX_JSON_BYTES, gt=0)
     """The largest JSON request."""
     upload_memory_bytes: int | None = Field(None, gt=0)
-    """The memory that reading one upload may take. Default: 3/4 of the container's or host's."""
+    """The memory that reading one upload may take. Default: 2/3 of the container's or host's."""
     max_read_seconds: float = Field(1800, gt=0)
     """The longest that reading one upload may take."""
     max_queued_jobs: int = Field(1000, gt=0)

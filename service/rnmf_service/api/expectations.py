@@ -16,9 +16,7 @@ from rnmf.answers.alerts import alert_frame, check_rate
 from rnmf.answers.cells import cell_frames, describe_obstacle, expected_cells, needs_estimates
 from rnmf.answers.documents import MAX_JSON_LINES
 from rnmf.answers.forecasts import check_forecast, forecast_frame
-from rnmf.answers.new_data import new_data
 from rnmf.core.arrays import Arrays
-from rnmf.core.errors import InputError
 from rnmf.core.schema import Schema
 from rnmf.expectation.forecasting.forecast import By
 from rnmf.fitting.model import Model
@@ -240,10 +238,6 @@ def _await_arrays(
     kind: str, row: StoredModel, model: Model, given: NewData, arguments: Document
 ) -> Arrays:
     """New data is read here, as an upload is, so that a worker needs no file."""
-    data, source, fields = None, given.source(model), given.reading_fields()
-    if source is not None:
-        data, _ = new_data(model, source, "columns", None, fields)
-    elif fields:
-        raise InputError(f"{min(fields)} can be given with raw lines only", min(fields))
+    data = given.new_days(model, row.id)
     stored = getattr(given, "dataset", None)
     return await_answer(Question(kind, row, arguments, data=data, dataset=stored)).arrays

@@ -6,14 +6,18 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from pydantic import AliasChoices, Field, model_validator
 
-from rnmf.answers.new_data import regions_in_order
+from rnmf.answers.new_data import new_data, regions_in_order
+from rnmf.core.errors import InputError
 from rnmf.fitting.model import Model
 from rnmf.inputs import Dataset
+from rnmf_service.http.apart import read_apart
 from rnmf_service.http.context import find_row, store
 from rnmf_service.http.fields import Label, Reading, Text
+from rnmf_service.http.json_bodies import whole
 from rnmf_service.http.uploads import Upload
 from rnmf_service.store.datasets import load_dataset
-from rnmf_service.store.tables import Document, StoredDataset
+from rnmf_service.store.models import load_model
+from rnmf_service.store.tables import Document, StoredDataset, StoredModel
 
 
 class NewData(Reading):
@@ -23,6 +27,20 @@ class NewData(Reading):
 
     def reading_fields(self) -> Document:
         return self.model_dump(include=set(Reading.model_fields), exclude_unset=True)
+
+    def new_days(self, model: Model, model_id: str) -> Dataset | None:
+        """Give the data as new columns of a model, or None if the request has none."""
+        return read_apart(_read_days, self, model_id)
+
+    def _labelled_days(self, model: Model) -> Dataset | None:
+        source, fields = self.source(model), self.reading_fields()
+        if source is None and fields:
+            raise InputError(f"{min(fields)} can be given with raw lines only", min(fields))
+        return None if source is None else new_data(model, source, "columns", None, fields)[0]
+
+
+def _read_days(given: NewData, model_id: str) -> Dataset | None:
+    return whole(given)._labelled_days(load_model(store(), find_row(StoredModel, model_id)))
 
 
 class NewDataForm(NewData):
@@ -58,6 +76,11 @@ class NewDataJson(NewData):
         if self.matrices is None and (self.regions or self.rows or self.columns):
             raise ValueError("regions, rows and columns go with matrices only")
         return self
+
+    def new_days(self, model: Model, model_id: str) -> Dataset | None:
+        if self.lines is None and self.matrices is None:  # No cell needs reading.
+            return self._labelled_days(model)
+        return super().new_days(model, model_id)
 
     def source(self, model: Model) -> Any:
         if self.dataset:

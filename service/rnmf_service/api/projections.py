@@ -1,18 +1,27 @@
 """The route that projects new days or members onto a stored model, within the request."""
 
+from dataclasses import replace
+
 from apiflask import APIBlueprint
+from flask import Response
 from pydantic import Field
+from pydantic_core import to_json
 
 from rnmf.answers.documents import ProjectionDocument
+from rnmf.core.arrays import Arrays
 from rnmf.core.factorization import Axis
 from rnmf.core.schema import Schema
-from rnmf_service.api.answers import await_scoring_model
+from rnmf_service.api.answers import await_scoring_model, find_model
 from rnmf_service.api.new_data import NewDataForm, NewDataJson
 from rnmf_service.http.access import harmless
+from rnmf_service.http.apart import read_apart
 from rnmf_service.http.fields import Label
+from rnmf_service.http.json_bodies import whole
 from rnmf_service.http.parsing import takes
 
 routes = APIBlueprint("projections", __name__, url_prefix="/v1/models")
+
+MOST_ANSWER_BYTES = 512 * 2**20
 
 
 class ProjectionFields(Schema):
@@ -42,14 +51,21 @@ class ProjectionJson(NewDataJson, ProjectionFields):
 @harmless
 @takes(form=ProjectionForm, json=ProjectionJson)
 @routes.output(ProjectionDocument)
-def project(id: str, body: ProjectionForm | ProjectionJson) -> ProjectionDocument:
+def project(id: str, body: ProjectionForm | ProjectionJson) -> Response:
     """Express new days or members in the model's components, and score how unusual they are
 
     Nothing is stored, and the model does not change.
     """
     model = await_scoring_model(id)
+    text = read_apart(_project, id, dict(model.baselines), body, most_bytes=MOST_ANSWER_BYTES)
+    return Response(text, mimetype="application/json")
+
+
+def _project(id: str, baselines: Arrays, body: ProjectionForm | ProjectionJson) -> bytes:
+    model, body = find_model(id), whole(body)
+    model = replace(model, baselines=dict(baselines)) if baselines else model
     fields = body.reading_fields()
     projection = model.project(
         body.source(model), axis=body.axis, region=body.region, group=body.group, **fields
     )
-    return projection.document(body.recommend, body.include_bought)
+    return to_json(projection.document(body.recommend, body.include_bought), inf_nan_mode="null")

@@ -1,26 +1,22 @@
 """Reading queries, JSON bodies and forms into schemas, with repeated fields and clear errors."""
 
 import functools
-import threading
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any, cast, get_args, get_origin
 
 from apiflask.schema_adapters.pydantic import PydanticAdapter
 from flask import Request, current_app, request
-from werkzeug.exceptions import BadRequest, RequestEntityTooLarge, UnsupportedMediaType
+from werkzeug.exceptions import UnsupportedMediaType
 
-from rnmf.core.errors import InputError, LimitError
+from rnmf.core.errors import InputError
 from rnmf.core.schema import Schema
-from rnmf.reading.files.json_text import parse_json
 from rnmf_service.http.access import Route, is_guarded
 from rnmf_service.http.context import store
+from rnmf_service.http.json_bodies import parse_body
 from rnmf_service.http.uploads import receive_file, sweep_uploads
 
 FORM = "multipart/form-data"
 JSON = "application/json"
-LARGE_BYTES = 32 * 2**20
-_large_upload = threading.Lock()
 
 
 class SchemaAdapter(PydanticAdapter):
@@ -31,21 +27,6 @@ class SchemaAdapter(PydanticAdapter):
         if location == "query":
             return parse_fields(schema, request.args.items(multi=True))
         return parse_body(schema)
-
-
-def parse_body(schema: type[Schema]) -> Schema:
-    raw = request.get_data()
-    if request.content_length is None and len(raw) == request.max_content_length:
-        raise RequestEntityTooLarge  # Werkzeug cuts a chunked body off at the limit, silently.
-    try:
-        document = parse_json(raw or b"{}")
-    except LimitError:
-        raise
-    except InputError as error:
-        raise BadRequest(str(error)) from None
-    if not isinstance(document, dict):
-        raise InputError("the body must be a JSON object")
-    return schema.parse(document)
 
 
 def parse_fields(schema: type[Schema], pairs: Iterable[tuple[str, Any]]) -> Schema:
@@ -71,7 +52,10 @@ def _repeatable(schema: type[Schema]) -> set[str]:
 def takes(
     *, form: type[Schema] | None = None, json: type[Schema] | None = None
 ) -> Callable[[Route], Route]:
-    """Pass a route its `body`, which may come as a form with files or as JSON."""
+    """Pass a route its `body`, which may come as a form with files or as JSON.
+
+    Only a reader may look into its data: see `read_apart`.
+    """
     bodies = {media_type: schema for media_type, schema in ((FORM, form), (JSON, json)) if schema}
 
     def decorate(route: Route) -> Route:
@@ -84,11 +68,9 @@ def takes(
                     (name, receive_file(file)) for name, file in request.files.items(multi=True)
                 ]
                 body = parse_fields(form, [*request.form.items(multi=True), *files])
-                with _turn(sum(file.path.stat().st_size for _, file in files)):
-                    return route(body=body, **arguments)
+                return route(body=body, **arguments)
             if json and request.is_json:
-                with _turn(len(request.get_data())):
-                    return route(body=parse_body(json), **arguments)
+                return route(body=parse_body(json, brings_data=True), **arguments)
             raise UnsupportedMediaType(f"set Content-Type to {' or '.join(bodies)}")
 
         vars(parsing)["bodies"] = bodies
@@ -106,8 +88,3 @@ def refuse_unknown_query() -> None:
             why = "this call takes no query parameters"
             fields = dict.fromkeys(request.args, why)
             raise InputError(f"{', '.join(fields)}: {why}", fields=fields)
-
-
-def _turn(size: int) -> AbstractContextManager[object]:
-    """Reading a large body takes much of the memory, so large ones wait for each other."""
-    return _large_upload if size > LARGE_BYTES else nullcontext()

@@ -1,7 +1,6 @@
 """Serve the API with gunicorn, on a listening socket whose descriptor is the one argument."""
 
 import sys
-import threading
 from typing import Any
 
 from flask import Flask
@@ -62,7 +61,7 @@ class PromptWorker(ThreadWorker):  # type: ignore[misc]
 
     def run(self) -> None:
         self.wsgi.extensions["watcher"].serving = lambda: self.alive
-        threading.Thread(target=_load_projection, name="warm-up").start()
+        self.wsgi.extensions["readers"].keep_one_ready()
         super().run()
 
     def set_accept_enabled(self, enabled: bool) -> None:
@@ -83,13 +82,6 @@ class SharedLogger(Logger):  # type: ignore[misc]
 def _give_up_on_silence(_worker: Any, request: Any) -> None:
     """A caller that vanishes in the middle of a transfer must not keep its thread for good."""
     request.unreader.sock.settimeout(SILENCE_SECONDS)
-
-
-def _load_projection() -> None:
-    """Load or compile the one kernel that requests use, ahead of the first that does."""
-    from rnmf.kernels.projection import warm_up
-
-    warm_up()
 
 
 if __name__ == "__main__":

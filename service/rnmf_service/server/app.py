@@ -20,6 +20,7 @@ from rnmf_service.api import (
 from rnmf_service.api.monitoring import QueueCollector
 from rnmf_service.api.openapi import describe
 from rnmf_service.http.access import guard
+from rnmf_service.http.apart import readers
 from rnmf_service.http.parsing import refuse_unknown_query
 from rnmf_service.http.problems import explain_error
 from rnmf_service.http.request_log import log_requests
@@ -60,7 +61,11 @@ def create_app(settings: Settings) -> APIFlask:
     app.config["MAX_CONTENT_LENGTH"] = settings.max_json_bytes
     store, metrics = Store(settings), CollectorRegistry()
     app.extensions.update(
-        store=store, wakeups=Wakeups(settings), watcher=Watcher(store), metrics=metrics
+        store=store,
+        wakeups=Wakeups(settings),
+        watcher=Watcher(store),
+        readers=readers,
+        metrics=metrics,
     )
     metrics.register(QueueCollector())
     log_requests(app, metrics)

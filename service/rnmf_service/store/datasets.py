@@ -33,6 +33,12 @@ def save_dataset(
     store: Store, filing: Filing, data: Dataset, *sides: Dataset, extends: str | None = None
 ) -> StoredDataset:
     """Store a dataset and any `sides`, its totals and membership, all or none."""
+    return resources.add_with_chunks(store, *encode_dataset(filing, data, *sides, extends=extends))
+
+
+def encode_dataset(
+    filing: Filing, data: Dataset, *sides: Dataset, extends: str | None = None
+) -> tuple[list[StoredDataset], Iterator[chunks.Row]]:
     main = filing.new(StoredDataset, **summarise(data), extends=extends)
     rows = {main: data}
     for role, side in zip(SIDE_INPUTS, sides, strict=False):
@@ -41,10 +47,7 @@ def save_dataset(
         setattr(main, role, row.id)
         rows[row] = side
     encoded = (chunk for row in rows for chunk in chunks.encode(row.id, dataset_parts(rows[row])))
-    with chunks.write_chunks(store, encoded) as session:
-        for row in rows:
-            resources.add(session, row)
-    return main
+    return list(rows), encoded
 
 
 def load_dataset(store: Store, id: str) -> Dataset:

@@ -1,5 +1,6 @@
 """Saving and loading graphs."""
 
+from collections.abc import Iterator
 from typing import cast
 
 from rnmf.core.about import GraphAbout
@@ -23,13 +24,16 @@ def summarise(graph: Graph) -> Document:
 
 
 def save_graph(store: Store, filing: Filing, graph: Graph) -> StoredGraph:
+    return resources.add_with_chunks(store, *encode_graph(filing, graph))
+
+
+def encode_graph(filing: Filing, graph: Graph) -> tuple[list[StoredGraph], Iterator[chunks.Row]]:
     row = filing.new(StoredGraph, **summarise(graph))
     parts = {
         "graph": Part({"nodes": graph.nodes}, {"edges": graph.edges, "weights": graph.weights}),
         "about": Part(dict(graph.about), {}),
     }
-    with chunks.write_chunks(store, chunks.encode(row.id, parts.items())) as session:
-        return resources.add(session, row)
+    return [row], chunks.encode(row.id, parts.items())
 
 
 def load_graph(store: Store, id: str, *, geometry: bool = False) -> Graph:

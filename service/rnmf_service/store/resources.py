@@ -1,6 +1,6 @@
 """What every collection does alike: add, find, list and delete, within one project."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -19,6 +19,7 @@ from sqlalchemy.orm import Session, aliased
 
 from rnmf.core.errors import InputError
 from rnmf_service.store import cache, chunks, statistics
+from rnmf_service.store.database import Store
 from rnmf_service.store.errors import ConflictError, NotFoundError
 from rnmf_service.store.job_tables import Job, PreparedAnswer
 from rnmf_service.store.tables import Base, FitRequest, Resource, Tag
@@ -57,6 +58,14 @@ def add(session: Session, row: Stored) -> Stored:
     )
     session.flush()
     return row
+
+
+def add_with_chunks(store: Store, rows: Sequence[Stored], encoded: Iterable[chunks.Row]) -> Stored:
+    """Store some rows and what they hold, all or none, and give the first."""
+    with chunks.write_chunks(store, encoded) as session:
+        for row in rows:
+            add(session, row)
+    return rows[0]
 
 
 def find(

@@ -1,12 +1,10 @@
 """Datasets and graphs going in and coming out over HTTP."""
 
 import json
-import os
 
 import numpy as np
 import pytest
 
-from rnmf_service.http.uploads import sweep_uploads
 from rnmf_service.store.datasets import load_dataset
 
 FOLDING = {"region": "zone", "time": ["date", "hour"], "slot": "12h", "value": "trips"}
@@ -130,14 +128,26 @@ def test_an_upload_past_the_limit_is_refused_with_the_limit(api):
     assert not stored_anything(api)
 
 
-def test_only_old_files_of_a_killed_process_are_swept(tmp_path):
-    for name in ("old", "new"):
-        (tmp_path / name).touch()
-    os.utime(tmp_path / "old", (0, 0))
+def test_a_form_of_many_long_text_fields_is_refused(api):
+    response = upload(api, day("2024-05-01"), tags=["x" * 400_000] * 30)
 
-    sweep_uploads(tmp_path)
+    assert response.status_code == 413
+    assert not stored_anything(api)
 
-    assert [path.name for path in tmp_path.iterdir()] == ["new"]
+
+def test_a_large_json_body_is_read_whole_and_its_retry_is_recognised(api):
+    values = np.arange(100_000).reshape(200, 500)
+
+    def post(values):
+        body = {"matrices": values.tolist(), "name": "large"}
+        return api.client.post("/v1/datasets", json=body, headers={"Idempotency-Key": "once"})
+
+    first, again, other = post(values), post(values), post(values + 1)
+
+    assert first.json() == again.json()
+    assert first.json()["name"] == "large"
+    assert other.status_code == 422
+    np.testing.assert_array_equal(load_dataset(api.store, first.json()["id"]).matrices[0], values)
 
 
 def test_a_graph_from_json_comes_back(each_api):

@@ -48,7 +48,7 @@ def test_errors_are_problem_documents(each_api, method, url, arguments, status, 
 
 
 def test_a_fault_is_logged_and_not_shown(api, monkeypatch, caplog):
-    monkeypatch.setattr(datasets, "save_dataset", lambda *_, **__: {}["internal name"])
+    monkeypatch.setattr(datasets, "add_dataset", lambda *_, **__: {}["internal name"])
 
     response = api.client.post("/v1/datasets", json=CELLS)
 
