@@ -112,11 +112,21 @@ class JobProgress(Output):
     objective: float | None
 
 
+class JobStep(Output):
+    name: str
+    """Such as `reading the data` or `waiting for disk space`."""
+    done: int
+    total: int
+    """0 if it has no parts to count."""
+
+
 class JobView(Fit, View):
     status: Status
     progress: JobProgress | None
+    step: JobStep | None = None
+    """What it is doing before, between or after its iterations."""
     attempt: int
-    """How many times a worker has taken it up, also after it stepped aside for a shorter job."""
+    """How many times a worker has taken it up, also after it stepped aside for another job."""
     failures: int
     """How many of those attempts lost a worker or met a fault."""
     workers: int | None

@@ -34,7 +34,8 @@ class ProgressBar:
         self._logged = ("", "", 0.0)
 
     def show(self, stage: str, done: int = 0, total: int | None = None, last: bool = False) -> None:
-        text = STAGES.get(stage, "Working") + (f": step {done} of at most {total}" if total else "")
+        count = f": step {done} of at most {total}" if stage in STAGES else f": {done} of {total}"
+        text = STAGES.get(stage, stage.capitalize()) + (count if total else "")
         self._bar.update(self._task, description=text, completed=done, total=total)
         logged_stage, logged_text, when = self._logged
         due = last or stage != logged_stage or time.monotonic() > when + LOG_SECONDS

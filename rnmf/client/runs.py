@@ -144,6 +144,8 @@ def job_fields(settings: dict[str, Any]) -> dict[str, Any]:
 def _progress_of(run: JobView | StudyView) -> tuple[str, int, int | None]:
     if isinstance(run, StudyView):
         return "trials", run.progress.done, run.progress.total
+    if run.step:
+        return run.step.name, run.step.done, run.step.total or None
     if run.status == Status.QUEUED or not run.progress:
         return run.status, 0, None
     return run.progress.stage, run.progress.iteration, run.progress.max_iter

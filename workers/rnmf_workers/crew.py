@@ -11,6 +11,8 @@ from typing import Any
 
 import redis
 
+from rnmf.core.steps import Step
+from rnmf.engine.crew import LEADER
 from rnmf_service.processes import pulse
 from rnmf_service.redis_options import connect
 from rnmf_workers.exchange import Keys, RedisExchange
@@ -33,7 +35,7 @@ class Crew:
     exchange: RedisExchange
 
     def __init__(self, worker: WorkerProcess, job_id: str, attempt: int, scope: ExitStack) -> None:
-        self.member_is_stopping = False
+        self.member_is_stopping = self._leader_has_left = False
         self._worker = worker
         self._scope = scope
         lease = worker.settings.lease_seconds
@@ -75,6 +77,11 @@ class Crew:
         self.exchange.send("seated", {0: b"%d" % self._worker.memory_bytes})
         self.exchange.size = int(self.exchange.receive("roster", [0])[0])
 
+    def check_leader(self, _: Step) -> None:
+        """Leave a long set-up with the leader, rather than at the next barrier."""
+        if self._leader_has_left:
+            self.exchange.check_on(LEADER)
+
     @contextmanager
     def _seated(self, member: int) -> Iterator[None]:
         self.exchange = RedisExchange(self._client, self._keys, member)
@@ -92,4 +99,5 @@ class Crew:
             beat.pexpire(keys(name, self.exchange.member), keys.lifetime_ms)
         if self._worker.stopping.is_set():
             beat.set(keys("stopping"), 1, px=keys.lifetime_ms)
-        self.member_is_stopping = bool(beat.exists(keys("stopping")).execute()[-1])
+        *_, stopping, led = beat.exists(keys("stopping")).exists(keys("alive", LEADER)).execute()
+        self.member_is_stopping, self._leader_has_left = bool(stopping), not led

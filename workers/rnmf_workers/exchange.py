@@ -73,7 +73,7 @@ class RedisExchange:
                 if popped := self._ask("BLPOP", self._inbox, PATIENCE_SECONDS):
                     self._file(popped[1])
                 else:
-                    self._check_on(sender)
+                    self.check_on(sender)
         self.waited_seconds += time.perf_counter() - started
         return {sender: self._arrived.pop((step, sender)) for sender in senders}
 
@@ -89,7 +89,7 @@ class RedisExchange:
             step = piece[HEADER.size : body].decode()
             self._arrived[step, sender] = b"".join(self._pieces.pop(sender))
 
-    def _check_on(self, sender: int) -> None:
+    def check_on(self, sender: int) -> None:
         alive = (self._keys("alive", member) for member in (self.member, sender))
         this_member, that_member = self._ask("MGET", *alive)
         if not this_member:

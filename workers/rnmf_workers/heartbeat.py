@@ -1,5 +1,6 @@
 """The leader's heartbeat: it renews the lease, and decides when a fit checkpoints or stops."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import asdict
@@ -7,14 +8,16 @@ from dataclasses import asdict
 from sqlalchemy.orm import Session
 
 from rnmf.core.arrays import Arrays
-from rnmf.engine.control import Decision, Progress, Supervisor
-from rnmf_service.store import checkpoints, queue
+from rnmf.core.steps import Step
+from rnmf.engine.control import Decision, Progress, Stopped, Supervisor
+from rnmf_service.store import checkpoints, dispatch, queue
 from rnmf_service.store.job_tables import Job
 from rnmf_workers.attempt import Attempt
 from rnmf_workers.crew import Crew
 
 OVERHEAD = 0.1
 """The most time that checkpoints, or starting again with a larger crew, may take."""
+SETTING_UP = Step("setting up", 0, 0)
 
 
 class Heartbeat(Supervisor):
@@ -23,24 +26,44 @@ class Heartbeat(Supervisor):
     def __init__(self, attempt: Attempt) -> None:
         self.crew: Crew | None = None
         self.could_grow: Callable[[], bool] = lambda: False
+        self.helpers_wanted = 0
+        """How many more workers the job has a use for."""
         self._attempt = attempt
         self._worker = attempt.worker
         self._settings = attempt.worker.settings
         self._progress: Progress | None = None
-        self._setup_seconds: float | None = None
+        self._step: Step | None = SETTING_UP
+        self._setup_seconds = math.inf
+        self._saving_seconds = 0.0
         self._checkpoint_at = time.monotonic() + self._settings.checkpoint_seconds
         self._stepping_aside = False
+        self._workers_needed = 1
 
     def review(self, progress: Progress) -> Decision:
-        self._progress = progress
-        if self._setup_seconds is None:
+        if self._progress is None:
             self._setup_seconds = self._attempt.claim.seconds
+        self._progress, self._step = progress, None
         if self._worker.superseded_at is not None:
             return Decision.CANCEL
-        helper_is_stopping = self.crew is not None and self.crew.member_is_stopping
-        if self._stepping_aside or helper_is_stopping or self._worker.stopping.is_set():
+        if self.must_let_go():
             return Decision.SUSPEND
         return Decision.CHECKPOINT if time.monotonic() >= self._checkpoint_at else Decision.CONTINUE
+
+    def review_step(self, step: Step) -> None:
+        """A set-up or an answer can be left at any step, since doing it again gives the same."""
+        self._step = step
+        if self._worker.superseded_at is not None:
+            raise Stopped(Decision.CANCEL)
+        if self._progress is None and self.must_let_go():
+            raise Stopped(Decision.SUSPEND)
+
+    def must_let_go(self) -> bool:
+        helper_is_stopping = self.crew is not None and self.crew.member_is_stopping
+        return self._stepping_aside or helper_is_stopping or self._worker.stopping.is_set()
+
+    def put_back(self, _: Session, job: Job) -> None:
+        self.record_progress(job)
+        queue.step_aside(job, self._stint(), self._workers_needed)
 
     def save(self, checkpoint: Arrays) -> None:
         def transaction() -> None:
@@ -52,17 +75,17 @@ class Heartbeat(Supervisor):
 
         started = time.monotonic()
         self._attempt.retry_transaction(transaction)
-        now = time.monotonic()
-        self._checkpoint_at = now + max(
-            self._settings.checkpoint_seconds, (now - started) / OVERHEAD
-        )
+        self._saving_seconds = time.monotonic() - started
+        pause = max(self._settings.checkpoint_seconds, self._saving_seconds / OVERHEAD)
+        self._checkpoint_at = time.monotonic() + pause
 
     def record_progress(self, job: Job) -> None:
         """Renew the lease, and say how far the fit has come."""
         queue.renew_lease(job, self._settings.lease_seconds)
         waited = self.crew.exchange.waited_seconds if self.crew else 0
         progress = asdict(self._progress) if self._progress else None
-        queue.record_progress(job, progress, self._attempt.job.barrier_seconds + waited)
+        step = (current := self._step) and current._asdict()
+        queue.record_progress(job, progress, step, self._attempt.job.barrier_seconds + waited)
 
     def beat(self) -> None:
         try:
@@ -73,15 +96,22 @@ class Heartbeat(Supervisor):
                     reason = f"it ran past the limit of {limit:g} s (RNMF_MAX_RUN_SECONDS)"
                     queue.fail_job(session, job, f"{reason}; lower max_iter or raise tol")
                 elif not self._stepping_aside:
-                    self._stepping_aside = self._slice_is_over(session, job)
+                    self._stepping_aside = self._turn_is_over(session, job)
         except queue.SupersededError:
             self._worker.superseded_at = self._worker.superseded_at or time.monotonic()
 
-    def _slice_is_over(self, session: Session, job: Job) -> bool:
-        seconds, least = self._attempt.claim.seconds, self._settings.slice_seconds
-        if self._setup_seconds is None or seconds < max(least, 2 * self._setup_seconds):
-            return False
-        if queue.make_room(session, job, least):
+    def _stint(self) -> dispatch.Stint:
+        overhead = self._setup_seconds + self._saving_seconds
+        return dispatch.Stint(self._attempt.claim.seconds, overhead)
+
+    def _turn_is_over(self, session: Session, job: Job) -> bool:
+        stint, least = self._stint(), self._settings.slice_seconds
+        if dispatch.make_room(session, job, stint, least):
             return True
-        worth_restarting = self._setup_seconds < OVERHEAD * seconds
-        return worth_restarting and not queue.count_due(session) and self.could_grow()
+        worth_restarting = stint.seconds > max(least, self._setup_seconds / OVERHEAD)
+        if not worth_restarting:
+            return False
+        if self.helpers_wanted and (owed := dispatch.count_owed(session, job.project)):
+            self._workers_needed = (job.workers_used or 1) + min(owed, self.helpers_wanted)
+            return True
+        return not queue.count_due(session) and self.could_grow()

@@ -5,6 +5,7 @@ from contextlib import ExitStack, suppress
 
 import redis
 
+from rnmf.core.steps import watch_steps
 from rnmf.engine.control import Stopped, Supervisor
 from rnmf_service.store import presence, queue
 from rnmf_workers.attempt import Attempt
@@ -31,6 +32,6 @@ def help_leader(worker: WorkerProcess, job_id: str, attempt_number: int, memory_
         except (queue.SupersededError, MemberLostError, redis.RedisError):
             return  # The leader has moved on without this worker.
         attempt = Attempt(worker, claim)
-        with attempt.handle_errors(), suppress(Stopped):
+        with attempt.handle_errors(), suppress(Stopped), watch_steps(crew.check_leader):
             log.info("helping as member %d of %d", crew.exchange.member, crew.exchange.size)
             attempt.fit(attempt.load_problem(), crew.exchange, Supervisor())

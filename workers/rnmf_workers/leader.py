@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session
 
 from rnmf.core.errors import LimitError
 from rnmf.core.factorization import Factorization
+from rnmf.core.steps import watch_steps
 from rnmf.engine.control import Stopped
 from rnmf.engine.exchange import Alone
 from rnmf.problem.definition import Problem
@@ -55,7 +56,12 @@ def lead_job(attempt: Attempt) -> None:
     """Run a claimed job until it ends or goes back to the queue."""
     heartbeat = Heartbeat(attempt)
     # The crew is left last, or the helpers would report a lost leader in place of the true cause.
-    with ExitStack() as scope, attempt.handle_errors(), pulse(heartbeat.beat, BEAT_SECONDS):
+    with (
+        ExitStack() as scope,
+        attempt.handle_errors(),
+        pulse(heartbeat.beat, BEAT_SECONDS),
+        watch_steps(heartbeat.review_step),
+    ):
         fit = partial(_fit_with_crew, attempt, heartbeat, scope)
         try:
             if attempt.job.is_answer:
@@ -65,8 +71,8 @@ def lead_job(attempt: Attempt) -> None:
             else:
                 _lead_trial(attempt, heartbeat, fit)
         except Stopped:
-            attempt.change_job(lambda _, job: queue.requeue_job(job))
-            log.info("the job goes back to the queue with a checkpoint")
+            attempt.change_job(heartbeat.put_back)
+            log.info("the job steps aside")
         except _TooFewWorkersError as shortage:
             _wait_for_memory(attempt, shortage.problem)
 
@@ -104,6 +110,10 @@ def _fit_with_crew(
     if crew is not None:
         crew.announce_roster(size)
     heartbeat.crew = crew
+    if wanted > size:
+        everyone = [live.worker.memory_bytes for live in worker.peers()]
+        most = crew_size(problem, wanted, worker.memory_bytes, everyone)
+        heartbeat.helpers_wanted = max(0, most - size)
     heartbeat.could_grow = lambda: size_on_offer(helpers) > size
     model = attempt.fit(problem, crew.exchange if crew else Alone(), heartbeat)
     assert model is not None
@@ -132,16 +142,13 @@ def _wait_for_memory(attempt: Attempt, problem: Problem) -> None:
     worker = attempt.worker
     memories = [worker.memory_bytes, *(live.worker.memory_bytes for live in worker.peers())]
     try:
-        fewest_workers(problem, memories)
-        refusal = None
+        need: int | str = fewest_workers(problem, memories)
     except LimitError as error:
-        refusal = str(error)
+        need = str(error)
     # The jitter keeps two large jobs from taking half the workers each, time after time.
     delay = random.uniform(1, 3) * worker.settings.slice_seconds
     patience = OVERSIZED_LEASES * worker.settings.lease_seconds
-    attempt.change_job(
-        lambda session, job: queue.postpone_job(session, job, delay, refusal, patience)
-    )
+    attempt.change_job(lambda session, job: queue.postpone_job(session, job, delay, need, patience))
     log.info("too few workers are free to hold the job")
 
 

@@ -26,6 +26,9 @@ from rnmf_service.store.tables import (
     StoredModel,
 )
 
+SMALL_WORK = 2e9
+"""Cells x rank x iterations that one core gets through in about a second."""
+
 
 class JobPlan(NamedTuple):
     job: Job
@@ -52,6 +55,8 @@ def plan_job(store: Store, filing: Filing, **columns: Any) -> JobPlan:
         raise
     job.params = problem.params.model_dump(mode="json")
     job.warnings = list(problem.warnings)
+    work = problem.data.cell_count * problem.largest_rank * problem.params.max_iter
+    job.is_small = work <= SMALL_WORK
     return JobPlan(job, problem.memory_bytes(1), check_memory(store, problem))
 
 

@@ -1,4 +1,4 @@
-"""The tables of work: jobs, their checkpoints and answers, studies, trials and workers."""
+"""The tables of work: jobs, their turns, checkpoints and answers, studies, trials and workers."""
 
 from sqlalchemy import BigInteger, ColumnElement, Dialect, ForeignKey, Text, TypeDecorator, false
 from sqlalchemy.orm import Mapped, mapped_column
@@ -32,9 +32,13 @@ class Job(FitRequest):
     """The study that this job is a trial of."""
     is_answer: Mapped[bool] = mapped_column(default=False, server_default=false())
     """Whether it prepares an answer, whose kind is `method` and whose arguments are `params`."""
+    is_small: Mapped[bool] = mapped_column(default=False, server_default=false())
+    """Whether it should be over in about a second."""
 
     status: Mapped[Status] = mapped_column(StatusText, default=Status.QUEUED)
     progress: Mapped[Document | None]
+    step: Mapped[Document | None]
+    """What it is doing while it is not iterating."""
     workers_used: Mapped[int | None]
     """The size of the latest attempt's crew."""
     model: Mapped[str | None]
@@ -55,13 +59,21 @@ class Job(FitRequest):
     due_at: Mapped[float] = mapped_column(default=DatabaseNow())
     """When it may be claimed."""
     room_made_at: Mapped[float] = mapped_column(default=0.0)
-    """When a longer job last stepped aside for it."""
+    """When it was last promised a worker, since it began to wait."""
+    workers_needed: Mapped[int] = mapped_column(default=1, server_default="1")
+    """How many workers must be idle at once for its next attempt to be worth starting."""
+    turns_cut_short: Mapped[int] = mapped_column(default=0, server_default="0")
+    """How many attempts in a row stepped aside before they had been worth their set-up."""
     oversized_since: Mapped[float | None]
     """Since when all the live workers together have had too little memory for it."""
 
     @classmethod
     def unfinished(cls) -> ColumnElement[bool]:
         return cls.status.in_(UNFINISHED)
+
+    @classmethod
+    def due(cls, for_seconds: float = 0) -> ColumnElement[bool]:
+        return (cls.status == Status.QUEUED) & (cls.due_at <= DatabaseNow() - for_seconds)
 
     @classmethod
     def listed(cls, study: str | None = None) -> ColumnElement[bool]:
@@ -73,6 +85,20 @@ class Job(FitRequest):
         """An answer's job stands in nobody's way: it is deleted with what it is about."""
         which, columns = super().needs()
         return which & ~cls.is_answer, columns
+
+
+class Turn(Base):
+    """The workers' time that a recent attempt took. It outlives a job that is deleted."""
+
+    __tablename__ = "turns"
+
+    job: Mapped[str] = mapped_column(primary_key=True)
+    attempt: Mapped[int] = mapped_column(primary_key=True)
+    project: Mapped[str]
+    lane: Mapped[int]
+    workers: Mapped[int] = mapped_column(default=1)
+    began_at: Mapped[float] = mapped_column(default=DatabaseNow())
+    seen_at: Mapped[float] = mapped_column(default=DatabaseNow())
 
 
 class PreparedAnswer(Base):
@@ -133,6 +159,8 @@ class StoredStudy(FitRequest):
     status: Mapped[Status] = mapped_column(StatusText, default=Status.QUEUED)
     trials_done: Mapped[int] = mapped_column(default=0)
     trials_total: Mapped[int]
+    turn_at: Mapped[float | None]
+    """When a worker last took up one of its trials."""
     result: Mapped[Document | None]
     model: Mapped[str | None]
     """The recommended setting, fitted to all the data."""

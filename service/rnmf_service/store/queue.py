@@ -7,21 +7,16 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from sqlalchemy import ColumnElement, Select, func, select
+from sqlalchemy import Select, func, select
 from sqlalchemy.orm import Session
 
 from rnmf.studies.plan import Outcome
 from rnmf.views import UNFINISHED, Status
-from rnmf_service.store import checkpoints, resources, trials
+from rnmf_service.store import checkpoints, dispatch, fairness, resources, trials
 from rnmf_service.store.database import DatabaseNow
 from rnmf_service.store.job_tables import Job, StoredStudy
 from rnmf_service.store.models import EncodedModel, save_model
 from rnmf_service.store.tables import Document
-
-IDLE_PICKUP_SECONDS = 0.3
-"""An idle worker would have claimed a job by now."""
-HAND_OVER_SECONDS = 3
-"""A leader that has agreed to step aside will have done so by now."""
 
 
 class SupersededError(Exception):
@@ -73,22 +68,22 @@ def count_queued(session: Session, project: str, *, answers: bool = False) -> in
 
 
 def count_due(session: Session) -> int:
-    return session.scalar(select(func.count()).where(_due())) or 0
+    return session.scalar(select(func.count()).where(Job.due())) or 0
 
 
 def claim_next_job(session: Session, lease_seconds: float, only: str | None = None) -> Claim | None:
-    """Start an attempt at the waiting job that has run least, or else at the job named `only`.
-
-    Among equals an answer goes first, since a caller is waiting for it, and then the oldest.
-    """
-    due = _with_service().where(_due())
-    job = session.scalar(_least_served(due if only is None else due.where(Job.id == only)))
+    """Start an attempt at the job whose turn it is, or else at the job named `only`."""
+    named = select(Job).where(Job.due(), Job.id == only).with_for_update(skip_locked=True)
+    job = dispatch.lock_next(session) if only is None else session.scalar(named)
     if job is None:
         return None
+    fairness.begin_turn(session, job)
     job.status = Status.RUNNING
     job.attempt += 1
     job.workers_used = None
     job.interrupted = False
+    job.room_made_at = 0
+    job.step = None
     job.lease_until = DatabaseNow() + lease_seconds
     job.started_at = func.coalesce(Job.started_at, DatabaseNow())
     session.flush()
@@ -106,6 +101,7 @@ def hold_job(session: Session, claim: Claim) -> Job:
     """Lock a claim's job and bring its run time up to date. Every write by a crew starts here."""
     job = _running(session, select(Job).with_for_update(), claim.job.id, claim.job.attempt)
     job.run_seconds = claim.job.run_seconds + claim.seconds
+    fairness.charge_turn(session, job)
     return job
 
 
@@ -116,33 +112,17 @@ def renew_lease(job: Job, lease_seconds: float) -> None:
 def record_crew(job: Job, size: int) -> None:
     """Note that a crew with enough memory has formed."""
     job.workers_used = size
+    job.workers_needed = 1
     job.oversized_since = None
 
 
-def record_progress(job: Job, progress: Document | None, barrier_seconds: float) -> None:
-    """Note how far the fit has come, and how long its leaders have waited for crews in all."""
+def record_progress(
+    job: Job, progress: Document | None, step: Document | None, barrier_seconds: float
+) -> None:
+    """Note how far the job has come, and how long its leaders have waited for crews in all."""
     job.progress = progress or job.progress
+    job.step = step
     job.barrier_seconds = barrier_seconds
-
-
-def make_room(session: Session, job: Job, slice_seconds: float) -> bool:
-    """Say whether a running job should step aside. Only one does so for each job that waits.
-
-    It must have run twice as long as the other, so two long jobs swap ever more rarely.
-    """
-    query = _with_service()
-    service = query.selected_columns.service
-    own = session.scalar(query.with_only_columns(service).where(Job.id == job.id))
-    waiting = session.scalar(
-        _least_served(query).where(
-            _due(IDLE_PICKUP_SECONDS),
-            Job.room_made_at < DatabaseNow() - HAND_OVER_SECONDS,
-            Job.interrupted | (2 * service + slice_seconds <= own),
-        )
-    )
-    if waiting is not None:
-        waiting.room_made_at = DatabaseNow()
-    return waiting is not None
 
 
 def complete_job(
@@ -163,18 +143,28 @@ def fail_job(session: Session, job: Job, reason: str, outcome: Outcome | None = 
 def requeue_job(job: Job, delay_seconds: float = 0) -> None:
     """Put a held job back, to go on from its checkpoint. This is not a failure."""
     job.status = Status.QUEUED
-    job.lease_until = None
+    job.lease_until = job.step = None
     job.due_at = DatabaseNow() + delay_seconds
 
 
+def step_aside(job: Job, stint: dispatch.Stint, workers_needed: int) -> None:
+    """Put back a held job that is to let another run, or to start again with a larger crew."""
+    job.turns_cut_short = 0 if stint.is_worthwhile else job.turns_cut_short + 1
+    job.workers_needed = workers_needed
+    requeue_job(job)
+
+
 def postpone_job(
-    session: Session, job: Job, delay_seconds: float, refusal: str | None, patience_seconds: float
+    session: Session, job: Job, delay_seconds: float, need: int | str, patience_seconds: float
 ) -> None:
     """Put back a held job that too few workers are free for.
 
-    A `refusal` says that all the live workers together are too few. Once that has been so for
-    `patience_seconds`, the job fails with it.
+    `need` is a number of workers, or else the reason why all the live ones together are too few.
+    Once that has been so for `patience_seconds`, the job fails with it.
     """
+    refusal = need if isinstance(need, str) else None
+    # One more than last time, since the idle workers may be the ones with the least memory.
+    job.workers_needed = 1 if isinstance(need, str) else max(need, job.workers_needed + 1)
     now = session.scalars(select(DatabaseNow())).one()
     since = job.oversized_since or now
     job.oversized_since = since if refusal else None
@@ -212,7 +202,7 @@ def _expired() -> Select[Job]:
 
 def _end(session: Session, job: Job, status: Status, outcome: Outcome | None = None) -> None:
     job.status = status
-    job.lease_until = None
+    job.lease_until = job.step = None
     job.finished_at = DatabaseNow()
     checkpoints.drop_checkpoint(session, job.id)
     if job.study is not None:
@@ -226,26 +216,3 @@ def _running(session: Session, query: Select[Job], job_id: str, attempt: int) ->
     if job is None:
         raise SupersededError
     return job
-
-
-def _due(for_seconds: float = 0) -> ColumnElement[bool]:
-    return (Job.status == Status.QUEUED) & (Job.due_at <= DatabaseNow() - for_seconds)
-
-
-def _with_service() -> Select[Job, float]:
-    """Select jobs with the time that each has run. A study's trials count as one job."""
-    open_studies = select(Job.study).where(Job.unfinished()).correlate(None)
-    studies = (
-        select(Job.study, func.sum(Job.run_seconds).label("seconds"))
-        .where(Job.study.in_(open_studies))
-        .group_by(Job.study)
-        .subquery()
-    )
-    service = func.coalesce(studies.c.seconds, Job.run_seconds).label("service")
-    return select(Job, service).outerjoin(studies, studies.c.study == Job.study)
-
-
-def _least_served(query: Select[Job, float]) -> Select[Job, float]:
-    service = query.selected_columns.service
-    ordered = query.order_by(Job.interrupted.desc(), service, Job.is_answer.desc(), Job.id)
-    return ordered.limit(1).with_for_update(of=Job, skip_locked=True)

@@ -29,10 +29,8 @@ def load_trial(store: Store, job: Job) -> tuple[Trial, Factorization | None] | N
 
 
 def note_start(session: Session, job: Job) -> None:
-    waiting = update(StoredStudy).where(
-        StoredStudy.id == job.study, StoredStudy.status == Status.QUEUED
-    )
-    session.execute(waiting.values(status=Status.RUNNING))
+    study = update(StoredStudy).where(StoredStudy.id == job.study, StoredStudy.unfinished())
+    session.execute(study.values(status=Status.RUNNING, turn_at=DatabaseNow()))
 
 
 def note_end(session: Session, job: Job, outcome: Outcome | None) -> None:

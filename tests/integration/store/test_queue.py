@@ -12,14 +12,14 @@ from rnmf_service.jobs.broker import Wakeups
 from rnmf_service.jobs.reaper import Reaper
 from rnmf_service.store import checkpoints, presence, queue
 from rnmf_service.store.database import DatabaseNow
-from rnmf_service.store.job_tables import Job, StoredStudy, Worker
+from rnmf_service.store.job_tables import Job, Worker
 from rnmf_service.store.queue import SupersededError
 from rnmf_service.store.resources import Filing
 from rnmf_service.store.tables import Chunk
 
 
-def enqueue(store, waited=0, **columns):
-    job = Filing("project").new(Job, dataset="data", method="nmf", params={}, **columns)
+def enqueue(store, project="project", waited=0, **columns):
+    job = Filing(project).new(Job, dataset="data", method="nmf", params={}, **columns)
     job.due_at = DatabaseNow() - waited
     with store.write() as session:
         return queue.enqueue_job(session, job).id
@@ -49,31 +49,10 @@ def stored_owners(store):
         return session.scalar(select(func.count(Chunk.owner.distinct())))
 
 
-def makes_room(store, claimed):
-    with store.write() as session:
-        return queue.make_room(session, queue.hold_job(session, claimed), slice_seconds=1)
-
-
 @pytest.fixture
 def reaper(store):
     with closing(Wakeups(store.settings)) as wakeups:
         yield Reaper(store, wakeups)
-
-
-def test_the_least_served_job_is_claimed_first_and_then_the_oldest(store):
-    served, old, new = enqueue(store, run_seconds=5), enqueue(store), enqueue(store)
-    enqueue(store, waited=-60)
-    assert drain(store) == [old, new, served]
-
-
-def test_a_studys_trials_share_one_turn(store):
-    with store.write() as session:
-        study = Filing("project").new(StoredStudy, dataset="data", plan={}, trials_total=2)
-        session.add(study)
-    enqueue(store, study=study.id, status="succeeded", run_seconds=10)
-    trial = enqueue(store, study=study.id)
-    job = enqueue(store, run_seconds=5)
-    assert drain(store) == [job, trial]
 
 
 def test_workers_that_claim_at_once_never_get_the_same_job(store):
@@ -147,15 +126,6 @@ def test_cancelling_an_ended_job_changes_nothing(store):
     with store.write() as session:
         queue.cancel_job(session, job_id)
     assert read(store, job_id).status == "succeeded"
-
-
-def test_one_long_job_steps_aside_for_each_much_shorter_one_that_waits(store):
-    enqueue(store, run_seconds=10), enqueue(store, run_seconds=10)
-    first, second = claim(store), claim(store)
-    enqueue(store, waited=5, run_seconds=8)
-    assert not makes_room(store, first)
-    enqueue(store, waited=5)
-    assert [makes_room(store, first), makes_room(store, second)] == [True, False]
 
 
 def test_a_worker_is_busy_only_while_its_attempt_runs_and_live_only_while_it_reports(store):
