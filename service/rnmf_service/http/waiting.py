@@ -2,8 +2,11 @@
 
 import logging
 import re
+import selectors
+import socket
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import cast
@@ -13,7 +16,7 @@ from sqlalchemy import select
 from sqlalchemy.exc import SQLAlchemyError
 
 from rnmf.views import UNFINISHED, Status
-from rnmf_service.http.context import find_row, store, wake_workers
+from rnmf_service.http.context import caller, find_row, store, wake_workers
 from rnmf_service.jobs.answers import raise_refusal, stand_in_for_worker
 from rnmf_service.store import answers, presence
 from rnmf_service.store.answers import AnswerState, Question
@@ -37,8 +40,15 @@ WORKER_CHECK_SECONDS = 0.5
 class _Waiter:
     table: type[FitRequest]
     id: str
+    project: str
+    connection: socket.socket | None
+    is_dismissed: bool = False
     since: float = field(default_factory=time.monotonic)
     released: threading.Event = field(default_factory=threading.Event)
+
+    def dismiss(self) -> None:
+        self.is_dismissed = True
+        self.released.set()
 
 
 class Watcher:
@@ -55,13 +65,13 @@ class Watcher:
         return len(self._waiters)
 
     def wait(self, table: type[FitRequest], id: str, seconds: float) -> bool:
-        """Block until the row is finished or gone, holding no connection.
+        """Hold this request until the row is finished or gone, with no database connection.
 
-        Gives False at once if the API is stopping, or holds as many callers as it may.
+        Gives False if the API is stopping, has no place for the caller, or finds it gone.
         """
-        waiter = _Waiter(table, id)
+        waiter = _Waiter(table, id, caller().project, request.environ.get("gunicorn.socket"))
         with self._changed:
-            if self.waiting >= self._store.settings.max_waiting_callers or not self.serving():
+            if not (self.serving() and self._make_place(waiter.project)):
                 return False
             self._waiters.add(waiter)
             self._changed.notify()
@@ -70,12 +80,35 @@ class Watcher:
                 self._watching = True
         waiter.released.wait(seconds)
         with self._changed:
-            self._waiters.remove(waiter)
+            self._waiters.discard(waiter)
+        return not waiter.is_dismissed
+
+    def _make_place(self, project: str) -> bool:
+        """When all are taken, the project with the most gives one to a project with far fewer."""
+        if self.waiting < self._store.settings.max_waiting_callers:
+            return True
+        places = Counter(waiter.project for waiter in self._waiters)
+        richest = max(self._waiters, key=lambda each: places[each.project], default=None)
+        if richest is None or places[richest.project] <= places[project] + 1:
+            return False
+        self._waiters.remove(richest)
+        richest.dismiss()
         return True
+
+    def _dismiss_hung_up(self) -> None:
+        """Call it under the lock, which keeps the waiters' own threads off their connections."""
+        with selectors.PollSelector() as selector:
+            for waiter in self._waiters:
+                if waiter.connection is not None:
+                    selector.register(waiter.connection, selectors.EVENT_READ, waiter)
+            for readable, _ in selector.select(0):
+                if _has_hung_up(readable.data.connection):
+                    readable.data.dismiss()
 
     def _watch(self) -> None:
         while True:
             with self._changed:
+                self._dismiss_hung_up()
                 waiters = [waiter for waiter in self._waiters if not waiter.released.is_set()]
                 if not waiters:
                     self._watching = False
@@ -98,6 +131,13 @@ class Watcher:
         for waiter in waiters:
             if waiter.id not in unfinished:
                 waiter.released.set()
+
+
+def _has_hung_up(readable: socket.socket) -> bool:
+    try:
+        return not readable.recv(1, socket.MSG_PEEK)
+    except OSError:
+        return True
 
 
 def watcher() -> Watcher:

@@ -1,20 +1,20 @@
 """Serve the API with gunicorn, on a listening socket whose descriptor is the one argument."""
 
+import resource
 import sys
 from typing import Any
 
 from flask import Flask
 from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
-from gunicorn.workers.gthread import ThreadWorker
 
 from rnmf_service.logs import configure_logging
 from rnmf_service.processes import end_with_parent
+from rnmf_service.server.connections import UnstallableWorker
 from rnmf_service.settings import Settings
 
 WORKING_THREADS = 64
 IDLE_CONNECTIONS = 400
-SILENCE_SECONDS = 300
 
 
 class Server(BaseApplication):  # type: ignore[misc]
@@ -43,7 +43,6 @@ class Server(BaseApplication):  # type: ignore[misc]
             "graceful_timeout": 15,
             "control_socket_disable": True,
             "logger_class": SharedLogger,
-            "pre_request": _give_up_on_silence,
         }
         for name, value in options.items():
             self.cfg.set(name, value)
@@ -56,7 +55,7 @@ class Server(BaseApplication):  # type: ignore[misc]
         return create_app(self.settings)
 
 
-class PromptWorker(ThreadWorker):  # type: ignore[misc]
+class PromptWorker(UnstallableWorker):
     """Keeps nobody waiting when it starts or stops."""
 
     def run(self) -> None:
@@ -79,13 +78,16 @@ class SharedLogger(Logger):  # type: ignore[misc]
         self.error_log.propagate = True
 
 
-def _give_up_on_silence(_worker: Any, request: Any) -> None:
-    """A caller that vanishes in the middle of a transfer must not keep its thread for good."""
-    request.unreader.sock.settimeout(SILENCE_SECONDS)
+def _allow_open_files(count: int) -> None:
+    """Connections and their uploads may need more than the usual limit of 1,024."""
+    usual, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= usual < count:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (count if most < 0 else min(count, most), most))
 
 
 if __name__ == "__main__":
     settings = Settings()
     configure_logging(settings.log_level)
     end_with_parent()
+    _allow_open_files(3 * (WORKING_THREADS + IDLE_CONNECTIONS + settings.max_waiting_callers))
     Server(settings, int(sys.argv[1])).run()

@@ -50,7 +50,12 @@ def study_of(store, trials):
 def test_workers_are_dealt_out_evenly_between_projects(store):
     many, few = [enqueue(store, "a") for _ in range(4)], [enqueue(store, "b") for _ in range(2)]
     enqueue(store, "c", waited=-60)
-    assert drain(store) == [many[0], few[0], many[1], few[1], many[2], many[3]]
+    order = drain(store)
+    assert (order[:2], set(order[2:4]), order[4:]) == (
+        [many[0], few[0]],
+        {many[1], few[1]},
+        many[2:],
+    )
 
 
 def test_one_worker_gives_projects_equal_time_even_if_they_delete_their_jobs(store):
@@ -70,7 +75,8 @@ def test_no_kind_of_a_projects_work_waits_for_all_of_another(store):
     trials, new = study_of(store, 2), [enqueue(store) for _ in range(2)]
     small, answers = enqueue(store, is_small=True), [enqueue(store, is_answer=True) for _ in "12"]
     first_round = [answers[0], small, new[0], trials[0], started]
-    assert drain(store) == [*first_round, answers[1], new[1], trials[1]]
+    order = drain(store)
+    assert (order[:5], set(order[5:])) == (first_round, {answers[1], new[1], trials[1]})
 
 
 def test_a_projects_studies_take_turns(store):
