@@ -4,21 +4,25 @@ import re
 from importlib.resources import files
 from typing import Any
 
-from apiflask import APIFlask
-from flask import Blueprint
+from apiflask import APIBlueprint, APIFlask
+from flask import Blueprint, Response
 from pydantic import BaseModel
+from werkzeug.exceptions import NotFound
 
 from rnmf.views import Problem
+from rnmf_service.api.examples import add_examples, example_files
 from rnmf_service.api.schema_names import with_unique_schemas
 from rnmf_service.http.access import is_guarded, writes
 from rnmf_service.http.collection import MAX_KEY_LENGTH
 from rnmf_service.http.problems import MEDIA_TYPE
+from rnmf_service.http.responses import send_attachment
 from rnmf_service.store.tables import Document
 
 DESCRIPTION = (
     "Upload a dataset and a graph, submit a job, and read its model. "
     "Errors are RFC 9457 problem documents."
 )
+PAGE_POLICY = "default-src 'self'; img-src 'self' data: blob:; frame-ancestors 'none'"
 ERRORS = {
     400: "The request cannot be parsed",
     401: "The key is absent, unknown or revoked",
@@ -46,8 +50,7 @@ PREFER = {
 
 
 def describe(app: APIFlask) -> None:
-    assets = str(files("flask_swagger_ui") / "dist")
-    app.register_blueprint(Blueprint("docs", __name__, assets, "/docs/assets"))
+    _serve_page(app)
     app.config.update(
         OPENAPI_VERSION="3.1.0",
         DESCRIPTION=DESCRIPTION,
@@ -56,13 +59,28 @@ def describe(app: APIFlask) -> None:
         AUTO_OPERATION_ID=True,
         AUTO_404_RESPONSE=False,
         AUTO_VALIDATION_ERROR_RESPONSE=False,
-        DOCS_FAVICON="docs/assets/favicon-32x32.png",
-        SWAGGER_UI_CSS="docs/assets/swagger-ui.css",
-        SWAGGER_UI_BUNDLE_JS="docs/assets/swagger-ui-bundle.js",
-        SWAGGER_UI_STANDALONE_PRESET_JS="docs/assets/swagger-ui-standalone-preset.js",
-        SWAGGER_UI_CONFIG={"validatorUrl": None},
     )
     app.spec_processor(lambda spec: with_unique_schemas(_complete(app, spec)))
+
+
+def _serve_page(app: APIFlask) -> None:
+    assets = str(files("flask_swagger_ui") / "dist")
+    page = APIBlueprint("docs", __name__, None, False, "docs_page", "/docs/page")
+
+    @page.get("/docs/examples/<name>")
+    def example(name: str) -> Response:
+        if (text := example_files().get(name)) is None:
+            raise NotFound("there is no such example")
+        return send_attachment(text.encode(), "text/csv", name)
+
+    def index() -> Response:
+        response = page.send_static_file("index.html")
+        response.headers["Content-Security-Policy"] = PAGE_POLICY
+        return response
+
+    app.register_blueprint(Blueprint("swagger", __name__, assets, "/docs/assets"))
+    app.register_blueprint(page)
+    app.view_functions["openapi.docs"] = index
 
 
 def _complete(app: APIFlask, spec: Any) -> Any:
@@ -82,6 +100,7 @@ def _complete(app: APIFlask, spec: Any) -> Any:
             statuses = [503] if path == "/readyz" else []
             if is_guarded(path):
                 statuses = _add_conventions(path, method, operation, writes(method.upper(), route))
+                add_examples(path, operation)
             for status in statuses:
                 answer = {"description": ERRORS[status], "content": problem}
                 operation["responses"][str(status)] = answer

@@ -7,7 +7,8 @@ from typing import Any, Self, cast
 
 from pydantic import AliasChoices, Field, SkipValidation, model_validator
 
-from rnmf.inputs import Dataset, Graph
+from rnmf.core.errors import InputError
+from rnmf.inputs import Dataset, Graph, Till
 from rnmf.reading.graphs.recipe import GRAPH_ROLES, GraphRecipe
 from rnmf.reading.recipe import LOOKUP_ROLES, Recipe
 from rnmf_service.http.apart import read_apart
@@ -151,9 +152,16 @@ def _read_dataset(body: DatasetForm | DatasetJson) -> tuple[Dataset, ...]:
         own = DatasetJson.model_fields.keys() - DatasetFields.model_fields.keys()
         source = {name: given[name] for name in own if given.get(name) is not None}
     if body.extend:
-        fields["extend"] = datasets.load_dataset(
-            store(), find_row(StoredDataset, body.extend, "extend").id
+        row = find_row(StoredDataset, body.extend, "extend")
+        ids = filter(None, (row.id, row.totals, row.membership))
+        data, *sides = (
+            datasets.load_dataset(store(), find_row(StoredDataset, id, "extend").id) for id in ids
         )
+        if sides:
+            return Dataset.read_till(source, extend=Till(data, *sides), **fields)
+        if body.group:
+            raise InputError("the dataset to extend was read without group", "group")
+        fields["extend"] = data
     return Dataset.read_till(source, **fields) if body.group else (Dataset.read(source, **fields),)
 
 

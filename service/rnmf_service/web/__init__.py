@@ -13,6 +13,7 @@ from rnmf.report import wording
 from rnmf_service.http.access import is_guarded
 from rnmf_service.http.problems import explain_error
 from rnmf_service.web import actions, downloads, listings, pages, phrases, sessions
+from rnmf_service.web.setup import columns, fit, start
 
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
@@ -24,6 +25,9 @@ PAGES = [
     pages.routes,
     actions.routes,
     downloads.routes,
+    start.routes,
+    columns.routes,
+    fit.routes,
 ]
 
 routes = APIBlueprint(
@@ -49,9 +53,8 @@ def _equip_templates(state: BlueprintSetupState) -> None:
 
 @routes.get("/")
 @routes.get("/ui")
-@routes.get("/ui/")
-def start() -> wrappers.Response:
-    return redirect(url_for(".listings.listing", collection="jobs"))
+def home() -> wrappers.Response:
+    return redirect(url_for(".start.show"))
 
 
 @routes.after_request

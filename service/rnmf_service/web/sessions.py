@@ -29,7 +29,7 @@ from rnmf_service.store import keys
 COOKIE = "rnmf_session"
 MAX_FORM_BYTES = 16 * 1024
 OPEN = (
-    "web.start",
+    "web.home",
     "web.static",
     "web.pages.report_style",
     "web.sessions.form",
@@ -66,6 +66,7 @@ def guard() -> Response | None:
     g.caller = recognise_caller()
     if g.caller is None:
         wanted = request.full_path.removesuffix("?") if request.method == "GET" else None
+        wanted = None if request.endpoint == "web.start.show" else wanted
         return redirect(url_for("web.sessions.form", next=wanted), 303)
     refuse_read_only()
     marks = vars(current_app.view_functions[request.endpoint or ""])
@@ -97,7 +98,7 @@ def form() -> Response:
 def sign_in() -> Response:
     """The form may be from before another tab signed in or out, which changed the cookie."""
     caller = keys.authenticate(store(), request.form.get("key", "").strip())
-    response = back(url_for("web.start"))
+    response = back(url_for("web.start.show"))
     if caller and caller == recognise_caller():
         return response  # A new token would spoil the other tabs' forms.
     if not (_is_our_form() or request.headers.get("Sec-Fetch-Site") == "same-origin"):

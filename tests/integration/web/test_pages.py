@@ -58,7 +58,7 @@ def test_the_key_reaches_no_cookie_page_log_or_table(each_api, caplog):
         response = sign_in(browser, key, follow_redirects=True)
 
     cookie = response.history[0].headers["Set-Cookie"]
-    assert (response.status_code, response.url.path) == (200, "/ui/jobs")
+    assert (response.status_code, response.url.path) == (200, "/ui/")
     assert cookie.split("; ")[1:] == ["HttpOnly", "Path=/ui", "SameSite=Lax"]
     with each_api.store.read() as session:
         stored = repr(session.execute(select(SignIn.__table__)).all())

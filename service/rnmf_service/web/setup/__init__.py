@@ -1,0 +1,1 @@
+"""The way from files to a fit: choosing them, saying what their columns mean, and adding a map."""

@@ -1,0 +1,175 @@
+"""The page on which a person says what the columns mean, and sees what is read."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import get_args
+
+from apiflask import APIBlueprint
+from flask import render_template, request
+from werkzeug.wrappers import Response
+
+from rnmf.core.errors import InputError
+from rnmf.reading.recipe import Recipe
+from rnmf.reading.suggesting.roles import Subject
+from rnmf_service.http.context import caller, find_row
+from rnmf_service.http.intake import DatasetForm, add_dataset, preview_dataset
+from rnmf_service.store.errors import NotFoundError
+from rnmf_service.store.resources import Filing
+from rnmf_service.store.tables import StoredDataset, StoredModel
+from rnmf_service.web.sessions import for_writers, takes_large_form
+from rnmf_service.web.setup import files, fit, wording
+from rnmf_service.web.setup.fields import Field, describe, in_plain_words, lay_out, read_form
+from rnmf_service.web.setup.previews import describe_dataset
+from rnmf_service.web.setup.state import OWN_MAP, Setup, Use
+
+routes = APIBlueprint("columns", __name__, enable_openapi=False)
+
+_GROUPS = {"row": "groups_row", "column": "groups_column"}
+
+
+@routes.get("/setups/<id>")
+@for_writers
+def show(id: str) -> Response | str:
+    setup = Setup.load(id)
+    if not setup.files_gave_dataset:
+        return setup.show("fit")
+    fields = _fields(setup)
+    of_tables = [each.name for each in fields if each.name not in wording.fields_of(_kind(setup))]
+    titles = {each.name: each.wording.title for each in fields}
+    roles = {
+        title: titles[name]
+        for name in wording.OF_COLUMNS
+        for value in [setup.columns.fields.get(name, []) if name in titles else []]
+        for title in ([value] if isinstance(value, str) else value)
+    }
+    return render_template(
+        "setup/columns.html",
+        setup=setup,
+        form=lay_out(fields, [*wording.USUAL[_kind(setup)], *of_tables], setup.columns, ["file"]),
+        roles=roles,
+        titles=titles,
+        plain=lambda message: in_plain_words(message, titles),
+    )
+
+
+@routes.post("/setups/<id>")
+@takes_large_form
+def change(id: str) -> Response:
+    """Go on only with a reading that has been shown. After any change, show the new one."""
+    setup = Setup.load(id)
+    if not setup.files_gave_dataset:
+        return setup.show("fit")
+    before = setup.model_copy(deep=True)
+    step = setup.columns
+    step.fields, step.refusals = read_form(_fields(setup), step.fields), {}
+    step.preview = None
+    with step.trying():
+        _change_files(setup, before)
+        shown = (setup.files, step.fields) == (before.files, before.columns.fields)
+        if not (shown and before.columns.preview and "continue" in request.form):
+            try_reading(setup)
+        else:
+            step.preview = before.columns.preview
+            _store(setup)
+            return fit.refit(setup) if setup.model else fit.enter(setup)
+    return setup.show("columns")
+
+
+def try_reading(setup: Setup) -> None:
+    setup.columns.preview = None
+    setup.forget_stored()
+    preview = preview_dataset(_dataset_form(setup), describe_dataset)
+    if groups := _groups_form(setup):
+        with setup.columns.trying(**_GROUPS):
+            preview["groups"] = preview_dataset(groups)["shape"]
+    if not setup.columns.refusals:
+        setup.columns.preview = preview
+
+
+def _kind(setup: Setup) -> str:
+    return "more" if setup.model else setup.subject
+
+
+def _fields(setup: Setup) -> list[Field]:
+    kind, titles = _kind(setup), [each.titles for each in setup.used_as("data")[:1]]
+    of_data = dict.fromkeys(wording.OF_COLUMNS, titles[0]) if titles else {}
+    fields = [
+        describe(Recipe, name, wording.wording_of(kind, name), of_data.get(name))
+        for name in wording.fields_of(kind)
+    ]
+    for table in setup.used_as("names")[:1]:
+        names = (f"{files.NAMED_AXIS[setup.subject]}_{part}" for part in ("key", "name", "rollup"))
+        fields += [describe(Recipe, n, wording.wording_of(kind, n), table.titles) for n in names]
+    for table in setup.used_as("groups")[:1]:
+        for axis, name in _GROUPS.items():
+            field = describe(Recipe, axis, wording.MEMBERS_GROUPS[name], table.titles)
+            fields.append(
+                replace(field, name=name, control="choice" if axis == "row" else "columns")
+            )
+    return fields
+
+
+def _change_files(setup: Setup, before: Setup) -> None:
+    """Apply new uses, removals and further files, and suggest again what they have outdated."""
+    for file in list(setup.files):
+        use = request.form.get(f"use {file.key}", file.use)
+        if use in get_args(Use) and use != file.use:
+            file.use = use  # type: ignore[assignment]
+            setup.map = OWN_MAP if setup.used_as("map", "neighbours") else ""
+        if request.form.get("remove") == file.key:
+            setup.remove(file)
+    switched = (each for each in get_args(Subject) if each == request.form.get("subject"))
+    subject = next((each for each in switched if each != setup.subject), None)
+    leads = [[each.key for each in one.used_as("data")[:1]] for one in (setup, before)]
+    rewritten = files.file_fields(setup) != files.file_fields(before)
+    if leads[0] and (rewritten or subject or leads[0] != leads[1]):
+        seen = files.look(setup, setup.used_as("data")[0], subject)
+        if subject or [seen.titles] != [each.titles for each in before.used_as("data")[:1]]:
+            files.adopt(setup, seen)
+    if uploads := files.sent_files():
+        files.take_in(setup, uploads)
+    if [each.use for each in setup.files] != [each.use for each in before.files]:
+        files.suggest_for_tables(setup)
+    known = {each.name for each in _fields(setup)}
+    setup.columns.fields = {
+        name: one for name, one in setup.columns.fields.items() if name in known
+    }
+
+
+def _dataset_form(setup: Setup) -> DatasetForm:
+    if not (data := setup.used_as("data")):
+        raise InputError(
+            "none of these files holds counts or till lines; add one that does", "file"
+        )
+    given = setup.columns.fields
+    fields = {name: one for name, one in given.items() if name in Recipe.model_fields}
+    for use, what in (("names", "names"), ("groups", "members' groups")):
+        if len(setup.used_as(use)) > 1:  # type: ignore[arg-type]
+            raise InputError(f"only one file can give the {what}", "file")
+    for table in setup.used_as("names"):
+        fields[f"{files.NAMED_AXIS[setup.subject]}_lookup"] = setup.fetch(table)
+    if setup.model:
+        fields["extend"] = find_row(StoredModel, setup.model, "file").dataset
+    return DatasetForm.parse({**fields, "file": [setup.fetch(file) for file in data]})
+
+
+def _groups_form(setup: Setup) -> DatasetForm | None:
+    if not (tables := setup.used_as("groups")):
+        return None
+    given = setup.columns.fields
+    if given.get("group"):
+        raise InputError("the till has groups of its own; use either those or a table", "group")
+    if lacking := [name for name in _GROUPS.values() if name not in given]:
+        raise InputError("choose a column", lacking[0])
+    fields = {axis: given[name] for axis, name in _GROUPS.items()}
+    return DatasetForm.parse({**fields, "aggregate": "any", "file": [setup.fetch(tables[0])]})
+
+
+def _store(setup: Setup) -> None:
+    project, name = caller().project, setup.name or None
+    with suppress(NotFoundError):
+        if setup.dataset and find_row(StoredDataset, setup.dataset):
+            return
+    if groups := _groups_form(setup):
+        setup.membership = add_dataset(groups, Filing(project, name and f"{name} groups")).id
+    setup.dataset = add_dataset(_dataset_form(setup), Filing(project, name)).id
