@@ -16,6 +16,8 @@ MOST_QUOTED = 5
 
 _WORD = re.compile(r"[^\W\d_]{3}")
 _NUMBER = re.compile(r"(-?)(0{0,40})([0-9]{1,40})(?:\.([0-9]{0,40}?)0{0,40})?")
+_EXPONENT = re.compile(r"[1-9](\.[0-9]{1,14})?e\+(0[0-9]|1[0-4])")
+"""As R writes 100000. A spreadsheet's 1.2E+12 has lost digits, and joins nothing."""
 _PADDED_FRACTION = re.compile(r"-?[0-9]+\.0+[1-9]")
 
 
@@ -77,6 +79,8 @@ def _key(label: str, *, leading: bool = True, trailing: bool = True) -> str:
         parts = label.split(JOINT)
         return JOINT.join(_key(part, leading=leading, trailing=trailing) for part in parts)
     label = " ".join(unicodedata.normalize("NFC", label).split())
+    if _EXPONENT.fullmatch(label) and float(label).is_integer():
+        return str(int(float(label)))
     if number := _NUMBER.fullmatch(label):
         sign, zeros, whole, fraction = number.groups()
         if fraction and not trailing:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise, takewhile
 
 import polars as pl
 
@@ -17,6 +18,8 @@ ITEMS, NUMBER = "items", "basket"
 BETWEEN_ITEMS = "\x1f"
 
 _NUMBERED_HEADER = re.compile(rf"(?i)(?:^|{BETWEEN_ITEMS})(\D+)0?1{BETWEEN_ITEMS}\1 ?0?2\b")
+_COMMENT = re.compile(r"# |sep=")
+_MOST_TITLES = 5
 _SAMPLE = 2000
 
 
@@ -41,13 +44,28 @@ def join_list(table: Table, key: str) -> Table | None:
 
 
 def number_baskets(lines: Lines, known: Labels) -> None:
-    """Label each basket by its line, counting on from the baskets of earlier files."""
-    first, *_ = items = lines.frame[ITEMS].head(_SAMPLE).fill_null("").to_list()
-    header = None if lines.table.lines_above else _NUMBERED_HEADER.search(first)
-    if header and len(items) > 1 and not any(header[1] in later for later in items[1:]):
-        lines.leave_out(lines.frame[LINE] == lines.frame[LINE][0], "being a header", ITEMS)
-    earlier = max((int(label) for label in known if label.isdecimal()), default=0)
-    lines.add(NUMBER, lines.frame[LINE].cast(pl.Int64) - lines.table.lines_above + earlier)
+    """Number the baskets on from those of earlier files, leaving out what stands above them."""
+    if not lines.table.lines_above:
+        items = lines.frame[ITEMS].head(_SAMPLE).fill_null("").to_list()
+        above = _count_titles(items, lines.frame[LINE].head(_SAMPLE).to_list())
+        header = _NUMBERED_HEADER.search(items[above])
+        if header and (later := items[above + 1 :]) and not any(header[1] in one for one in later):
+            above += 1
+        lines.leave_out(lines.frame[LINE] < lines.frame[LINE][above], "being a header", ITEMS)
+    first = 1 + max((int(label) for label in known if label.isdecimal()), default=0)
+    lines.add(NUMBER, pl.int_range(first, first + len(lines), eager=True))
+
+
+def _count_titles(items: Sequence[str], numbers: Sequence[int]) -> int:
+    """Count comments, and lone texts that the only empty line sets apart and no basket holds."""
+    above = len(list(takewhile(_COMMENT.match, items[:-1])))
+    gaps = [at for at, (one, other) in enumerate(pairwise(numbers), 1) if other > one + 1]
+    if len(gaps) == 1 and above < gaps[0] <= _MOST_TITLES:
+        bought = {item for line in items[gaps[0] :] for item in line.split(BETWEEN_ITEMS)}
+        titles = (line.strip(BETWEEN_ITEMS) for line in items[above : gaps[0]])
+        if all(" " in one and BETWEEN_ITEMS not in one and one not in bought for one in titles):
+            return gaps[0]
+    return above
 
 
 def split_items(lines: Lines, key: str, mark: str) -> None:

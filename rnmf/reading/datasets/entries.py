@@ -95,7 +95,7 @@ def read_entries(table: Table, recipe: Recipe, context: Context) -> Entries:
         and not recipe.missing_if
         and recipe.faults != "keep"
     ):
-        flags = find_flags(table, used, notes)
+        flags = find_flags(table, used, keys["value"], notes)
         used += [flag.key for flag in flags]
     across = wide.read_headers(table, used, recipe, notes) if recipe.layout == "wide" else None
     used = list(dict.fromkeys(used + keys["column"] + (across.keys if across else [])))
@@ -200,7 +200,7 @@ def _label(
     if name == "region" and known is not None:
         axis = axis.renamed(recipe.renames)
         ids = dict(context.carried.get("ids", {}))
-        same = match_by_id(lines.table, keys, ids, set(axis.labels))
+        same = match_by_id(lines.table, keys, ids, set(axis.labels), lines.notes)
         same = {new: recipe.renames.get(old, old) for new, old in same.items()}
         if ids:
             context.carried["ids"] = ids

@@ -35,7 +35,11 @@ def rename_columns(table: Table, recipe: Recipe) -> Table:
 
 
 def match_by_id(
-    table: Table, keys: Sequence[str], ids: MutableMapping[str, str], present: Collection[str]
+    table: Table,
+    keys: Sequence[str],
+    ids: MutableMapping[str, str],
+    present: Collection[str],
+    notes: Notes,
 ) -> dict[str, str]:
     """Give the earlier name of each region whose id, in a column beside its name, had another.
 
@@ -45,9 +49,21 @@ def match_by_id(
         return {}
     head = replace(table, frame=table.frame.head(_LINES_WITH_IDS))
     lines = Lines(head, [*keys, id_key], Notes(), may_be_empty=True)
+    count = len(lines)
     lines.frame = lines.frame.unique([*{*keys, id_key}], maintain_order=True).drop_nulls()
+    if folded(table.titles[id_key]) in _ID_WORDS and 2 * len(lines) > count:
+        return {}  # It may just number the lines.
     names, own = (read_axis(lines, one).per_line() for one in (keys, [id_key]))
     pairs = _one_to_one([(a, b) for a, b in zip(names, own, strict=True) if a and b])
+    shared: dict[str | None, list[str]] = {}
+    for name, id in zip(names, own, strict=True):
+        shared.setdefault(id, []).extend([name] if name and name in present else [])
+    twins = [f'"{both[0]}={both[1]}"' for both in shared.values() if len(both) == 2]
+    if len(pairs) >= len(twins) > 0:
+        notes.warn(
+            "Some regions share an id, and were kept apart. If they were renamed, give rename as "
+            f"{' and '.join(twins[:EXAMPLES])}."
+        )
     earlier = _one_to_one([(id, name) for name, id in ids.items()])
     renamed = {
         name: earlier[id]
@@ -64,7 +80,8 @@ def _find_id_column(table: Table, keys: Sequence[str]) -> str | None:
         ids = [key for key, title in zip(keys, titles, strict=True) if title.endswith(_ID_WORDS)]
         return ids[0] if len(keys) == 2 > len(ids) > 0 and "name" in "".join(titles) else None
     stem = re.sub(" ?name$", "", titles[0])
-    return table.first_of(*(stem + gap + word for word in _ID_WORDS for gap in (" ", "")))
+    found = table.first_of(*(stem + word for word in _ID_WORDS), "id", "code")
+    return None if found in keys else found
 
 
 def _one_to_one(pairs: Sequence[tuple[str, str]]) -> dict[str, str]:

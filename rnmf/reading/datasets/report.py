@@ -21,7 +21,9 @@ _DATE_PARTS = {"year", "month", "week", "day", "weekday", "hour", "minute", "id"
 def report(dataset: DatasetRecord, notes: Notes) -> dict[str, Any]:
     _warn_of_totals(dataset.regions, dataset.tallies.total, "region", notes)
     for reason, entry in notes.left_out.items():
-        if reason.startswith(("having no", "being a total")):  # No field asked for these to go.
+        if reason.startswith(
+            ("having no", "being a total", "being a header")
+        ):  # No field asked for these to go.
             notes.warn(
                 f"{entry['lines']:,} of {notes.lines_read:,} lines were left out for {reason}."
             )

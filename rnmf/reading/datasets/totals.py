@@ -87,8 +87,7 @@ class Totals:
             if schema.get(key) not in (pl.String, pl.Categorical, pl.Enum):
                 continue
             with parsing(table.name):
-                text = pl.col(key).cast(pl.String).str.head(40).str.strip_chars().fill_null("")
-                cells = table.frame.select(text).collect(engine="streaming").to_series()
+                cells = table.marks(key).collect().to_series().fill_null("")
             if cells.n_unique() <= _MOST_KINDS:
                 cells = cells.gather(self.lines.frame[LINE] - (table.lines_above + 1))
                 codes, kinds = encode(cells)

@@ -16,6 +16,7 @@ from rnmf.reading.files.tables import Table
 from rnmf.reading.notes import Notes
 from rnmf.reading.recipe import DAY, Recipe, slot_seconds
 from rnmf.reading.values.dates import SECOND
+from rnmf.reading.values.filters import find_owners
 from rnmf.reading.values.folding import day_number, day_start_seconds
 from rnmf.reading.values.headings import find_dates, find_years, read_dates, read_hours
 from rnmf.reading.values.lines import Lines
@@ -53,6 +54,9 @@ def choose_columns(table: Table, used: Collection[str], recipe: Recipe, notes: N
 
     titles = {key: folded(title) for key, title in table.titles.items()}
     chosen = {key for key, title in titles.items() if not _PANDAS_INDEX.fullmatch(title)}
+    if statuses := find_owners(table):
+        notes.inferred["status_columns"] = examples([table.titles[key] for key in statuses])
+        chosen -= statuses.keys()
     chosen = matching("include") if recipe.include else chosen
     chosen -= matching("ignore") | set(used)
     if not any(titles[key] for key in chosen):

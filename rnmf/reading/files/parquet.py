@@ -9,8 +9,8 @@ import polars as pl
 from rnmf.reading.files.sources import File
 from rnmf.reading.limits import check_limit, most_lines
 
-# Arrow stores a text after its length, and a zone such as +05:30 has six letters.
-_ODD_OFFSET = re.compile(rb"\x06\0\0\0[+-][0-9]{2}:[0-9]{2}(?<!00)\0")
+# Arrow stores a text after its length. Polars knows no zone such as +05:30, +0100 or Z.
+_ODD_OFFSET = re.compile(rb"[\x01-\x06]\0\0\0([+-][0-9]{2}:[0-9]{2}(?<!00)|[+-][0-9]{4}|Z)\0")
 _PERIOD_UNITS = {"D": "d", "h": "h", "H": "h", "min": "m", "T": "m", "s": "s", "S": "s"}
 _PERIOD_UNITS |= {"M": "mo", "Q-DEC": "q", "Y-DEC": "y", "A-DEC": "y", "W-SUN": "w"}
 _LAST_NANOSECOND = 2**63 - 1000
@@ -89,9 +89,10 @@ def _read_with_arrow(file: File) -> pl.LazyFrame:
         table = parquet.ParquetFile(stream, read_dictionary=paths).read()
     columns = {}
     for name, cells in zip(table.column_names, table.columns, strict=True):
-        if re.fullmatch(r"[+-][0-9]{2}:[0-9]{2}", zone := getattr(cells.type, "tz", None) or ""):
+        zone = re.sub("^Z$", "+00:00", getattr(cells.type, "tz", None) or "")
+        if re.fullmatch(r"[+-][0-9]{2}:?[0-9]{2}", zone):
             instants = pl.Series(cells.cast(pyarrow.timestamp(cells.type.unit)))
-            columns[name] = spell_with_offset(instants, zone)
+            columns[name] = spell_with_offset(instants, f"{zone[:3]}:{zone[-2:]}")
         else:
             columns[name] = pl.Series(cells)
     return pl.LazyFrame(columns)

@@ -29,6 +29,7 @@ from rnmf.reading.recipe import FileFields
 
 OVERFLOW = "overflow"
 """The column that catches a text line's fields past the end of the header."""
+_MARK_LENGTH = 30
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,14 @@ class Table:
         if keys:
             raise InputError(f"{self.name} has {len(keys)} columns named {title!r}", field)
         raise InputError(self.describe_lack(title), field)
+
+    def marks(self, key: str) -> pl.LazyFrame:
+        """Give the start of each of a column's cells, without copying a long text into each."""
+        if self.frame.collect_schema()[key] in (pl.Categorical, pl.Enum):
+            text = pl.col(key).cat.slice(0, _MARK_LENGTH)
+        else:
+            text = pl.col(key).cast(pl.String).str.head(_MARK_LENGTH)
+        return self.frame.select(text.str.strip_chars())
 
     def describe_lack(self, title: str) -> str:
         found = examples([title[:60] for title in self.titles.values()], 30)

@@ -207,6 +207,14 @@ def _check_edge_count(lines: Lines, ends: Sequence[str]) -> None:
         check_limit(pl.Series((a + b)[a != b]).n_unique(), MAX_EDGES, "edges")
 
 
+def check_pair_count(pairs: Sequence[Sequence[object]]) -> None:
+    """The same for edges that are Python's objects already."""
+    check_limit(len(pairs), 2 * MAX_EDGES, "edges", "edges")
+    if len(pairs) > MAX_EDGES:
+        keys = (hash(str(pair[0])) ^ hash(str(pair[1])) for pair in pairs if pair[0] != pair[1])
+        check_limit(pl.Series(np.fromiter(keys, np.int64)).n_unique(), MAX_EDGES, "edges", "edges")
+
+
 def _read_ends(lines: Lines, ends: Sequence[str]) -> Axis:
     """Give both ends of each line in turn, with the nodes in order of first appearance."""
     sides = (encode(lines[key].cells) for key in ends)
@@ -216,6 +224,10 @@ def _read_ends(lines: Lines, ends: Sequence[str]) -> Axis:
 
 
 def _as_matrix(lines: Lines, keys: list[str], recipe: GraphRecipe) -> EdgeList | None:
+    if len(keys) > 3 and len(lines):  # The labels may stand in any column.
+        first = lines.frame.select(pl.col(keys).first().cast(pl.String)).row(0)
+        worded = [key for key, cell in zip(keys, first, strict=True) if cell and cell[0].isalpha()]
+        keys = [*worded, *(key for key in keys if key not in worded)] if len(worded) == 1 else keys
     side = encode(lines[keys[0]].cells).per_line()
     if (
         len(keys) > 3

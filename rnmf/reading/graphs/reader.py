@@ -1,6 +1,7 @@
 """Read an edge list, an adjacency matrix, polygons or points into a graph."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +19,7 @@ from rnmf.core.spelling import describe_matches, match_spellings, respell
 from rnmf.reading.datasets.matrices import from_npz
 from rnmf.reading.files.sources import File, is_file, opened
 from rnmf.reading.files.tables import Table, loaded
-from rnmf.reading.graphs.edges import SOURCES, TARGETS, read_edges
+from rnmf.reading.graphs.edges import SOURCES, TARGETS, check_pair_count, read_edges
 from rnmf.reading.graphs.gis_files import from_geopackage, from_shapefile, from_topojson
 from rnmf.reading.graphs.maps import (
     LATITUDES,
@@ -157,7 +158,8 @@ def _from_json(document: Mapping[str, Any]) -> EdgeList:
         raise InputError("edges must be a list of pairs or weighted triples", "edges")
     if not isinstance(nodes, list | tuple) or not all(map(_is_id, nodes)):
         raise InputError("nodes must be a list of ids", "nodes")
-    check_limit(len(listed), 2 * MAX_EDGES, "edges", "edges")
+    with suppress(LookupError, TypeError):  # What is no pair is named below.
+        check_pair_count(listed)
     edges = []
     for at, edge in enumerate(listed):
         if isinstance(edge, Mapping) and set(edge) <= {"source", "target", "weight"}:

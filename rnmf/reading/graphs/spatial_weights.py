@@ -9,13 +9,14 @@ import re
 from rnmf.core.errors import InputError
 from rnmf.core.graph import EdgeList, as_edge
 from rnmf.reading.files.sources import File
-from rnmf.reading.graphs.edges import as_closeness
+from rnmf.reading.graphs.edges import as_closeness, check_pair_count
 from rnmf.reading.graphs.recipe import GraphRecipe
-from rnmf.reading.limits import MAX_JSON_BYTES
+from rnmf.reading.limits import MAX_JSON_BYTES, check_limit
 from rnmf.reading.notes import Notes
 
 _HEADER = re.compile(rb"\s*(?:0[ \t]+([0-9]{1,9})(?:[ \t]+\S[^\n]*)?|([0-9]{1,9}))[ \t]*\n")
 
+_BYTES_PER_WORD = 200
 Words = list[list[str]]
 
 
@@ -26,6 +27,8 @@ def read_spatial_weights(file: File, recipe: GraphRecipe, notes: Notes) -> EdgeL
         header = _HEADER.match(head := stream.read(1024))
         if header and file.size <= MAX_JSON_BYTES:
             text = (head[header.end() :] + stream.read()).decode()
+            weight = sum(map(text.count, " \t")) + 3 * text.count("\n")
+            check_limit(weight, file.allowance // _BYTES_PER_WORD, f"words in {file.name}")
             lines = [words for line in text.splitlines() if (words := line.split())]
             count = int(header[1] or header[2])
             # `0 4 1.5` is as much an edge as the lines below it.
@@ -50,6 +53,7 @@ def _from_gal(lines: Words, count: int) -> EdgeList | None:
             return None
         nodes.append(node)
         edges += [(node, other, 1.0) for other in neighbors]
+    check_pair_count(edges)
     listed = EdgeList.of(edges, nodes)
     return listed if len(listed.nodes) == len(nodes) == count else None
 
@@ -57,6 +61,7 @@ def _from_gal(lines: Words, count: int) -> EdgeList | None:
 def _from_gwt(lines: Words, count: int, recipe: GraphRecipe, notes: Notes) -> EdgeList | None:
     if any(len(words) != 3 for words in lines):
         return None
+    check_pair_count(lines)
     listed = EdgeList.of(as_edge(words, "file") for words in lines)
     if len(listed.nodes) > count:
         return None

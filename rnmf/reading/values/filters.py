@@ -29,6 +29,7 @@ _BAD = re.compile(
     r"(bad|defect(ive)?|err(or)?|fail(ed|ure)?|faulty?|invalid|malfunction|missing|offline|outage)"
     r"|no data|not (ok|valid)|nok|out of (order|service)"
 )
+_OWN_STATUS = re.compile(r"\b(status|quality|valid|validity|qc|qa|flags?)\b")
 _VALIDITY = re.compile(r"(\w+ )?(is )?valid")
 _NO = {"false", "no", "n", "0"}
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
@@ -45,7 +46,9 @@ class Filter(NamedTuple):
         lines.leave_out(~self._passed(lines, recipe), f"the filter {self.text!r}", self.key)
 
     def blank(self, lines: Lines, keys: Sequence[str], recipe: Recipe) -> None:
-        """Make these columns blank on the lines that pass."""
+        """Make these columns blank on the lines that pass. `A status` speaks only for `A`."""
+        if (owner := find_owners(lines.table).get(self.key, "")) in keys:
+            keys = [owner]
         passed = self._passed(lines, recipe)
         if passed.all():
             raise InputError(
@@ -110,14 +113,31 @@ def parse_filters(field: str, table: Table, recipe: Recipe, notes: Notes) -> lis
     return filters
 
 
-def find_flags(table: Table, used: Collection[str], notes: Notes) -> list[Filter]:
-    """Give a test for each unused status column that calls readings bad, and warn of others."""
-    flags = []
+def find_owners(table: Table) -> dict[str, str]:
+    """Give, for each column with a name such as `A status`, the key of the column `A`."""
+    owners = {}
     for key, title in table.titles.items():
-        if key in used or not _STATUS.search(words(title)):
+        stem, marks = _OWN_STATUS.subn("", words(title))
+        if marks and (stem := stem.strip(" -.:()[]")) and table.has(stem):
+            owners[key] = table.find(stem, "file")
+    return owners
+
+
+def find_flags(
+    table: Table, used: Collection[str], values: Collection[str], notes: Notes
+) -> list[Filter]:
+    """Give a test for each unused status column that calls readings bad, and warn of others.
+
+    `values` are a long table's columns of values. The status of another measure is passed over.
+    """
+    flags, owners = [], find_owners(table)
+    for key, title in table.titles.items():
+        if key in used or not (key in owners or _STATUS.search(words(title))):
+            continue
+        if values and key in owners and owners[key] not in used:
             continue
         with suppress(pl.exceptions.PolarsError):
-            marks = table.frame.select(pl.col(key).cast(pl.String).str.head(30).str.strip_chars())
+            marks = table.marks(key)
             counts = marks.group_by(key).len().sort("len", key).head(11).collect()
             if not 1 < len(counts) <= 10:
                 continue

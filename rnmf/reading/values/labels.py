@@ -26,7 +26,7 @@ JOINT = " | "
 _PLAIN_NUMBERS = re.compile(r"(?:(?:[1-9][0-9]{0,17}+|0)(?:,(?!$)|\Z))++")
 _WHOLE = re.compile(r"-?[0-9]{1,18}")
 _MARKER_WORDS = "NA N/A N.A. NaN NaT null none nil undefined blank empty".split()  # noqa: SIM905
-_MARKERS = {"-", "--", "\\N", "#N/A", "#VALUE!", "#REF!", "#NULL!"} | {
+_MARKERS = {"-", "--", "\\N", "#N/A", "#VALUE!", "#REF!", "#NULL!", "#DIV/0!"} | {
     form.format(spelling)
     for word in _MARKER_WORDS
     for spelling in (word, word.lower(), word.upper(), word.title())

@@ -19,6 +19,7 @@ TOTAL = r"(grand )?totals?:?"
 _TOTAL = re.compile(TOTAL, re.IGNORECASE)
 _PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\ufeff"
 _UUID = r"^(.{8})(.{4})(.{4})(.{4})(.{12})$"
+_MANY_COLUMNS = 500
 _CLOSING_LINES = 20
 _MOST_DAYS = 10**7
 _CODED = pl.selectors.categorical() | pl.selectors.enum()
@@ -74,6 +75,9 @@ class Lines:
                 if kind.is_nested() or kind == pl.Object:
                     message = f"the column {table.titles[key]!r} holds {kind}, not plain values"
                     raise InputError(message, "file")
+            if len(keys) > _MANY_COLUMNS:  # The parser fills every column of many lines at once.
+                height = table.frame.select(pl.len()).collect().item()
+                check_limit(height, most, f"lines in {table.name}")
             chosen = table.frame.select(*keys, *[OVERFLOW] * (OVERFLOW in schema)).head(most + 1)
             if not table.separator:
                 _check_text_size(chosen, table)

@@ -1,8 +1,12 @@
 """Codes, totals, markers and summaries that look like data, as different publishers write them."""
 
+import io
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 from rnmf import Dataset, Graph
 
@@ -174,3 +178,50 @@ def test_a_matrix_of_distances_is_inverted():
 def test_other_names_of_coordinates(header):
     found = graph(f"id,{header} / A,50,10 / B,50.01,10 / C,50.03,10", neighbors=1)
     assert found.edges.tolist() == [[0, 1], [1, 2]]
+
+
+@pytest.mark.parametrize("above", ["sep=,", "# exported today", "Sales report / ", "item1,item2"])
+def test_what_stands_above_baskets_is_no_basket(above, read):
+    data = read(f"{above} / tea,milk / beer / milk,jam", layout="baskets")
+    assert (data.rows, data.total) == (("1", "2", "3"), 5)
+
+
+def test_an_id_may_be_written_as_r_writes_it(read):
+    files = "m,p / 100000,a / 7,a", "m,p / 1e+05,b"
+    assert read(*files, row="m", column="p").rows == ("7", "100000")
+
+
+def test_a_status_speaks_only_for_its_own_column(read):
+    lines = " / 2024-03-04 00:00,5,ok,6,0 / 2024-03-04 12:00,4,error,7,1"
+    wide = read("at,A,A status,B,B-flag" + lines, layout="wide", time="at", slot="12h")
+    assert (wide.regions, wide.total) == (("A", "B"), 18)
+    assert read("at,speed,speed_qc,n,x" + lines, time="at", value="n", slot="12h").total == 13
+
+
+def test_a_renamed_station_is_told_by_a_bare_id_but_not_by_a_line_number(read):
+    def month(day, name, times):
+        return "id,site,at" + f" / 1,{name},{day} 08:00 / 2,X,{day} 08:00" * times
+
+    fields = {"region": "site", "time": "at", "slot": "1h"}
+    for times, regions in ((2, ("Old", "X")), (1, ("New", "Old", "X"))):
+        files = month("2024-01-31", "Old", times), month("2024-02-01", "New", times)
+        assert read(*files, **fields).regions == regions
+    both = month("2024-01-31", "Old", 3) + " / 1,New,2024-02-01 08:00"
+    assert '"Old=New"' in warnings(read(both, **fields))
+
+
+def test_the_labels_of_a_matrix_may_stand_last():
+    assert graph("A,B,C,zone / 0,1,0,A / 1,0,1,B / 0,1,0,C").edges.tolist() == [[0, 1], [1, 2]]
+
+
+@pytest.mark.parametrize("edges", ["[[1,2],[2,3],[3,4]]", "0 4 z id / 1 2 1 / 2 3 1 / 3 4 1"])
+def test_too_many_edges_are_counted_before_they_are_read(edges, monkeypatch, refusal):
+    monkeypatch.setattr("rnmf.reading.graphs.edges.MAX_EDGES", 2)
+    assert "too many edges" in refusal("edges", graph, edges)
+
+
+@pytest.mark.parametrize(("zone", "row"), [("Z", "00:00"), ("+0530", "05:00")])
+def test_other_spellings_of_a_parquet_offset(zone, row, cells):
+    stamps = pa.table({"at": pa.array([0], pa.timestamp("s", zone))})
+    parquet.write_table(stamps, file := io.BytesIO())
+    assert cells(Dataset.read(file.getvalue(), time="at", slot="1h")) == {(row, "1970-01-01"): 1}

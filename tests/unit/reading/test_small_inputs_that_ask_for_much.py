@@ -124,3 +124,21 @@ def test_a_parquet_file_of_one_line_many_times(capped):
     file = io.BytesIO()
     pl.select(zone=pl.repeat(True, 30_000_000), at=True).write_parquet(file)
     assert "too many lines" in capped(file.getvalue(), row="zone", column="at")
+
+
+def test_a_long_remark_in_each_line_of_a_parquet_file(capped):
+    remark = pl.lit(REMARK).cast(pl.Categorical)
+    lines = pl.select(zone=pl.int_range(100_000) % 5, at=datetime(2024, 1, 1), n=1, status=remark)
+    lines.write_parquet(file := io.BytesIO())
+    assert capped(file.getvalue(), **TRIPS, value="n", absent="zero") == 100_000
+
+
+def test_a_wide_header_over_many_short_lines(capped):
+    header = ",".join(["at", *map(str, range(20_000))])
+    table = (header + "\n2024-01-01" * 50_000).encode()
+    assert "too many lines" in capped(table, layout="wide", time="at", slot="1h")
+
+
+def test_packed_spatial_weights(capped):
+    packed = gzip.compress(b"4\n") + gzip.compress(b"1 0\n" * 2**18) * 50
+    assert "too many words" in capped(packed, graph=True)
