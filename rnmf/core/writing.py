@@ -2,11 +2,12 @@
 
 import re
 import zipfile
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import IO, Any, Literal, NamedTuple
 from uuid import uuid4
 
 import numpy as np
@@ -21,6 +22,14 @@ PART_LINES = 2**18
 _FORMULA = r"^'*[\s]*[=+\-@\t\r]"
 _NUMBER = r"^[+-]?[0-9]+(\.[0-9]+)?$"
 _UNSAFE_IN_A_PATH = re.compile(r"[/\\%\x00-\x1f\x7f]|^\.+$|\.(?=npy$)")
+
+
+class Pieces(NamedTuple):
+    """An array that is never held whole. Its pieces, laid end to end, are its items in order."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    pieces: Iterable[Any]
 
 
 def _as_text(cells: pl.Expr) -> pl.Expr:
@@ -53,11 +62,28 @@ def write_npz(
     arrays: Mapping[str, Any] | Iterable[tuple[str, Any]], target: Target, *, compress: bool = False
 ) -> None:
     """Write arrays for `numpy.load`, without pickles. Pass labels through `member_name`."""
+    deque(npz_steps(dict(arrays), target, compress=compress), maxlen=0)
+
+
+def npz_steps(arrays: Mapping[str, Any], target: Target, *, compress: bool) -> Iterator[None]:
+    """Do as `write_npz`, yielding after each piece. An array may be given as `Pieces`."""
     method = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
     with zipfile.ZipFile(target, "w", method, compresslevel=1) as archive:
-        for name, array in dict(arrays).items():
+        for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, np.asarray(array), allow_pickle=False)
+                if isinstance(array, Pieces):
+                    yield from _write_pieces(array, member)
+                else:
+                    np.save(member, np.asarray(array), allow_pickle=False)
+                    yield
+
+
+def _write_pieces(array: Pieces, file: IO[bytes]) -> Iterator[None]:
+    header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
+    np.lib.format.write_array_header_1_0(file, header)
+    for piece in array.pieces:
+        file.write(np.asarray(piece, array.dtype).tobytes())
+        yield
 
 
 def text(labels: Iterable[str]) -> pl.Series:
