@@ -24,6 +24,8 @@ TRENDS = ((2, 1.0, 0.35), (7, 0.5, 0.95), (28, 1.0, -1.1))
 """Half-life in days, offset and power. Sales that rose this week go on; last month's fall back."""
 LAPSED = 0.3
 """An item whose last weeks are below this share of its usual sales is leaving the shelves."""
+LEADERS = 2
+"""A shop promotes its very best sellers again, so a lull marks them down only if they lapse."""
 BURST_POWER = -0.1
 NEW_BUYERS_POWER = 0.35
 TRIAL_RATE = 0.3
@@ -34,10 +36,12 @@ MOST_GROUP_CELLS = 2**22
 
 
 class Seasons(NamedTuple):
-    """What the dates say of each item. All are 1 where there are none."""
+    """What the dates say of each item."""
 
     trend: Floats
     steadiness: Floats
+    floor: Floats
+    """The least that an item's trend may be."""
 
 
 def measure_scale(members: Purchases, anonymous: Purchases) -> Scale:
@@ -53,7 +57,7 @@ def measure_seasons(members: Purchases, anonymous: Purchases, scale: Scale) -> S
     """Compare each item's recent share of all dated lines, anonymous too, with its usual one."""
     count = members.amounts.shape[1]
     if not (timeline := _join_timelines(members, anonymous)):
-        return Seasons(np.ones(count), np.ones(count))
+        return Seasons(np.ones(count), np.ones(count), np.zeros(count))
     ages = (scale.last_day - timeline.days).clip(0, scale.days - 1)
     daily = sparse.csr_array((timeline.lines, (ages, timeline.columns)), (scale.days, count), float)
     sales = daily.sum(axis=0)
@@ -67,11 +71,14 @@ def measure_seasons(members: Purchases, anonymous: Purchases, scale: Scale) -> S
     week_shares = to_shares(weekly.sum(axis=1))
     freedom = np.count_nonzero(week_shares) - 1
     chi_square = (1 / np.maximum(week_shares, TINY)) @ weekly.power(2) / sales.clip(1) - sales
-    trend = ((chi_square + 3) / (freedom + 3)) ** BURST_POWER * (rise(21, 0.5) / LAPSED).clip(max=1)
+    stocked = (rise(21, 0.5) / LAPSED).clip(max=1)
+    trend = ((chi_square + 3) / (freedom + 3)) ** BURST_POWER * stocked
     for half_life, offset, power in TRENDS:
         trend *= (offset + rise(half_life, TREND_PRIOR)) ** power
     steadiness = (sales + 1) / (sales + 1 + (chi_square - freedom).clip(0))
-    return Seasons(trend / (trend @ to_shares(sales)), steadiness)
+    floor, leaders = np.zeros(count), np.argsort(-sales, kind="stable")[:LEADERS]
+    floor[leaders] = stocked[leaders]
+    return Seasons(np.maximum(trend / (trend @ to_shares(sales)), floor), steadiness, floor)
 
 
 def measure_demand(
@@ -85,9 +92,10 @@ def measure_demand(
     sales = members.by_item(members.times) + anonymous.by_item(anonymous.times)
     mean, loyalty = to_shares(sales) * scale.purchases, _estimate_loyalty(members, sales)
     reach = _chance_of_buying(mean, loyalty)
-    trial = TRIAL_RATE * np.sqrt(mean * reach) * seasons.trend
-    trial *= _rise_in_new_buyers(members, scale) ** NEW_BUYERS_POWER
-    return Demand._make(part.astype(np.float32) for part in (reach, loyalty, *seasons, trial))
+    change = seasons.trend * _rise_in_new_buyers(members, scale) ** NEW_BUYERS_POWER
+    trial = TRIAL_RATE * np.sqrt(mean * reach) * np.maximum(change, seasons.floor)
+    parts = reach, loyalty, seasons.trend, seasons.steadiness, trial
+    return Demand._make(part.astype(np.float32) for part in parts)
 
 
 def measure_groups(members: Purchases, anonymous: Purchases, belonging: sparse.csr_array) -> Groups:
