@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from rnmf.core.arrays import Floats, Integers
+from rnmf.expectation.filling.evidence import ROOT_OFFSET
 
 _CLASS_SIZE = 1000
 _MOST_CLASSES = 8
@@ -30,7 +31,8 @@ class Bias(NamedTuple):
     def fit(cls, expected: Floats, observed: Floats, groupings: Iterable[Integers]) -> Self:
         """Each of `groupings` numbers cells that err together, such as those of one day.
 
-        A mean error is believed as far as it stands out from its standard error over such groups.
+        Squaring a root loses the variance of its errors, which is always given back. The rest of a
+        mean error is believed as far as it stands out from its standard error over such groups.
         """
         limit = 10 + 5 * find_noise(expected)
         errors = np.clip(observed - expected, -limit, limit)
@@ -42,13 +44,17 @@ class Bias(NamedTuple):
         edges = np.unique(ordered[at.astype(int)])
         members = np.searchsorted(edges[edges < ordered[-1]], expected)
         cells = np.bincount(members)
-        sizes, means = (np.bincount(members, each) / cells for each in (expected, errors))
+        squares = (np.sqrt(expected + errors + ROOT_OFFSET) - np.sqrt(expected + ROOT_OFFSET)) ** 2
+        errors -= squares
+        sizes, means, lost = (
+            np.bincount(members, each) / cells for each in (expected, errors, squares)
+        )
         errors, variance = errors - means[members], np.full(len(cells), 1e-12)
         for groups in groupings:
             width = int(groups.max()) + 1
             sums = np.bincount(members * width + groups, errors, len(cells) * width)
             variance = np.maximum(variance, (sums.reshape(-1, width) ** 2).sum(1) / cells**2)
-        return cls(sizes, means**3 / (means**2 + 2 * variance))
+        return cls(sizes, lost + means**3 / (means**2 + 2 * variance))
 
     def remove(self, expected: Floats) -> Floats:
         corrected = expected + np.interp(expected, self.sizes, self.errors)

@@ -26,6 +26,9 @@ _MOST_WORK = 300_000
 """Cells in all passes over hidden cells, after which no further pass starts."""
 _LEAST_WORK = 30_000
 _MOST_DRAWS = 40
+_TRIAL_CELLS = 400_000
+_LEAST_REGIONS = 12
+_CELLS_BY_REGION = 50
 _DRIFT = 0.2
 """Deep inside gaps longer than any that were hidden, errors grow by this power of the depth."""
 
@@ -66,8 +69,8 @@ def estimate_history(history: History, wanted: Mask) -> Arrays:
     errors: dict[str, list[_Errors]] = {"gap": [], "observed": []}
     for regions in _split_active(history, active):
         cells = np.ix_(regions, slots)
-        graph = None if history.neighbours is None else history.neighbours[regions][:, regions]
-        block = replace(history, counts=history.counts[cells], neighbours=graph)
+        block = _take_regions(history, regions)
+        block = block.with_counts(block.counts.take(slots, 1))
         expected[cells], spread[cells] = _estimate_block(block, wanted[slots], errors)
     found = {"expected": expected, "spread": spread, "gap": missing, "unit": np.array(history.unit)}
     found["whole"] = np.array(not (np.abs(history.counts - history.counts.round()) > 0.01).any())
@@ -105,6 +108,21 @@ def _split_active(history: History, active: Integers) -> list[Integers]:
     return [active[block] for block in split_regions(len(active), graph, most)]
 
 
+def _take_regions(history: History, regions: Integers) -> History:
+    graph = None if history.neighbours is None else history.neighbours[regions][:, regions]
+    return replace(history, counts=history.counts[regions], neighbours=graph)
+
+
+def _choose_regions(history: History, cells: int) -> Integers:
+    """Give regions of every size, enough to learn the errors from."""
+    by_size = np.argsort(-np.fmax(history.counts, 0).sum((1, 2)))
+    count, size = len(by_size), history.counts[0].size
+    # Where regions are many for their cells, the regressions on fewer would err differently.
+    if size > _CELLS_BY_REGION * count:
+        count = min(max(cells // size, _LEAST_REGIONS), count)
+    return np.sort(by_size[np.arange(count) * len(by_size) // count])
+
+
 def _estimate_block(
     history: History, wanted: Mask, errors: dict[str, list[_Errors]]
 ) -> tuple[Floats, Floats]:
@@ -139,9 +157,12 @@ def _hide_and_estimate(
     history: History, gaps: Mask, rounds: int, rng: np.random.Generator
 ) -> _Trials | None:
     """Hide cells in the shapes of these gaps, again and again until there are enough."""
+    chosen = _choose_regions(history, _TRIAL_CELLS)
+    size = history.counts[0].size
+    history = _take_regions(history, chosen)
     seen, parts, places, runs = ~np.isnan(history.counts), [], [], 0.0
     for _ in range(_MOST_DRAWS):
-        drawn = imitate_gaps(gaps, rng)
+        drawn = imitate_gaps(gaps, len(chosen), rng)
         hidden = np.flatnonzero(drawn & seen)
         if not 0 < len(hidden) < seen.sum() / 2:
             continue
@@ -149,7 +170,7 @@ def _hide_and_estimate(
             hidden = hidden[rng.random(len(hidden)) < _MOST_CHECKED / len(hidden)]
         without = history.with_counts(np.where(drawn, np.nan, history.counts))
         parts.append(gather_evidence(without, hidden, rounds)[0])
-        places.append(hidden)
+        places.append(chosen[hidden // size] * size + hidden % size)
         found, runs = sum(map(len, places)), runs + min(count_runs(drawn), len(hidden))
         if found >= _ENOUGH_HIDDEN or (len(parts) * max(seen.size, _LEAST_WORK) >= _MOST_WORK):
             break

@@ -10,13 +10,13 @@ Mask = NDArray[np.bool_]
 HIDDEN_SHARE = 0.12
 
 
-def imitate_gaps(gaps: Mask, rng: np.random.Generator) -> Mask:
+def imitate_gaps(gaps: Mask, regions: int, rng: np.random.Generator) -> Mask:
     """Draw runs of real gaps, and put each at the same time of another day in another region.
 
     A run that every region lost is lost by every region again. The runs are classed by that and
     by their length, and a rare class gets more than its share, so that it is learnt too.
     """
-    regions, slots, days = gaps.shape
+    _, slots, days = gaps.shape
     classes = []
     for part in _split_lines(gaps):
         starts, lengths = _find_runs(part)
@@ -25,6 +25,7 @@ def imitate_gaps(gaps: Mask, rng: np.random.Generator) -> Mask:
     shares = np.array([lengths.sum() / height for height, _, lengths in classes]) ** 0.7
     hidden, width = np.zeros((regions, slots * days), bool), slots * days
     for (height, starts, lengths), share in zip(classes, shares / shares.sum(), strict=True):
+        height = min(height, regions)
         lengths = np.minimum(lengths, slots * _count_longest(days))
         count = HIDDEN_SHARE * share * height * width / lengths.mean()
         drawn = rng.integers(0, len(starts), int(count + rng.random()))

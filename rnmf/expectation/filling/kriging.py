@@ -26,9 +26,9 @@ from rnmf.core.arrays import Floats, Integers
 from rnmf.expectation.history import History
 
 MOST_SLOTS = 300
-MOST_DAYS = 370
+MOST_DAYS = 190
 """In one tile. Each is kriged alone, so that no Gram matrix grows with the data."""
-_MARGIN = 28
+_MARGIN = 14
 _BAND_PRIOR = 10
 """A band's variance leans on those around it as if they gave so many more components."""
 _FIRST_FLOOR = 1.5
@@ -37,8 +37,11 @@ _SECOND_FLOOR = 0.05
 _LAST_FLOOR = 0.45
 """Where it ends, in variances of the weakest components."""
 _STEPS = 3
+_FIRST_COMPONENTS = 38
+_STRONG_LINES = 300
+"""These, or a sixth of all if that is more, have further components."""
 _DAY_COMPONENTS = 130
-"""These, or two fifths of all if that is more, have a variance of their own."""
+"""At most these have a variance of their own."""
 _MANY_GAPS = 0.15
 _SLOT_SMOOTHNESS = 0.02
 _LIKENESS = 0.7
@@ -52,33 +55,43 @@ _SHORT_RECORD = 60
 class Spectrum:
     """The bases U, V and W, and the precision 1 / S of each component.
 
-    W may lack the weakest components, which then share the precision `rest`.
+    A line is one column of U with one of V. Its weakest components along the days share the
+    precision `rest`, so W need not hold them. In most lines that goes for all but the first few.
     """
 
     regions: Floats
     slots: Floats
     days: Floats
-    excess: Floats
-    """Regions x slots x the columns of W: the precision, less `rest`."""
     rest: Floats
-    """Regions x slots x 1."""
+    """Lines x 1."""
+    first: Floats
+    """Lines x the first columns of W: the precision, less `rest`."""
+    strong: Integers
+    further: Floats
+    """The same for the `strong` lines x the other columns of W."""
 
     def weigh(self, cells: Floats) -> Floats:
         """Multiply by P."""
-        turned = self.slots.T @ _multiply_first(self.regions.T, cells)
-        return self.weigh_turned(turned, _multiply_last(turned, self.days))
+        return self.weigh_lines(_turn(cells, self.regions.T, self.slots.T))
 
-    def weigh_turned(self, turned: Floats, core: Floats) -> Floats:
-        """Do the same from the cells in the bases U and V, and in all three. Both are spoilt."""
-        core *= self.excess
-        turned *= self.rest
-        turned += _multiply_last(core, self.days.T)
-        return self.slots @ _multiply_first(self.regions, turned)
+    def weigh_lines(self, lines: Floats) -> Floats:
+        """Do the same from the cells in the bases U and V, which are spoilt."""
+        shape, lines = lines.shape, lines.reshape(len(self.rest), -1)
+        first, further = np.hsplit(self.days, [self.first.shape[1]])
+        broad = (lines @ first * self.first) @ first.T
+        fine = (lines[self.strong] @ further * self.further) @ further.T
+        lines *= self.rest
+        lines += broad
+        lines[self.strong] += fine
+        return _turn(lines.reshape(shape), self.regions, self.slots)
 
     def find_diagonal(self) -> Floats:
         """Give the diagonal of P."""
-        turned = _multiply_last(self.excess, self.days.T**2) + self.rest
-        return self.slots**2 @ _multiply_first(self.regions**2, turned)
+        first, further = np.hsplit(self.days**2, [self.first.shape[1]])
+        lines = self.first @ first.T + self.rest
+        lines[self.strong] += self.further @ further.T
+        shape = (len(self.regions), len(self.slots), -1)
+        return _turn(lines.reshape(shape), self.regions**2, self.slots**2)
 
 
 class Kriged(NamedTuple):
@@ -116,11 +129,11 @@ def leave_out_cells(roots: Floats, gaps: Floats, history: History) -> Floats:
         spectrum = _anneal(cells, 0 * missing, history.weekdays[tile[2]], 0, 0)[1]
         diagonal = spectrum.find_diagonal()
         if _MANY_GAPS < missing.mean() < 1:
-            steps = 2 + int(20 * missing.mean())
-            cells = _solve(cells, missing, spectrum, spectrum.weigh(cells), steps)
+            steps, places = 2 + int(20 * missing.mean()), np.flatnonzero(missing)
+            cells = _solve(cells, places, spectrum, spectrum.weigh(cells), steps)
             signs = np.random.default_rng(0).integers(0, 2, cells.shape, np.int8) * 2 - 1
             probe = signs * (1 - missing)
-            pull = spectrum.weigh(_solve(probe, missing, spectrum, spectrum.weigh(probe), steps))
+            pull = spectrum.weigh(_solve(probe, places, spectrum, spectrum.weigh(probe), steps))
             diagonal *= np.vdot(probe, pull) / np.vdot(probe**2, diagonal)
         left_out[tile][kept] = (cells - spectrum.weigh(cells) / diagonal)[kept]
     return left_out
@@ -152,18 +165,17 @@ def _anneal(
     observed = 1 - gaps.mean((0, 1))
     known = np.minimum(2 * observed / (np.median(observed) + 1e-6), 1) + 1e-3
     top *= float(np.vdot(roots, roots)) / roots.size
-    days = None
+    days, places = None, np.flatnonzero(gaps > 0)
     for done in range(rounds + 1):
         regions, slots = _learn_regions(roots), _learn_slots(roots)
-        turned = slots.T @ _multiply_first(regions.T, roots)
+        turned = _turn(roots, regions.T, slots.T)
         if days is None or len(days) <= _SHORT_RECORD:
             days = _learn_days(turned, weekdays, known, likeness)
-            days = days[:, : max(_DAY_COMPONENTS, 2 * len(days) // 5)].copy()
-        core = _multiply_last(turned, days)
-        squares, left_out = core**2, len(days) - days.shape[1]
+            days = days[:, :_DAY_COMPONENTS].copy()
+        squares, left_out = _multiply_last(turned, days) ** 2, len(days) - days.shape[1]
         if left_out:
-            rest = turned - _multiply_last(core, days.T)
-            squares = np.dstack([squares, np.einsum("ijk,ijk->ij", rest, rest) / left_out])
+            rest = np.einsum("ijk,ijk->ij", turned, turned) - squares.sum(2)
+            squares = np.dstack([squares, np.maximum(rest, 0) / left_out])
         variances, bands = _average_bands(squares, left_out)
         noise = (
             _LAST_FLOOR
@@ -171,39 +183,57 @@ def _anneal(
             / max(observed.mean(), 0.02) ** 0.5
         )
         floor = noise * (max(top / noise, 1)) ** ((rounds - done) / max(rounds, 1))
-        precision = (1 / (variances + floor)).astype(np.float32)
-        for axis in (2, 1, 0):
-            precision = precision.repeat(bands[axis], axis)
-        rest = precision[:, :, -1:].copy()
-        spectrum = Spectrum(regions, slots, days, precision[:, :, : days.shape[1]] - rest, rest)
-        if not gaps.any():
+        spectrum = Spectrum(regions, slots, days, *_split_precision(variances + floor, bands, days))
+        if not len(places):
             break
-        roots = _solve(
-            roots,
-            gaps,
-            spectrum,
-            spectrum.weigh_turned(turned, core),
-            _STEPS + 2 * (done == rounds),
-        )
+        steps = _STEPS + 2 * (done == rounds and rounds > 0)
+        roots = _solve(roots, places, spectrum, spectrum.weigh_lines(turned), steps)
     return roots, spectrum
 
 
-def _solve(roots: Floats, gaps: Floats, spectrum: Spectrum, gradient: Floats, steps: int) -> Floats:
-    """Take conjugate-gradient steps on the missing cells. `gradient` is P times `roots`."""
-    roots, residual = roots.copy(), -gradient * gaps
-    direction, square = residual.copy(), float(np.vdot(residual, residual))
+def _split_precision(
+    variances: Floats, bands: list[Integers], days: Floats
+) -> tuple[Floats, Floats, Integers, Floats]:
+    """Spread the bands' variances over their components, as the last fields of a `Spectrum`."""
+    by_line = variances.repeat(bands[0], 0).repeat(bands[1], 1).reshape(-1, len(bands[2]))
+    by_line, band = by_line.astype(np.float32), np.arange(len(bands[2])).repeat(bands[2])
+    first, further = band[: days.shape[1]][:_FIRST_COMPONENTS], band[_FIRST_COMPONENTS:]
+    # The band that W lacks, or else the last, stands for the rest in a strong line.
+    rest, strong = by_line[:, -1:].copy(), np.arange(len(by_line) if len(further) else 0)
+    if len(strong) > _STRONG_LINES:
+        means = by_line[:, further[0] :] @ np.bincount(further)[further[0] :] / len(further)
+        order = np.argsort(rest[:, 0] / by_line[:, further[0]], kind="stable")
+        strong, weak = np.split(order, [max(_STRONG_LINES, len(order) // 6)])
+        rest[weak, 0] = means[weak]
+    excess = 1 / by_line - 1 / rest
+    return (
+        1 / rest,
+        excess[:, first],
+        strong,
+        excess[strong][:, further[: days.shape[1] - len(first)]],
+    )
+
+
+def _solve(
+    roots: Floats, places: Integers, spectrum: Spectrum, gradient: Floats, steps: int
+) -> Floats:
+    """Take conjugate-gradient steps on the cells at `places`. `gradient` is P times `roots`."""
+    cells, values = np.zeros_like(roots, order="C"), roots.take(places)
+    direction = residual = -gradient.take(places)
+    square = float(residual @ residual)
     for _ in range(steps):
-        pull = spectrum.weigh(direction)
-        pull *= gaps
-        curvature = float(np.vdot(direction, pull))
+        cells.reshape(-1)[places] = direction
+        pull = spectrum.weigh(cells).take(places)
+        curvature = float(direction @ pull)
         if not (curvature > 0 and square > 1e-12):
             break
-        roots += square / curvature * direction
-        residual -= square / curvature * pull
-        before, square = square, float(np.vdot(residual, residual))
-        direction *= square / before
-        direction += residual
-    return roots
+        values += square / curvature * direction
+        residual = residual - square / curvature * pull
+        before, square = square, float(residual @ residual)
+        direction = residual + square / before * direction
+    cells[:] = roots
+    cells.reshape(-1)[places] = values
+    return cells
 
 
 def _learn_regions(roots: Floats) -> Floats:
@@ -279,6 +309,10 @@ def _average_bands(squares: Floats, left_out: int) -> tuple[Floats, list[Integer
     around = np.exp(ndimage.convolve(np.log(variances), sides, mode="nearest"))
     sizes = np.einsum("i,j,k->ijk", *members)
     return (sizes * variances + _BAND_PRIOR * around) / (sizes + _BAND_PRIOR), widths
+
+
+def _turn(cells: Floats, regions: Floats, slots: Floats) -> Floats:
+    return slots @ _multiply_first(regions, cells)
 
 
 def _multiply_first(matrix: Floats, cells: Floats) -> Floats:
