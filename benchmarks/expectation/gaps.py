@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+import rnmf
 from benchmarks.expectation import protocol
 from benchmarks.expectation.protocol import geometric_mean, load_set, print_table, timed
 
@@ -45,7 +46,11 @@ def score_gaps(counted, case, seed):
         frame[name].to_numpy().reshape(counts.shape)[scored] for name in ("filled", "low", "high")
     )
     sizes = np.nanmean(counts, (1, 2))
-    busy = (sizes > np.median(sizes))[np.nonzero(scored)[0]]
+    regions = np.nonzero(scored)[0]
+    busy = (sizes > np.median(sizes))[regions]
+    tenths = np.searchsorted(np.quantile(baseline, np.arange(1, 10) / 10), baseline)
+    # One pair of quantiles for all cells would hold only about 80% of the busy regions' cells.
+    narrowest = min(baseline_width(baseline, truth, each) for each in (busy, regions, tenths))
     inside = (low <= truth) & (truth <= high)
     return {
         "error": np.abs(filled - truth).sum() / truth.sum(),
@@ -53,15 +58,18 @@ def score_gaps(counted, case, seed):
         "total": filled.sum() / truth.sum(),
         "busy held": inside[busy].mean(),
         "quiet held": inside[~busy].mean(),
-        "width ratio": np.nanmean(high - low) / baseline_width(baseline, truth),
+        "width ratio": np.nanmean(high - low) / narrowest,
     }
 
 
-def baseline_width(baseline, truth):
-    """Give the mean width between the baseline's own error quantiles, scaled as Poisson noise."""
-    noise = np.sqrt(baseline + 1)
-    low, high = np.quantile((truth - baseline) / noise, [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
-    return np.mean(baseline + high * noise - np.maximum(baseline + low * noise, 0))
+def baseline_width(baseline, truth, groups):
+    """Give the mean width between the baseline's own error quantiles, taken in each group."""
+    low, high = np.empty((2, len(truth)))
+    for group in np.unique(groups):
+        at = groups == group
+        tails = np.quantile((truth - baseline)[at], [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
+        low[at], high[at] = baseline[at] + tails[:, None]
+    return np.mean(high - np.maximum(low, 0))
 
 
 def score_heavy_loss(counted, kind, share, seed):
@@ -115,7 +123,8 @@ def timing(folder):
     lines = []
     for name in protocol.SETS:
         counted = load_set(folder, name)
-        model, fit, fit_cpu = timed(partial(counted.fit, lose_days(counted.counts)))
+        data = counted.dataset(lose_days(counted.counts))
+        model, fit, fit_cpu = timed(partial(rnmf.fit, data, counted.edges))
         _, fill, fill_cpu = timed(partial(fill_regions, model))
         costs = {"fit s": fit, "fill s": fill, "fits": fill / fit, "by CPU": fill_cpu / fit_cpu}
         lines.append({"set": name, **costs})
@@ -128,9 +137,11 @@ def measure_growth(counted, more_regions, more_days):
     means = np.nan_to_num(np.tile(counted.counts[:, :, :728], (more_regions, 1, more_days)))
     counts = lose_days(np.random.default_rng(0).poisson(means))
     larger = replace(counted, regions=[str(at) for at in range(len(counts))], edges=None)
-    model = larger.fit(counts)
-    tracemalloc.start()
+    model = rnmf.fit(larger.dataset(counts), rank=1)
     _, _, cpu = timed(partial(fill_regions, model))
+    model.estimates.clear()
+    tracemalloc.start()
+    fill_regions(model)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return {"regions": len(counts), "days": counts.shape[2], "CPU s": cpu, "peak MB": peak >> 20}
