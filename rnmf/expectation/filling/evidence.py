@@ -51,7 +51,7 @@ def gather_evidence(history: History, places: Integers, rounds: int) -> tuple[Ev
     weights = _weigh_robustly(residuals, seen)
     residuals *= weights
     steady = base.copy()
-    for tau, stride, share in ((30, 7 if history.step == 1 else 1, 0.5), (2, 1, 0.2)):
+    for tau, stride, share in ((30.0, 7 if history.step == 1 else 1, 0.5), (2, 1, 0.2)):
         support = smooth_days(weights, tau, stride, own=False)
         change = noise * smooth_days(residuals, tau, stride, own=False) / (support + 0.3)
         estimates.append(at(base) + at(change))

@@ -40,7 +40,7 @@ def imitate_gaps(gaps: Mask, regions: int, rng: np.random.Generator) -> Mask:
 
 def find_remoteness(missing: Mask) -> Floats:
     """Give regions x days: how far each lies from an observed day, in the longest hidden runs."""
-    lost = missing.all(1)
+    lost = np.asarray(missing.all(1))
     distances = [ndimage.distance_transform_cdt(line) for line in lost]
     return np.array(distances, np.float32) / _count_longest(lost.shape[1])
 
@@ -58,7 +58,7 @@ def _count_longest(days: int) -> int:
 def _split_lines(gaps: Mask) -> tuple[Mask, Mask]:
     """Lay the gaps along time: one line for those of every region, then one for each region."""
     lines = gaps.transpose(0, 2, 1).reshape(len(gaps), -1)
-    everywhere = lines.all(0, keepdims=True)
+    everywhere = np.asarray(lines.all(0, keepdims=True))
     return everywhere, lines & ~everywhere
 
 
