@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from rnmf.answers.history import Layout, history_of, reopen_last_days
+from rnmf.answers.history import Layout, close_up_weeks, history_of, reopen_last_days
 from rnmf.answers.new_data import new_data, on_model_labels
 from rnmf.answers.unusual import name_special_days
 from rnmf.core.arrays import Arrays, Integers
@@ -67,7 +67,7 @@ def find_episodes(
     if data is None and fields:
         raise InputError(f"{min(fields)} can be given with raw lines only", min(fields))
     new = None if data is None else read_new_days(model, data, fields or {})
-    history, layout = history_of(model, new, _PURPOSE)
+    history, layout = close_up_weeks(*history_of(model, new, _PURPOSE))
     sources = [model.training(_PURPOSE), *([new] if new else [])]
     asked = _mark_asked(model, sources[-1], layout, history)
     reopen_last_days(history, layout, sources)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from rnmf.answers.history import Layout, history_of, reopen_last_days
+from rnmf.answers.history import Layout, close_up_weeks, history_of, reopen_last_days
 from rnmf.answers.new_data import new_data, on_model_labels
 from rnmf.core.arrays import Arrays
 from rnmf.core.calendar import are_dates
@@ -73,7 +73,7 @@ def compute_forecast(
     sources = [model.training(FORECASTING)]
     if given is not None:
         sources.append(given := _prepare_given(model, given))
-    history, layout = history_of(model, given, FORECASTING)
+    history, layout = close_up_weeks(*history_of(model, given, FORECASTING))
     reopen_last_days(history, layout, sources)
     columns = -(-int(days) // layout.step)
     layout = replace(layout, length=layout.length + columns + 1)
@@ -89,7 +89,8 @@ def forecast_frame(
 ) -> pl.DataFrame:
     """Give a line for each cell or total to come, by region and then in the order of time."""
     values = bound_forecast(arrays, by, level)
-    layout = replace(Layout.of(model, FORECASTING), first_day=int(arrays["first_day"]))
+    first_day, step = int(arrays["first_day"]), int(arrays["step"])
+    layout = replace(Layout.of(model, FORECASTING), first_day=first_day, step=step)
     day, slot = np.nonzero(arrays["to_come"])
     rows, columns = layout.label(slot, day)
     kept = rows >= 0

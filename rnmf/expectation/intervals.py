@@ -15,6 +15,8 @@ _TAIL = np.array([0, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.075, 0.1
 _SHARES = np.concatenate([_TAIL, 1 - _TAIL[::-1]])
 _CLASS_SIZE = 400
 _MOST_CLASSES = 24
+_ZERO_REACH = 5
+"""In spreads. Zeros are not common further than this below what is expected."""
 
 
 def check_level(level: float) -> float:
@@ -52,6 +54,10 @@ def bounds(table: Arrays, expected: Floats, spread: Floats, level: float) -> tup
 
     low, high = bound(tail), bound(1 - tail)
     zeros = np.minimum.accumulate(table["zeros"])
-    if (from_zero := np.interp(expected, table["sizes"], zeros) > tail).any():
+    # A class of few errors may hold the zeros of closed hours beside busy cells.
+    from_zero = (np.interp(expected, table["sizes"], zeros) > tail) & (
+        expected < _ZERO_REACH * spread
+    )
+    if from_zero.any():
         low, high = np.where(from_zero, 0, low), np.where(from_zero, bound(level), high)
     return np.clip(low, 0, expected), np.maximum(high, expected)

@@ -29,6 +29,7 @@ _EXAMPLES, _STEPS, _RATE = 30_000, 150, 0.0004
 _CHECKS, _CHECKS_A_CELL, _CHECK_DAYS = 12_000, 7, 90
 _IMAGINED_CHECKS = 40
 _CELLS_AT_ONCE = 16_384
+_BUSY_DAY = 20
 
 
 def forecast_counts(
@@ -49,6 +50,7 @@ def forecast_counts(
     calendar = Days.of(first_day, history.step, today + days + 1, special, not history.holidays)
     if _count_days(counts[calendar.names[: today + 1] == ORDINARY]) < _fewest(history.step):
         calendar = calendar.without_events()
+    _forget_silences(counts, calendar.week)
     features = Features(counts, calendar, known)
     cells = _forecast_series(features, days, adapt=True)
     first_day += today * history.step
@@ -61,7 +63,8 @@ def forecast_counts(
     expected = np.where(measured, cells["expected"] * lengths, np.nan)
     so_far = np.where(measured[:1, :, :known], features.so_far(), 0)
     facts = {"first_day": first_day, "known": known, "to_come": lengths[:, 0] > 0}
-    arrays = {name: np.array(value) for name, value in (facts | {"unit": history.unit}).items()}
+    facts |= {"unit": history.unit, "step": history.step}
+    arrays = {name: np.array(value) for name, value in facts.items()}
     for by in wanted:
         axes = _ADDED_UP[by]
         found = _forecast_totals(features, axes, days) if axes else cells
@@ -115,6 +118,23 @@ def _select_recent(history: History) -> tuple[Floats, int, int]:
         )
         raise InputError(f"{message} days", "data")
     return counts, history.first_day + start * history.step, known
+
+
+def _forget_silences(counts: Floats, week: int) -> None:
+    """Make a region's last long run of empty days missing, if it has been busy ever since.
+
+    Such a sensor was installed late or repaired, and is not growing from nothing.
+    """
+    totals = np.where(np.isnan(counts[:-1]).all(2), np.nan, np.nansum(counts[:-1], 2))
+    shortest = max(week, 3)
+    for region in np.flatnonzero((totals == 0).sum(0) >= shortest):
+        counted = np.flatnonzero(totals[:, region] > 0)
+        starts = np.append(0, counted[:-1] + 1)
+        empty = np.append(0, np.cumsum(totals[:, region] == 0))
+        for at in np.flatnonzero(empty[counted] - empty[starts] >= shortest)[-1:]:
+            since = totals[counted[at] :, region]
+            if len(since) > 1 and np.mean(since >= _BUSY_DAY) > 0.7:
+                counts[starts[at] : counted[at], region] = np.nan
 
 
 def _fewest(step: int) -> int:

@@ -243,6 +243,41 @@ def test_daily_totals_in_any_period(period, row, column):
     assert error(frame["expected"].to_numpy(), RATES[..., 54:61].sum(1).ravel()) < 0.04
 
 
+@pytest.mark.parametrize("absent", ["zero", "missing"])
+def test_weekly_totals_that_were_read_from_lines(absent):
+    counts = np.zeros((3, 1, 134))
+    counts[..., ::7] = draw(np.full((3, 1, 20), 5000))
+    counts[1, 0, 126] = 8000
+    fields = FIELDS | {"slot": "1d", "absent": absent}
+    model = fit(rnmf.Dataset.read(lines(counts), **fields))
+    frame = model.forecast(14, by="day")
+    assert frame["column"].to_list() == ["2024-05-20", "2024-05-27"] * 3
+    assert frame["expected"].to_numpy() == pytest.approx(5000, rel=0.1)
+    told = model.alerts().select("region", "column", "observed", pl.col("expected").round(-3))
+    assert told.row(0) == ("r001", "2024-05-06", 8000, 5000)
+
+
+def test_a_sensor_that_counted_nothing_until_lately_is_forecast_at_its_new_level():
+    counts = COUNTS[..., :56].copy()
+    counts[1, :, :52] = 0
+    assert error(cube(fit(dataset(counts)).forecast())[1], RATES[1, :, 56:]) < 0.25
+
+
+def test_a_sensor_that_came_back_twice_leaves_the_intervals_of_others_alone(model):
+    counts = COUNTS[..., :56].copy()
+    counts[0, :, :25] = counts[0, :, 31:45] = 0
+    frames = (each.forecast(by="day", region="r001") for each in (fit(dataset(counts)), model))
+    width, usual = ((frame["high"] - frame["low"]).mean() for frame in frames)
+    assert width < 2 * usual
+
+
+def test_closed_days_do_not_open_the_intervals_of_the_others_down_to_zero():
+    counts = draw(np.tile([900.0] * 6 + [0], (1, 1, 12)))
+    frame = fit(dataset(counts, rows=["00:00"])).forecast()
+    assert frame["low"].to_list() == pytest.approx([840] * 6 + [0], abs=55)
+    assert frame["expected"][-1] < 20
+
+
 def test_weekly_totals():
     counts = draw(np.full((3, 1, 20), 5000))
     frame = fit(dataset(counts, rows=["00:00"], step=7)).forecast(14)
@@ -272,7 +307,7 @@ def test_a_clock_change_ahead_skips_or_doubles_an_hour(first, hour, length):
     ({"region": "elsewhere"}, "no region"),
     ({"timezone": "UTC"}, "raw lines"),
     ({"given": dataset(COUNTS[..., :3])}, "before the model's last"),
-    ({"given": dataset(COUNTS[..., :3], MONDAY + 3650)}, "has 3 among its last"),
+    ({"given": dataset(COUNTS[..., :3], MONDAY + 3650)}, "has 3 among the 800 up to .* 2033"),
     ({"given": np.ones((3, 5, 1))}, "24 rows"),
 ])  # fmt: skip
 def test_bad_requests_are_named(model, arguments, message):

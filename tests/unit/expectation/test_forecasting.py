@@ -48,7 +48,7 @@ def test_the_network_learns_a_correction_and_a_spread():
     base = np.full(5000, 1000, np.float32)
     truth, scale = base * np.exp(np.abs(features[:, 0])), np.where(features[:, 1] > 0, 200, 50)
     observed = random.laplace(truth, scale).astype(np.float32)
-    network = start_network(3).train(Examples(features, base, observed, 1 / base), 400, 0.005)
+    network = start_network(3).train(Examples(features, base, observed, 1 / base), 800, 0.005)
     expected, spread = network.predict(features, base)
     assert np.mean(np.abs(expected / truth - 1)) < 0.02
     assert np.median(np.abs(spread / scale - 1)) < 0.15
