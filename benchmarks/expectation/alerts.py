@@ -127,17 +127,17 @@ def timing(folder):
         data = load_set(folder, name)
         counts, last = data.counts[:, :, :-1], data.counts.shape[2] - 1
         data.fit(counts[:, :, :28]).alerts()  # Compiling and importing are not what is measured.
-        model, fit, _ = timed(lambda: data.fit(counts))  # noqa: B023
+        model, _, fit = timed(lambda: data.fit(counts))  # noqa: B023
         night = data.dataset(data.counts[:, :, last:], last)
         calls = {
             "alerts()": model.alerts,
             "alerts(a night)": lambda: model.alerts(night),  # noqa: B023
             "first unusual_days()": model.unusual_days,
         }
-        ratios = {f"{call} / fit": timed(work)[1] / fit for call, work in calls.items()}
+        ratios = {f"{call} / fit": timed(work)[2] / fit for call, work in calls.items()}
         projections = [timed(lambda: model.project(night))[1] for _ in range(9)]  # noqa: B023
         lines.append(
-            {"Set": name, "Fit, s": fit, **ratios, "project, ms": 1e3 * np.median(projections)}
+            {"Set": name, "Fit, CPU s": fit, **ratios, "project, ms": 1e3 * np.median(projections)}
         )
     print_table("The cost of alerts", lines)
     print_table(

@@ -5,6 +5,7 @@ Set `RNMF_CHRONOS_FORECASTS` to a folder in which to keep Chronos-2's forecasts,
 
 import os
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ import polars as pl
 
 import rnmf
 from benchmarks.expectation import chronos_peer, protocol
+from rnmf.answers.forecasts import compute_forecast, forecast_frame
 
 HOLIDAYS = {name: "NZ-AUK" if name == "auckland" else "US-NY" for name in protocol.SETS}
 TOTALS = {"day": (1,), "slot": (0,), "total": (0, 1)}
@@ -30,16 +32,14 @@ def fit_first_days(count_set, days, holidays):
     return rnmf.fit(data, count_set.edges)
 
 
-def run_trials(count_set, case, seed, holidays=None, by="cell"):
-    """Yield each trial's counts, its hidden cells, the forecast and its CPU seconds."""
+def pose_trials(count_set, case, seed, holidays=None):
+    """Yield each trial's counts and hidden cells, and the model, days and data to forecast with."""
     trials = list(protocol.trials(count_set.counts, case, seed))
     fitted = min(part.shape[2] for part, _ in trials) - 8
     model = fit_first_days(count_set, fitted, holidays)
     for part, hidden in trials:
         given = count_set.dataset(np.where(hidden, np.nan, part)[:, :, fitted:], fitted)
-        days = int(hidden.any((0, 1)).sum())
-        frame, _, seconds = protocol.timed(lambda: model.forecast(days, given, by=by))  # noqa: B023
-        yield part, hidden, frame, seconds
+        yield part, hidden, model, int(hidden.any((0, 1)).sum()), given
 
 
 def in_order_of_time(cells, hidden):
@@ -50,7 +50,8 @@ def in_order_of_time(cells, hidden):
 def collect(count_set, case, seed, holidays=None):
     """Give the truth, the `VALUES` (each regions x all trials' slots) and the mean seconds."""
     truth, values, seconds = [], [], []
-    for part, hidden, frame, took in run_trials(count_set, case, seed, holidays):
+    for part, hidden, model, days, given in pose_trials(count_set, case, seed, holidays):
+        frame, _, took = protocol.timed(partial(model.forecast, days, given))
         truth.append(in_order_of_time(part, hidden))
         values.append(frame.select(VALUES).to_numpy().T.reshape(3, *truth[-1].shape))
         seconds.append(took)
@@ -100,14 +101,16 @@ def score_intervals(truth, low, high, baseline):
     }
 
 
-def score_totals(count_set, case, seed, by):
+def score_totals(count_set, case, seed):
     """Give the share of totals that their intervals hold. Sums with a gap in them are left out."""
-    truth, limits = [], []
-    for part, hidden, frame, _ in run_trials(count_set, case, seed, by=by):
-        sums = part.sum(TOTALS[by], keepdims=True)
-        truth.append(in_order_of_time(sums, hidden.any(TOTALS[by], keepdims=True)).ravel())
-        limits.append(frame.select("low", "high").to_numpy())
-    return share_held(*np.concatenate(limits).T, np.concatenate(truth))
+    found = {by: [] for by in TOTALS}
+    for part, hidden, model, days, given in pose_trials(count_set, case, seed):
+        arrays = compute_forecast(model, days, given, tuple(TOTALS))
+        for by, axes in TOTALS.items():
+            truth = in_order_of_time(part.sum(axes, keepdims=True), hidden.any(axes, keepdims=True))
+            frame = forecast_frame(model, arrays, by=by)
+            found[by].append([frame["low"], frame["high"], truth.ravel()])
+    return {f"held, by {by}": share_held(*np.concatenate(each, 1)) for by, each in found.items()}
 
 
 def main(folder, seed):
@@ -127,7 +130,7 @@ def main(folder, seed):
                 | {"Chronos-2": peer and wape(peer[0][..., 1], truth) / least}
                 | {"rnmf, CPU s": seconds, "Chronos-2, CPU s": peer and peer[1]}
             )
-            held = {f"held, by {by}": score_totals(count_set, case, seed, by) for by in TOTALS}
+            held = score_totals(count_set, case, seed)
             intervals.append(line | score_intervals(truth, low, high, baseline) | held)
     means = {
         key: protocol.geometric_mean([line[key] for line in errors])
@@ -141,15 +144,15 @@ def main(folder, seed):
 
 def measure_cost(count_set, counts):
     """Time a default fit and a week's forecast, and find the forecast's peak memory."""
-    model, fit_seconds, _ = protocol.timed(lambda: count_set.fit(counts))
-    seconds = min(protocol.timed(model.forecast)[1] for _ in range(2))
+    model, _, fit_seconds = protocol.timed(lambda: count_set.fit(counts))
+    seconds = min(protocol.timed(model.forecast)[2] for _ in range(2))
     tracemalloc.start()
     model.forecast()
     peak = tracemalloc.get_traced_memory()[1] / 1e6
     tracemalloc.stop()
     return {
-        "fit, s": fit_seconds,
-        "forecast, s": seconds,
+        "fit, CPU s": fit_seconds,
+        "forecast, CPU s": seconds,
         "fits": seconds / fit_seconds,
         "MB": peak,
     }

@@ -28,6 +28,8 @@ _LEVEL_DAYS = 5
 _FACTOR_WEEKS = 10
 _SHAPE_WEEKS = 12
 _QUICK_SHAPE_WEEKS = 3
+_CLOSED = 0.05
+"""A weekday with less than this share of the mean day says nothing about the level."""
 
 
 class Shapes(NamedTuple):
@@ -57,7 +59,8 @@ class Past:
         totals = _day_totals(values, seen, rough)
 
         self.factor = _weekday_factors(totals, week)
-        self.adjusted = totals / ((self.factor + self.a_week_before(self.factor)) / 2)
+        factor = (self.factor + self.a_week_before(self.factor)) / 2
+        self.adjusted = totals / np.where(factor > _CLOSED, factor, np.nan)
         """Each day's total with its weekday's effect taken out. Days x regions, with NaN."""
         self.median = carry_forward(running_median(self.adjusted, 7))
         room = 0.15 * self.median + 2 * np.sqrt(self.median) + 3

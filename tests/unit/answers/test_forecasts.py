@@ -253,8 +253,8 @@ def test_weekly_totals_that_were_read_from_lines(absent):
     frame = model.forecast(14, by="day")
     assert frame["column"].to_list() == ["2024-05-20", "2024-05-27"] * 3
     assert frame["expected"].to_numpy() == pytest.approx(5000, rel=0.1)
-    told = model.alerts().select("region", "column", "observed", pl.col("expected").round(-3))
-    assert told.row(0) == ("r001", "2024-05-06", 8000, 5000)
+    told = model.alerts().select("region", "column", "observed", "expected")
+    assert told.row(0) == ("r001", "2024-05-06", 8000, pytest.approx(5000, rel=0.1))
 
 
 def test_a_sensor_that_counted_nothing_until_lately_is_forecast_at_its_new_level():
