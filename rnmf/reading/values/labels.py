@@ -24,6 +24,7 @@ BLANK = -1
 JOINT = " | "
 
 _PLAIN_NUMBERS = re.compile(r"(?:(?:[1-9][0-9]{0,17}+|0)(?:,(?!$)|\Z))++")
+_RUN = 500
 _WHOLE = re.compile(r"-?[0-9]{1,18}")
 _MARKER_WORDS = "NA N/A N.A. NaN NaT null none nil undefined blank empty".split()  # noqa: SIM905
 _MARKERS = {"-", "--", "\\N", "#N/A", "#VALUE!", "#REF!", "#NULL!", "#DIV/0!"} | {
@@ -120,6 +121,10 @@ def encode(cells: pl.Series) -> Axis:
             len(cells), MAX_LABELS
         ):
             return _encode_close_numbers(np.subtract(numbers, low, dtype=np.int64), int(low), span)
+    if len(cells) > 10 * _RUN and cells.dtype == pl.String and cells.head(_RUN).n_unique() == 1:
+        lengths, values = cells.rle().struct.unnest()  # A file in order of region has few runs.
+        runs = encode(values)
+        return Axis(np.repeat(runs.codes, lengths.to_numpy()), runs.labels)
     found = cells.unique(maintain_order=True).drop_nulls()
     check_limit(len(found), MAX_LABELS, "labels in a column")
     if cells.dtype == pl.String:
