@@ -224,17 +224,14 @@ def _read_ends(lines: Lines, ends: Sequence[str]) -> Axis:
 
 
 def _as_matrix(lines: Lines, keys: list[str], recipe: GraphRecipe) -> EdgeList | None:
-    if len(keys) > 3 and len(lines):  # The labels may stand in any column.
+    if len(keys) > 3 and len(lines):  # Labels and totals may stand anywhere.
         first = lines.frame.select(pl.col(keys).first().cast(pl.String)).row(0)
         worded = [key for key, cell in zip(keys, first, strict=True) if cell and cell[0].isalpha()]
         keys = [*worded, *(key for key in keys if key not in worded)] if len(worded) == 1 else keys
+        totals = lines.frame[keys[0]].cast(pl.String).str.contains(f"(?i)^{TOTAL}$")
+        lines.leave_out(totals, "being a total", keys[0])
+        keys = [keys[0], *(key for key in keys[1:] if not is_total(lines.table.titles[key]))]
     side = encode(lines[keys[0]].cells).per_line()
-    if (
-        len(keys) > 3
-        and is_total(lines.table.titles[keys[-1]])
-        and not any(map(is_total, filter(None, side)))
-    ):
-        keys = keys[:-1]  # Its line has been left out already, as any table's total is.
     titles = [lines.table.titles[key] for key in keys]
     # Three columns are usually weighted edges, which do not end on a diagonal of zeros.
     hollow = len(keys) == 3 and len(side) > 1

@@ -211,7 +211,8 @@ def test_a_renamed_station_is_told_by_a_bare_id_but_not_by_a_line_number(read):
 
 
 def test_the_labels_of_a_matrix_may_stand_last():
-    assert graph("A,B,C,zone / 0,1,0,A / 1,0,1,B / 0,1,0,C").edges.tolist() == [[0, 1], [1, 2]]
+    matrix = "Total,A,B,C,zone / 4,1,2,1,Total / 1,0,1,0,A / 2,1,0,1,B / 1,0,1,0,C"
+    assert graph(matrix).edges.tolist() == [[0, 1], [1, 2]]
 
 
 @pytest.mark.parametrize("edges", ["[[1,2],[2,3],[3,4]]", "0 4 z id / 1 2 1 / 2 3 1 / 3 4 1"])
