@@ -163,6 +163,19 @@ class SimilarRegion(Document):
     neighbor: bool
 
 
+class RegionLine(Document):
+    """It also has `share NAME` and `lift NAME` for each pattern, which are null with no counts."""
+
+    model_config = ConfigDict(extra="allow")
+
+    region: str
+    name: str
+    type: str
+    """The name of its kind of region."""
+    total: float
+    """Its counts, with gaps filled from the fit."""
+
+
 class Unknown(Document):
     """Labels that were left out because the model lacks them."""
 

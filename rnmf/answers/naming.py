@@ -42,6 +42,7 @@ MARKED_DAYS = 1.75
 """A name mentions days once the pattern is this many times as strong on them as on the others."""
 SECOND_PEAK = 0.4
 """A second peak counts once it rises from its valley by this share of the first one's height."""
+PEAKS_APART_HOURS = 3
 BROAD_HOURS, ALL_DAY_HOURS = 9, 18
 """A curve that stays over half its peak for this long belongs to no one part of the day."""
 ONE_OFF_SHARE, ONE_OFF_AMONG = 0.5, 14
@@ -89,6 +90,8 @@ def find_peaks(curve: Floats, around_the_clock: bool) -> list[int]:
     onwards = np.roll(uniform_filter1d(curve, max(1, len(curve) // 24), mode="wrap"), -first)
     valleys = np.minimum.accumulate(onwards), np.minimum.accumulate(onwards[::-1])[::-1]
     rises = onwards - np.maximum(*valleys)
+    apart = np.minimum(np.arange(len(curve)), np.arange(len(curve), 0, -1))
+    rises[apart < len(curve) * PEAKS_APART_HOURS / 24] = 0
     if not around_the_clock or rises.max() < SECOND_PEAK * onwards[0]:
         return [first]
     return sorted((first, (first + int(rises.argmax())) % len(curve)))

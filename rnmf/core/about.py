@@ -83,5 +83,7 @@ class GraphAbout(TypedDict, total=False):
     """A GeoJSON FeatureCollection whose features' ids are node labels."""
     geographic: bool
     """Whether its coordinates are longitude and latitude."""
+    crs: str | None
+    """The projection that they are in otherwise, if the map's file stated one."""
     names: Mapping[str, str]
     """The display names that came with the map, by label."""

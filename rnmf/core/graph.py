@@ -90,6 +90,12 @@ class GraphRecord:
         """Components, isolated nodes, colours, and what was merged or left out in reading."""
         return dict(self.about.get("report", {}))
 
+    @cached_property
+    def geometries(self) -> Mapping[str, Any]:
+        """The GeoJSON geometry of each node that the map has."""
+        features = (self.about.get("geometry") or {}).get("features", [])
+        return {feature["id"]: feature["geometry"] for feature in features}
+
     def triples(self) -> list[tuple[str, str, float]]:
         """Give each edge's two labels and its weight."""
         weighted = zip(self.edges.tolist(), self.weights.tolist(), strict=True)

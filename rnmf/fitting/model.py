@@ -43,6 +43,18 @@ class Model(Factorization):
 
         return find_region_types(self, count)
 
+    def region_table(self) -> "pl.DataFrame":
+        """Give each region's name, type and total, and each pattern's share of it and lift."""
+        from rnmf.answers.region_table import region_table
+
+        return region_table(self)
+
+    def export_regions(self, path: str | Path) -> None:
+        """Write that table as .csv or .parquet, or with the graph's map as .geojson."""
+        from rnmf.answers.region_table import export_regions
+
+        export_regions(self, Path(path))
+
     def rename(self, names: Sequence[str] | Mapping[int | str, str]) -> Self:
         """Name every component, or some by their position or present name."""
         from rnmf.answers.components import renamed

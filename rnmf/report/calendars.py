@@ -1,12 +1,23 @@
 """Charts along the columns: a pattern's weights over the calendar, and each day's total."""
 
+import statistics
+
 import numpy as np
 from markupsafe import Markup
 
 from rnmf.answers.history import day_numbers
 from rnmf.answers.unusual import UNUSUAL_SCORE
 from rnmf.core.arrays import Floats, Integers
-from rnmf.report.colors import ALERT, INK, MUTED, SOFT, component_tone, picture, shades_of, to_shades
+from rnmf.report.colors import (
+    ALERT,
+    INK,
+    MUTED,
+    SOFT,
+    component_tone,
+    picture,
+    shades_of,
+    to_shades,
+)
 from rnmf.report.curves import filled_curve
 from rnmf.report.findings import Line, is_shift
 from rnmf.report.plot import Plot
@@ -91,4 +102,4 @@ def _ends(days: Integers) -> tuple[float, float]:
 
 def _step(days: Integers) -> int:
     """Give the usual number of days from one column to the next."""
-    return max(1, int(np.median(np.diff(np.sort(days))))) if len(days) > 1 else 1
+    return max(1, int(statistics.median(np.diff(np.sort(days)).tolist()))) if len(days) > 1 else 1

@@ -52,7 +52,11 @@ def rank_search(search: Mapping[str, Any]) -> Markup | None:
 def comparison(study: StudyResult) -> list[tuple[str, Markup]]:
     """Give each candidate's label, and a strip with its score on each split and their mean."""
     lines = [
-        (row.label, row.scores[study.metric], GOOD if row.recommended else ACCENT if row.near_best else MUTED)
+        (
+            row.label,
+            row.scores[study.metric],
+            GOOD if row.recommended else ACCENT if row.near_best else MUTED,
+        )
         for at, row in enumerate(row for row in study.table if not row.error)
         if at < MOST_COMPARED or row.recommended
     ]

@@ -11,6 +11,7 @@ from rnmf.answers.documents import Segment
 from rnmf.answers.naming import find_peaks, mean_by_weekday
 from rnmf.answers.typical_days import fitted_shifts
 from rnmf.answers.unusual import LASTING_SHIFT, UNUSUAL_SCORE
+from rnmf.core.arrays import Floats
 from rnmf.evaluation.stability import SHAKY
 from rnmf.report.subject import Subject
 from rnmf.report.wording import change, counted, day, listed, number, percent
@@ -19,6 +20,7 @@ MOST_TOLD = 5
 MARKED_RATIO = 1.25
 """A ratio under this is not worth a remark."""
 SHIFTS_TOLD = 3
+PLATEAU_HEIGHT, PLATEAU_LENGTH = 0.7, 1 / 3
 ORDINARY_DEPARTURE = 0.1
 
 Line = dict[str, Any]
@@ -52,13 +54,13 @@ def scope(subject: Subject) -> str:
     return " \N{MIDDLE DOT} ".join(sizes)
 
 
-def findings(subject: Subject, days: list[Line]) -> Iterator[Finding]:
+def tell_components(subject: Subject) -> Iterator[Finding]:
     told = subject.largest[: MOST_TOLD if subject.model.rank > MOST_TOLD + 1 else None]
     for k in told:
         when = f" ({nickname(subject, k)})" if nickname(subject, k) else ""
         name, share = subject.name(k), percent(subject.shares[k])
         if subject.model.names[k] == subject.default_names[k] != str(k):
-            name = f"\N{LEFT DOUBLE QUOTATION MARK}{name}\N{RIGHT DOUBLE QUOTATION MARK}"
+            name = subject.quote(name)
         headline = f"{name}{when} is {share} of the total."
         yield Finding(headline, describe(subject, k), k)
     if others := subject.largest[len(told) :]:
@@ -68,15 +70,12 @@ def findings(subject: Subject, days: list[Line]) -> Iterator[Finding]:
     if shaky := [subject.name(k) for k, cosine in enumerate(stability) if cosine < SHAKY]:
         which = listed(shaky) if len(shaky) <= MOST_TOLD else counted(len(shaky), subject.noun)
         yield Finding(f"Read {which} with care.", "Fits of resampled data disagree there.")
+
+
+def tell_days(subject: Subject, days: list[Line]) -> Iterator[Finding]:
     if days and subject.dated:
         yield from describe_shifts(subject)
         yield _unusual(subject, [line for line in days if not is_shift(line)])
-    if not subject.model.metrics["converged"]:
-        yield Finding(
-            "The fit had not settled",
-            f"when it stopped after {counted(subject.model.metrics['iterations'], 'iteration')}, "
-            "so a higher max_iter may change these results.",
-        )
 
 
 def nickname(subject: Subject, k: int) -> str:
@@ -114,8 +113,10 @@ def _profile(segment: Segment, largest: list[str]) -> str:
 
 def _when(subject: Subject, k: int) -> str:
     clauses = []
-    rows = find_peaks(subject.rows.values[:, k], subject.by_clock)
-    if peaks := [subject.row_name(subject.rows.labels[row]) for row in rows]:
+    curve, labels = subject.rows.values[:, k], subject.rows.labels
+    if subject.by_clock and (plateau := _find_plateau(curve)):
+        clauses.append(f"runs from {labels[plateau[0]]} to {labels[plateau[1]]}")
+    elif peaks := [subject.row_name(labels[row]) for row in find_peaks(curve, subject.by_clock)]:
         at = "at" if subject.by_clock else "on" if subject.timed else "in row"
         clauses.append(f"peaks {at} {listed(peaks)}")
     if leaning := _leaning(subject, k):
@@ -127,6 +128,17 @@ def _when(subject: Subject, k: int) -> str:
         else:
             clauses.append(f"is {leaning.ratio:.1f} times as strong {days}")
     return f"It {', and '.join(clauses)}." if clauses else ""
+
+
+def _find_plateau(curve: Floats) -> tuple[int, int] | None:
+    """Give the first and last rows of a long stretch near the top, in which no peak stands out."""
+    high = curve >= PLATEAU_HEIGHT * curve.max()
+    starts, ends = (np.flatnonzero(high & ~np.roll(high, step)) for step in (1, -1))
+    return (
+        (int(starts[0]), int(ends[0]))
+        if len(starts) == 1 and high.mean() >= PLATEAU_LENGTH
+        else None
+    )
 
 
 def _where(subject: Subject, regions: Ranking | None) -> str:

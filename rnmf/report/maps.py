@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import shapely
 from markupsafe import Markup
-from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 from shapely.geometry import shape
 
-from rnmf.answers.components import is_quiet, mix
+from rnmf.answers.components import mix
 from rnmf.core.arrays import Floats, Integers
 from rnmf.core.positions import locate
 from rnmf.report.colors import SHADES, SOFT, Paint, component_tone, picture, shades_of, to_shades
@@ -78,10 +77,6 @@ class Atlas:
         )
 
     @cached_property
-    def quiet(self) -> NDArray[np.bool_]:
-        return is_quiet(self.subject.sizes)
-
-    @cached_property
     def definitions(self) -> Markup:
         """The outlines and links, which a page holds once for all its maps."""
         if not self._has_room(1):
@@ -99,10 +94,10 @@ class Atlas:
         amounts, shares = subject.regions.values[:, k], mix(subject.regions.values)[:, k]
         if subject.model.rank == 1:  # It is all of every region, so show where it is instead.
             shares = mix(amounts)
-        telling = shares[shown][~self.quiet[shown]]
+        telling = shares[shown][~subject.quiet[shown]]
         low, high = np.percentile(telling, COLOR_RANGE) if len(telling) else (0, 1)
         low = max(0, min(low, high - NARROWEST_RANGE))
-        chosen = np.where(self.quiet, SHADES, to_shades((shares - low) / (high - low or 1)))
+        chosen = np.where(subject.quiet, SHADES, to_shades((shares - low) / (high - low or 1)))
         paints = shades_of(component_tone(k))
         drawing = self.draw(
             f"A map of {subject.name(k)}",
@@ -157,7 +152,9 @@ class Atlas:
         spots = sorted(self.points, key=lambda at: -amounts[at])
         widest = np.clip(np.sqrt(300_000 / (len(spots) + 1)), 5, 30)
         radii = widest * np.sqrt(amounts[spots] / (amounts[spots].max(initial=0) or 1))
-        return dict(zip(spots, np.ceil(np.maximum(radii, widest / 4)).astype(int).tolist(), strict=True))
+        return dict(
+            zip(spots, np.ceil(np.maximum(radii, widest / 4)).astype(int).tolist(), strict=True)
+        )
 
     def _rasterize(self, chosen: Integers, radii: dict[int, int]) -> Integers:
         image = Image.new("L", self.size)

@@ -9,19 +9,17 @@ from rnmf.answers.components import NEGLIGIBLE, mix
 from rnmf.answers.shoppers import group_amounts
 from rnmf.core.arrays import Floats
 from rnmf.evaluation.ranking import highest_cells
-from rnmf.report.drawing import PALETTE, RULE, color_of
+from rnmf.report.colors import COMPONENT_COLORS, SOFT, component_tone
 from rnmf.report.subject import Subject
-from rnmf.report.wording import capitalized, listed
 
-MOST_LINES = 25
+MOST_LINES = 12
 MOST_GROUPS = 100
 GROUP_ITEMS = 3
-MEMBERS_NAMED = 4
 
 
 class Part(NamedTuple):
     name: str
-    color: str
+    tone: str
     share: float
 
 
@@ -37,37 +35,21 @@ class Mix(NamedTuple):
 
 def colored(subject: Subject) -> list[int]:
     """Give the components that a stack can tell apart: the largest of each colour."""
-    largest_of = {k % len(PALETTE): k for k in reversed(subject.largest)}
+    largest_of = {k % len(COMPONENT_COLORS): k for k in reversed(subject.largest)}
     return sorted(largest_of.values())
 
 
 def parts(subject: Subject, amounts: Floats) -> list[Part]:
     shares, shown = mix(amounts), colored(subject)
-    named = [Part(subject.name(k), color_of(k), shares[k]) for k in shown]
+    named = [Part(subject.name(k), component_tone(k), shares[k]) for k in shown]
     others = np.delete(shares, shown)
-    return [*named, Part("Others", RULE, others.sum())] if len(others) else named
+    return [*named, Part("Others", SOFT, others.sum())] if len(others) else named
 
 
-def region_mixes(subject: Subject) -> list[Mix]:
-    labels, values = subject.regions.labels, subject.regions.values
-    return [
-        Mix(subject.region_name(labels[at]), values[at].sum(), parts(subject, values[at]))
-        for at in subject.busiest[:MOST_LINES]
-    ]
-
-
-def region_types(subject: Subject) -> list[tuple[str, str, float, list[Part]]]:
-    """Give each type's name, its busiest members, its share of the total and its mix."""
-    if not subject.has_regions or subject.model.rank == 1:
-        return []
-    lines = []
-    for each in subject.model.region_types():
-        named = [subject.region_name(member.label) for member in each.members[:MEMBERS_NAMED]]
-        rest = len(each.members) - len(named)
-        members = listed([*named, *([f"{rest:,} more"] if rest else [])])
-        shown = parts(subject, np.array(each.mix))
-        lines.append((capitalized(each.name), members, each.share, shown))
-    return lines if len(lines) > 1 else []
+def region_mixes(subject: Subject) -> dict[int, list[Part]]:
+    """Give the busiest regions' mixes, by position."""
+    busiest = subject.busiest[:MOST_LINES].tolist()
+    return {at: parts(subject, subject.regions.values[at]) for at in busiest}
 
 
 def group_mixes(subject: Subject) -> list[Mix]:

@@ -13,8 +13,9 @@ from markupsafe import Markup
 from rnmf.core.version import VERSION
 from rnmf.core.writing import replacing
 from rnmf.report import wording
+from rnmf.report.colors import component_tone, tone_rules
 
-STYLESHEET = (files(__package__) / "templates/report.css").read_text("utf-8")
+STYLESHEET = (files(__package__) / "templates/report.css").read_text("utf-8") + tone_rules()
 _DIGEST = base64.b64encode(hashlib.sha256(STYLESHEET.encode()).digest()).decode()
 POLICY = f"default-src 'none'; img-src data:; style-src 'sha256-{_DIGEST}'"
 """The file's own content security policy, which holds wherever it is opened."""
@@ -27,7 +28,7 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.filters.update(wording.FILTERS)
-_templates.globals.update(version=VERSION)
+_templates.globals.update(version=VERSION, tone_of=component_tone)
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,12 @@ class Report:
     title: str
     body: Markup = field(repr=False)
     """The content alone, for a page that loads `STYLESHEET` itself."""
+    lookup: Markup = field(default=Markup(), repr=False)
+    """A card for each region, which links in the body lead to. A whole document ends with it."""
+
+    def linking_to(self, address: str) -> Markup:
+        """Give the body for a site that has a page for each region, at `address` + its position."""
+        return self.body.replace(Markup('href="#region-'), Markup('href="{}').format(address))
 
     def html(self) -> str:
         """Give the whole document."""

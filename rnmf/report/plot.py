@@ -64,9 +64,9 @@ class Plot:
 
     def image(self, address: str) -> None:
         self._shapes.append(
-            Markup('<image width="100%" height="100%" preserveAspectRatio="none" href="{}"/>').format(
-                address
-            )
+            Markup(
+                '<image width="100%" height="100%" preserveAspectRatio="none" href="{}"/>'
+            ).format(address)
         )
 
     def dot(self, x: float, y: float, radius: int, look: str, text: str = "") -> None:
@@ -85,7 +85,7 @@ class Plot:
         """Give the markup. `levels` label the left side, or spell the amounts on its grid lines."""
         grid: list[Markup] = []
         if callable(levels):
-            levels = amount_ticks(*self.up, max(3, self.height // 45), levels)
+            levels = amount_ticks(*self.up, max(4, self.height // 30), levels)
             rule = Markup('<line x2="100%" y1="{0}" y2="{0}"/>')
             grid = [rule.format(self._pixel(level.at)) for level in levels]
         label = Markup('<text x="-6" y="{}">{}</text>')
@@ -103,6 +103,7 @@ class Plot:
 
     def _label_ticks(self, ticks: Sequence[Tick]) -> list[Markup]:
         """Give each tick the class of the narrowest plot that has room for it."""
+        ticks = [tick for tick in ticks if len(tick.text) < 6 or self._percent(tick.at) < 97]
         if not ticks:
             return []
         places = [self._percent(tick.at) for tick in ticks]

@@ -2,26 +2,35 @@
 
 from collections.abc import Iterator
 
+from markupsafe import Markup
+
 from rnmf.evaluation.stability import SHAKY
 from rnmf.inputs import Graph
 from rnmf.report import evidence, findings
-from rnmf.report.drawing import color_of, house_style
 from rnmf.report.findings import Finding
-from rnmf.report.models import sections
+from rnmf.report.models import write_sections
+from rnmf.report.outlook import Prepared
 from rnmf.report.page import Report, render
 from rnmf.report.subject import Subject
 from rnmf.report.wording import SCORE_NAMES, counted, listed, percent, precise
+from rnmf.studies.conclusion import HIGHER_IS_BETTER
 from rnmf.studies.results import Study, StudyResult
 
 MOST_NAMED = 3
 
 
-def report(study: StudyResult, title: str | None, graph: Graph | None) -> Report:
+def study_report(
+    study: StudyResult,
+    title: str | None = None,
+    graph: Graph | None = None,
+    *,
+    prepared: Prepared | None = None,
+) -> Report:
+    """Report on a study's comparison and then, if it is a `Study`, on its model."""
     subject = Subject(study.model, graph) if isinstance(study, Study) else None
     title = title or f"A comparison of {counted(len(study.table), 'candidate')}"
     names = [subject.name(k) if subject else f"Component {k}" for k in range(len(study.stability))]
-    with house_style():
-        chart = evidence.comparison(study)
+    sections, lookup = write_sections(subject, prepared) if subject else (Markup(), Markup())
     body = render(
         "study.html",
         title=title,
@@ -29,13 +38,13 @@ def report(study: StudyResult, title: str | None, graph: Graph | None) -> Report
         scope=subject and findings.scope(subject),
         findings=list(_findings(study, names)),
         scores=[name for name in SCORE_NAMES if name in study.table[0].scores],
-        chart=chart,
+        strips=evidence.comparison(study),
+        better="higher" if study.metric in HIGHER_IS_BETTER else "lower",
         names=names,
-        color_of=color_of,
         stable_cosine=SHAKY,
-        body=subject and sections(subject),
+        body=sections,
     )
-    return Report(title, body)
+    return Report(title, body, lookup)
 
 
 def _findings(study: StudyResult, names: list[str]) -> Iterator[Finding]:

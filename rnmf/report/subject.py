@@ -1,15 +1,20 @@
 """What a model is about, which decides a report's words and charts."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import date
 from functools import cached_property
 
 import numpy as np
 
-from rnmf.answers.components import Component, default_names, region_amounts, totals
+from rnmf.answers.components import Component, default_names, is_quiet, mix, region_amounts, totals
 from rnmf.answers.documents import Segment
-from rnmf.core.arrays import Integers
+from rnmf.answers.history import Layout, day_numbers
+from rnmf.answers.region_table import name_regions, place_in_types, region_map
+from rnmf.answers.region_types import RegionType
+from rnmf.core.arrays import Floats, Integers
 from rnmf.core.calendar import UNDATED, parse_clock, weekdays
 from rnmf.core.factorization import Factor
 from rnmf.core.kind import Kind
@@ -18,6 +23,7 @@ from rnmf.fitting.model import Model
 from rnmf.inputs import Graph
 from rnmf.params import METHODS
 from rnmf.report import wording
+from rnmf.report.ticks import Tick, label_ticks
 
 MOST_DRAWN = 20
 """The largest components get charts of their own. Any others are only listed."""
@@ -27,12 +33,16 @@ TOP = 8
 class Subject:
     """Either patterns, which are curves along the rows, or segments of members and items."""
 
-    def __init__(self, model: Model, graph: Graph | None) -> None:
+    def __init__(self, model: Model, graph: Graph | None = None) -> None:
         self.model = model
-        graph = None if METHODS[model.method].graph_over == "columns" else graph or model.graph
-        self.graph = graph and graph.spelled_like(model.regions)[0]
+        self._mapped = replace(model, graph=graph) if graph else model
+        self.graph = region_map(self._mapped)
         self.fitted_regions, self.rows, self.columns = summed = totals(model)
         self.regions = region_amounts(model)
+        self.sizes: Floats = self.regions.values.sum(axis=1)
+        self.total_counted = float(self.sizes.sum())
+        self.city_mix = mix(self.regions.values.sum(axis=0))
+        self.quiet = is_quiet(self.sizes)
         self.shares = summed.shares
         self.total = float(self.fitted_regions.values.sum())
         self.largest: list[int] = np.argsort(-self.shares, kind="stable").tolist()
@@ -49,8 +59,18 @@ class Subject:
         self.column_noun = "item" if self.segments else self._period() if self.dated else "column"
 
     def _period(self) -> str:
-        daily = len(set(self.weekdays.tolist())) > 1 or len(self.weekdays) == 1
-        return self.calendar["period"] if self.calendar else "day" if daily else "week"
+        """Weekly or monthly totals are often read as days, with nothing in between."""
+        period = self.calendar["period"] if self.calendar else "day"
+        if period != "day" or len(self.days) == 1:
+            return period
+        if len(set(self.weekdays.tolist())) == 1:
+            return "week"
+        return "month" if all(each.day == 1 for each in self.dates) else "day"
+
+    @property
+    def has_curves(self) -> bool:
+        """Daily or weekly totals have one row, and so no shape within a column."""
+        return len(self.model.rows) > 1
 
     @property
     def has_regions(self) -> bool:
@@ -80,6 +100,27 @@ class Subject:
         return [date.fromisoformat(label) for label in self.columns.labels]
 
     @cached_property
+    def days(self) -> Integers:
+        """The same, counted from 1 January 1970."""
+        return day_numbers(self.columns.labels)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout.of(self.model, "a chart over time")
+
+    @cached_property
+    def row_ticks(self) -> list[Tick]:
+        return label_ticks(self.rows.labels, self.row_name)
+
+    @cached_property
+    def types(self) -> list[RegionType]:
+        return self.model.region_types()
+
+    @cached_property
+    def type_of(self) -> Integers:
+        return place_in_types(self.model, self.types)
+
+    @cached_property
     def groups(self) -> Factor | None:
         """Each group's fitted total by component."""
         return self.model.group_totals
@@ -92,12 +133,29 @@ class Subject:
     @cached_property
     def busiest(self) -> Integers:
         """The regions' positions, by falling total."""
-        return np.argsort(-self.regions.values.sum(axis=1), kind="stable")
+        return np.argsort(-self.sizes, kind="stable")
+
+    @cached_property
+    def places(self) -> Integers:
+        """Each region's place in `busiest`."""
+        return np.argsort(self.busiest)
+
+    @cached_property
+    def region_names(self) -> list[str]:
+        return [self.region_name(label) for label in self.model.regions]
+
+    def sort_key(self, region: int) -> str:
+        """Order regions by name, with "stop 9" before "stop 10"."""
+        return re.sub(
+            "[0-9]+", lambda digits: digits[0].zfill(12), self.region_names[region].casefold()
+        )
 
     @cached_property
     def _region_names(self) -> Mapping[str, str]:
-        on_the_map = self.graph.about.get("names") if self.graph else None
-        return {**(on_the_map or {}), **self.model.display_names("region")}
+        """Places that share a name are told apart by their labels."""
+        names = name_regions(self._mapped)
+        uses = Counter(names.get(label) for label in self.model.regions)
+        return {key: f"{name} ({key})" if uses[name] > 1 else name for key, name in names.items()}
 
     def region_name(self, label: str) -> str:
         """A bare number would read as an amount, so it says what it numbers: "stop 1568"."""
@@ -106,12 +164,17 @@ class Subject:
         bare = f"{kind if plain else 'region'} {label}" if label.isdigit() else label
         return self._region_names.get(label) or bare
 
+    def member_name(self, label: str) -> str:
+        return self.model.display_names("row").get(label) or f"Member {label}"
+
     def row_name(self, label: str) -> str:
         return self.model.display_names("row").get(label, label)
 
     def column_name(self, label: str) -> str:
         if self.dated:
             first = date.fromisoformat(label)
+            if self.column_noun == "month":
+                return f"{first:%B} {first.year}"
             return str(first.year) if self.column_noun == "year" else wording.day(first)
         name = self.model.display_names("column").get(label, label)
         return f"{name} ({label})" if self._column_name_counts[name] > 1 else name
@@ -127,3 +190,7 @@ class Subject:
         if given == str(component):
             return f"{self.noun.title()} {given}"
         return wording.capitalized(given) if given == self.default_names[component] else given
+
+    @staticmethod
+    def quote(name: str) -> str:
+        return f"\N{LEFT DOUBLE QUOTATION MARK}{name}\N{RIGHT DOUBLE QUOTATION MARK}"

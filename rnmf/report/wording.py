@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import date
 from typing import Any
 
+from rnmf.core.calendar import parse_date
+
 SCORE_NAMES = {
     "rmse": "RMSE",
     "mae": "MAE",
@@ -18,6 +20,13 @@ def number(value: float | None) -> str:
     if value is None:
         return "\N{EN DASH}"
     return f"{value:,.0f}" if 999.5 <= abs(value) < 1e12 else f"{value:.3g}"
+
+
+def amount(value: float | None) -> str:
+    """Give a count, or an estimate of one, with no more decimals than mean anything."""
+    if value is None or abs(value) < 0.1:
+        return number(value)
+    return number(round(value, 0 if abs(value) >= 10 else 1))
 
 
 def precise(value: float | None) -> str:
@@ -56,13 +65,38 @@ def day(when: date) -> str:
     return f"{when:%a} {when.day} {when:%b} {when.year}"
 
 
-def change(total: float, typical: float) -> str:
+def spell_day(label: str) -> str:
+    """Spell a column's label, if it is a date."""
+    return day(when) if (when := parse_date(label)) else label
+
+
+def spell_span(episode: Mapping[str, Any]) -> str:
+    """Spell the time from an alert's or a gap's first slot to its last."""
+    first, last = spell_day(episode["column"]), spell_day(episode["last_column"])
+    if episode.get("kind") == "shift":
+        return f"from {first}"
+    start, end = episode["first_slot"] or "", episode["last_slot"] or ""
+    if first != last:
+        return f"{first} {start} to {last} {end}"
+    return f"{first} {start}" if start == end else f"{first} {start} to {end}"
+
+
+def fitted(label: str, length: int) -> str:
+    """Fit a label to its room. Its end is kept, since that often tells two long names apart."""
+    if len(label) <= length:
+        return label
+    return f"{label[: length - 1 - length // 4]}\N{HORIZONTAL ELLIPSIS}{label[-(length // 4) :]}"
+
+
+def change(total: float, typical: float, same: str = "level") -> str:
     """Compare a total with the typical one: "62% below"."""
+    if not typical:
+        return "above" if total else same
     ratio = total / typical
     if ratio >= 3:
         return f"{number(round(ratio, 1))} times"
     if abs(ratio - 1) < 0.005:
-        return "level"
+        return same
     return f"{abs(ratio - 1):.0%} {'below' if ratio < 1 else 'above'}"
 
 
@@ -78,6 +112,8 @@ FILTERS: dict[str, Callable[..., str]] = {
     "percent": percent,
     "counted": counted,
     "change": change,
+    "spell_day": spell_day,
+    "amount": amount,
     "setting": setting,
     "score_name": SCORE_NAMES.__getitem__,
 }

@@ -46,6 +46,8 @@ class Places:
     names: dict[str, str]
     geographic: bool
     """Whether the coordinates are longitudes and latitudes."""
+    crs: str | None = None
+    """The projection that they are in otherwise, if it is known."""
 
     @property
     def layout(self) -> str:
@@ -65,7 +67,12 @@ class Places:
             if text is not None
         ]
         geometry = {"type": "FeatureCollection", "features": features}
-        return {"geometry": geometry, "geographic": self.geographic, "names": self.names}
+        return {
+            "geometry": geometry,
+            "geographic": self.geographic,
+            "crs": self.crs,
+            "names": self.names,
+        }
 
     def neighbors(self, recipe: GraphRecipe, notes: Notes) -> Integers:
         """Give each pair of neighbours once, as positions in `ids`."""
@@ -160,22 +167,25 @@ def build_places(features: Features, recipe: GraphRecipe, notes: Notes) -> Place
         ids, shapes = _join_parts(ids, shapes, notes)
     if lacking := [label for label, shape in zip(ids, shapes, strict=True) if shape is None]:
         notes.warn(f"These places have no geometry, so no neighbours: {examples(lacking)}.")
-    places = Places(ids, shapes, names, _is_geographic(shapes, features.crs))
+    places = Places(ids, shapes, names, *_settle_coordinates(shapes, features.crs))
     if places.layout == "points":
         _unplace_strays(places, notes)
     return places
 
 
-def _is_geographic(shapes: Any, crs: str | None) -> bool:
-    """Go by the coordinates first, since files that were projected often still say WGS 84."""
-    if not (np.abs(shapely.total_bounds(shapes)) <= [360, 90, 360, 90]).all():
-        return False
+def _settle_coordinates(shapes: Any, crs: str | None) -> tuple[bool, str | None]:
+    """Give whether they are degrees, and else their projection.
+
+    The coordinates come first, since files that were projected often still say WGS 84.
+    """
+    could_be_degrees = bool((np.abs(shapely.total_bounds(shapes)) <= [360, 90, 360, 90]).all())
     if crs in (None, "EPSG:4326"):
-        return True
+        return could_be_degrees, None
     from pyproj import CRS  # On use, as few maps need it.
 
     with parsing("the map's coordinate system"):
-        return CRS(crs).is_geographic
+        stated = CRS(crs)
+    return could_be_degrees and stated.is_geographic, crs if stated.is_projected else None
 
 
 def _join_parts(ids: Labels, shapes: Any, notes: Notes) -> tuple[Labels, Any]:

@@ -10,14 +10,14 @@ from rnmf.core.arrays import Floats
 from rnmf.evaluation.stability import SHAKY
 from rnmf.fitting.model import Model
 from rnmf.report.findings import describe, describe_shifts, is_shift, scope
-from rnmf.report.mixes import region_types
 from rnmf.report.subject import Subject
-from rnmf.report.wording import SCORE_NAMES, counted, number, percent, precise
+from rnmf.report.wording import SCORE_NAMES, capitalized, counted, number, percent, precise
 from rnmf_service.cli.terminal import paragraph, print_table, say, warn
 
 BARS = "▁▂▃▄▅▆▇█"
 WIDEST_CURVE = 48
 UNUSUAL_DAYS = 5
+MEMBERS_NAMED = 4
 
 
 def describe_reading(
@@ -66,10 +66,13 @@ def describe_model(model: Model) -> None:
             say(f"  {model.rows[0]} {_curve(subject.rows.values[:, k])} {model.rows[-1]}")
         paragraph(describe(subject, k))
     say()
-    if types := region_types(subject):
+    if subject.has_regions and len(subject.types) > 1:
         say("Types of region", bold=True)
-        for name, members, size, _ in types:
-            paragraph(f"{name} ({percent(size)} of the total): {members}.")
+        for kind in subject.types:
+            named = [subject.region_name(member.label) for member in kind.members[:MEMBERS_NAMED]]
+            rest = [f"{more:,} more"] if (more := len(kind.members) - len(named)) else []
+            share = f"{percent(kind.share)} of the total"
+            paragraph(f"{capitalized(kind.name)} ({share}): {listed([*named, *rest])}.")
         say()
     if subject.dated:
         noun, days = subject.column_noun, model.unusual_days(None).to_dicts()

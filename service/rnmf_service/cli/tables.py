@@ -2,9 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +14,7 @@ from rnmf.client.collection import format_of, table_format_of
 from rnmf.core.errors import InputError
 from rnmf.core.labels import examples
 from rnmf.core.writing import replacing, write_table
-from rnmf.report.wording import counted, day, number, percent
+from rnmf.report.wording import counted, number, percent, spell_day, spell_span
 from rnmf_service.cli.terminal import ascii_json, note, print_json, print_table, say, warn
 
 SCREEN_LINES = 20
@@ -85,7 +83,7 @@ def print_forecast(forecast: pl.DataFrame, level: float) -> None:
     keys = [key for key in ("region", "column", "row") if key in forecast.columns]
     lines = (
         (
-            *(_spell_day(line[key]) if key == "column" else line[key] for key in keys),
+            *(spell_day(line[key]) if key == "column" else line[key] for key in keys),
             number(line["expected"]),
             f"{number(line['low'])} to {number(line['high'])}",
         )
@@ -104,7 +102,7 @@ def print_alerts(alerts: pl.DataFrame, most: int = SCREEN_LINES) -> None:
         (
             alert["name"],
             alert["kind"],
-            _spell_span(alert),
+            spell_span(alert),
             number(alert["observed"]),
             number(alert["expected"]),
             number(alert["score"]),
@@ -171,7 +169,7 @@ def _print_scores(projection: ProjectionDocument) -> None:
     scores = [name for name in table.columns if name not in (key, *weights)]
 
     def cells(line: dict[str, Any]) -> Iterable[object]:
-        yield _spell_day(line[key]) if key == "column" else line[key]
+        yield spell_day(line[key]) if key == "column" else line[key]
         yield from (number(one) if isinstance(one, float) else one for one in map(line.get, scores))
         whole = sum(line[name] for name in weights) or 1
         yield from (percent(line[name] / whole) for name in weights)
@@ -192,19 +190,3 @@ def _write_json(parts: Iterable[pl.DataFrame], write: Callable[[bytes], object])
             write(separator + part.write_json()[1:-1].encode())
             separator = b","
     write(b"]\n")
-
-
-def _spell_day(label: str) -> str:
-    with suppress(ValueError):
-        return day(date.fromisoformat(label))
-    return label
-
-
-def _spell_span(alert: dict[str, Any]) -> str:
-    first, last = _spell_day(alert["column"]), _spell_day(alert["last_column"])
-    if alert["kind"] == "shift":
-        return f"from {first}"
-    start, end = alert["first_slot"] or "", alert["last_slot"] or ""
-    if first != last:
-        return f"{first} {start} to {last} {end}"
-    return f"{first} {start}" if start == end else f"{first} {start} to {end}"
