@@ -61,7 +61,7 @@ def export_regions(model: Factorization, path: Path) -> None:
 def write_geojson(model: Factorization, file: IO[bytes]) -> None:
     """Write the table as features. A region that the map lacks has no geometry."""
     graph = region_map(model)
-    if not (graph and graph.geometries.keys() & set(model.regions)):
+    if not (graph and has_map(model)):
         message = (
             "GeoJSON needs a map of the regions: fit with a graph read from polygons or points"
         )
@@ -79,6 +79,11 @@ def region_map(model: Factorization) -> GraphRecord | None:
     if not model.graph or METHODS[model.method].graph_over == "columns":
         return None
     return model.graph.spelled_like(model.regions)[0]
+
+
+def has_map(model: Factorization) -> bool:
+    graph = region_map(model) if len(model.regions) > 1 else None
+    return bool(graph and graph.geometries.keys() & set(model.regions))
 
 
 def name_regions(model: Factorization) -> Mapping[str, str]:

@@ -80,6 +80,13 @@ class Models(Collection[ModelView]):
     def region_types(self, id: Reference, count: int | None = None) -> list[RegionType]:
         return self._lines(RegionType, id, "region-types", count=count)
 
+    def region_table(self, id: Reference) -> list[documents.RegionLine]:
+        return self._lines(documents.RegionLine, id, "regions")
+
+    def download_regions(self, id: Reference, path: str | Path) -> Path:
+        """Write what `region_table` gives as .csv or .parquet, or with its map as .geojson."""
+        return self._download(id, "regions", path, format=format_of(path))
+
     def rename(self, id: Reference, names: Sequence[str] | Mapping[int | str, str]) -> list[str]:
         # Repeating a swap of two names would undo it.
         repeatable = not isinstance(names, Mapping)

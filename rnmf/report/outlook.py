@@ -1,10 +1,10 @@
 """A model's alerts and its week ahead, chosen and worded for a reader."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
+from functools import cached_property, partial
+from typing import Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -21,6 +21,8 @@ from rnmf.report.findings import Finding, Line
 from rnmf.report.series import count_recent_days
 from rnmf.report.subject import Subject
 from rnmf.report.wording import change, counted, number, spell_day, spell_span
+
+Source = TypeVar("Source")
 
 DAYS_AHEAD = 7
 LATEST_DAYS = 7
@@ -39,20 +41,24 @@ class Prepared:
 
     @classmethod
     def of(cls, model: Model) -> Self:
-        return cls.gather(
-            model, lambda: find_episodes(model), lambda: compute_forecast(model, DAYS_AHEAD)
-        )
+        ways: list[Callable[[Model], Arrays]] = [
+            find_episodes,
+            partial(compute_forecast, days=DAYS_AHEAD),
+        ]
+        return cls.gather(model, ways, lambda way: way(model))
 
     @classmethod
-    def gather(cls, model: Model, *sources: Callable[[], Arrays]) -> Self:
-        """Ask a source of episodes and one of a forecast, either of which may refuse."""
+    def gather(
+        cls, model: Model, sources: Sequence[Source], ask: Callable[[Source], Arrays]
+    ) -> Self:
+        """Ask a source of episodes and then one of a forecast. Either may refuse."""
         if not model.calendar:
             return cls()
         found: list[Arrays | None] = []
         obstacle = None
         for source in sources:
             try:
-                found.append(source())
+                found.append(ask(source))
             except InputError as refusal:
                 found.append(None)
                 obstacle = str(refusal)

@@ -28,7 +28,7 @@ try:
     rnmf.fit([[1.0]])
 except ModuleNotFoundError as error:
     refusal = str(error)
-heavy = ["numba", "celery", "flask", "sqlalchemy", "matplotlib", "rnmf_service"]
+heavy = ["numba", "celery", "flask", "sqlalchemy", "jinja2", "rnmf_service"]
 installed = list(filter(importlib.util.find_spec, heavy))
 print(json.dumps([rnmf.__file__, len(model.components()), installed, refusal]))
 """

@@ -1,7 +1,6 @@
 """Routes that ask a stored model about the data it was fitted to."""
 
-import math
-from dataclasses import replace
+from functools import partial
 from typing import Annotated, Literal
 
 from apiflask import APIBlueprint
@@ -13,24 +12,21 @@ from rnmf.answers.components import Component
 from rnmf.answers.documents import MAX_JSON_LINES
 from rnmf.answers.exports import MEDIA_TYPES
 from rnmf.answers.offers import recommend_page
+from rnmf.answers.region_table import GEOJSON, write_geojson
 from rnmf.answers.region_types import MOST_TYPES, RegionType
 from rnmf.core.schema import Schema
 from rnmf.core.writing import write_table
 from rnmf.fitting.model import Model
 from rnmf.views import Output
 from rnmf_service.http.context import find_row, store
-from rnmf_service.http.responses import send_attachment
-from rnmf_service.http.tables import TABLES
-from rnmf_service.http.waiting import await_answer
-from rnmf_service.store.answers import Question
+from rnmf_service.http.prepared import await_located_model, await_scoring_model, with_map
+from rnmf_service.http.responses import describe_downloads, send_attachment
+from rnmf_service.http.tables import TABLES, PageSize, PageToken, TableQuery, send_table
 from rnmf_service.store.models import load_model
 from rnmf_service.store.tables import Document, StoredModel
 
 routes = APIBlueprint("answers", __name__, url_prefix="/v1/models")
 
-FEW_CELLS = 500_000
-"""A pass over so many takes no longer than asking a worker would."""
-FEW_LOCATED_CELLS = 10 * FEW_CELLS
 Top = Annotated[int, Field(ge=1, le=10_000, description="The length of each list.")]
 
 
@@ -48,8 +44,7 @@ class MembersQuery(Schema):
     """JSON comes in pages; a file holds the whole answer."""
     page_size: int = Field(1000, ge=1, le=MAX_JSON_LINES)
     """The most members in one page."""
-    page_token: str = Field("", pattern=r"^[0-9]{0,12}$")
-    """The `next_page_token` of the page before."""
+    page_token: PageToken = ""
 
 
 class ComponentsQuery(Schema):
@@ -60,6 +55,13 @@ class ComponentsQuery(Schema):
 class RegionTypesQuery(Schema):
     count: int | None = Field(None, ge=1, le=MOST_TYPES)
     """The number of types. Default: the fewest that describe the regions well."""
+
+
+class RegionsQuery(Schema):
+    format: Literal["json", "csv", "parquet", "geojson"] = "json"
+    """JSON comes in pages; a file holds the whole answer. GeoJSON also holds the graph's map."""
+    page_size: PageSize = MAX_JSON_LINES
+    page_token: PageToken = ""
 
 
 class DaysQuery(TopQuery):
@@ -98,6 +100,11 @@ class RegionTypes(Output):
     items: list[RegionType]
 
 
+class Regions(Output):
+    items: list[documents.RegionLine]
+    next_page_token: str | None
+
+
 class Recommendations(Output):
     items: list[documents.MemberOffer] | list[documents.GroupOffer]
     next_page_token: str | None
@@ -119,30 +126,12 @@ def find_model(id: str) -> Model:
     return load_model(store(), find_row(StoredModel, id))
 
 
-def await_scoring_model(id: str) -> Model:
-    """Give a model with the figures of its fitted data, which take a pass over every cell."""
-    row = find_row(StoredModel, id)
-    model = load_model(store(), row)
-    if math.prod(row.shape.values()) <= FEW_CELLS:
-        return model
-    return replace(model, baselines=dict(await_answer(Question("baselines", row)).arrays))
-
-
-def _await_located_model(id: str) -> Model:
-    """Give a model that can say where its patterns are, from one light pass over the cells."""
-    row = find_row(StoredModel, id)
-    model = load_model(store(), row)
-    if row.shape["regions"] == 1 or math.prod(row.shape.values()) <= FEW_LOCATED_CELLS:
-        return model
-    return replace(model, baselines=dict(await_answer(Question("regions", row)).arrays))
-
-
 @routes.get("/<id>/components")
 @routes.input(ComponentsQuery, location="query", arg_name="query")
 @routes.output(Components)
 def components(id: str, query: ComponentsQuery) -> Document:
     """Describe each component: its share, peak rows and top regions or items"""
-    return {"items": _await_located_model(id).components(query.top)}
+    return {"items": await_located_model(find_row(StoredModel, id)).components(query.top)}
 
 
 @routes.get("/<id>/region-types")
@@ -150,7 +139,20 @@ def components(id: str, query: ComponentsQuery) -> Document:
 @routes.output(RegionTypes)
 def region_types(id: str, query: RegionTypesQuery) -> Document:
     """Group the regions by their mix of patterns"""
-    return {"items": _await_located_model(id).region_types(query.count)}
+    return {"items": await_located_model(find_row(StoredModel, id)).region_types(query.count)}
+
+
+@routes.get("/<id>/regions")
+@routes.input(RegionsQuery, location="query", arg_name="query")
+@routes.output(Regions)
+@routes.doc(responses=describe_downloads(MEDIA_TYPES["csv"], MEDIA_TYPES["parquet"], GEOJSON))
+def regions(id: str, query: RegionsQuery) -> Response:
+    """List each region's type, and each pattern's share of it and lift"""
+    row = find_row(StoredModel, id)
+    model = with_map(row, await_located_model(row))
+    if query.format == "geojson":
+        return send_attachment(partial(write_geojson, model), GEOJSON, f"{id}-regions.geojson")
+    return send_table([model.region_table()], TableQuery(**dict(query)), f"{id}-regions")
 
 
 @routes.get("/<id>/segments")

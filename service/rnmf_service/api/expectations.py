@@ -4,7 +4,6 @@ A worker prepares the costly part of each, once. Any level, rate, region or form
 that result within the request.
 """
 
-from dataclasses import replace
 from typing import Annotated, ClassVar
 
 from apiflask import APIBlueprint
@@ -13,7 +12,7 @@ from pydantic import Field
 
 from rnmf.answers import documents
 from rnmf.answers.alerts import alert_frame, check_rate
-from rnmf.answers.cells import cell_frames, describe_obstacle, expected_cells, needs_estimates
+from rnmf.answers.cells import cell_frames, describe_obstacle, expected_cells
 from rnmf.answers.documents import MAX_JSON_LINES
 from rnmf.answers.forecasts import check_forecast, forecast_frame
 from rnmf.core.arrays import Arrays
@@ -26,6 +25,7 @@ from rnmf_service.http.access import harmless
 from rnmf_service.http.context import find_row, store
 from rnmf_service.http.fields import Label, Text
 from rnmf_service.http.parsing import takes
+from rnmf_service.http.prepared import await_estimates
 from rnmf_service.http.tables import TABLES, Format, TableQuery, send_table
 from rnmf_service.http.waiting import await_answer
 from rnmf_service.store.answers import Question
@@ -135,7 +135,7 @@ class Alerts(Output):
 def expected(id: str, body: ChosenCells) -> Response:
     """Get the expected and observed values of chosen cells"""
     chosen = [(cell.region, cell.row, cell.column) for cell in body.cells]
-    model = _await_estimates(*_find_model(id))
+    model = await_estimates(*_find_model(id))
     frame = expected_cells(model, chosen, level=body.level, warn=False)
     return _note_obstacle(send_table([frame], body, f"{id}-expected"), model)
 
@@ -149,7 +149,7 @@ def cells(id: str, query: CellsQuery) -> Response:
     row, model = _find_model(id)
     model.chosen_regions(query.region)  # A wrong one is refused before any work.
     empty = query.gaps_only and not model.training("filling gaps").tallies.missing.any()
-    model = model if empty else _await_estimates(row, model)
+    model = model if empty else await_estimates(row, model)
     parts = cell_frames(model, query.region, query.gaps_only, level=query.level, warn=False)
     response = send_table(parts, query, f"{id}-cells")
     return response if empty else _note_obstacle(response, model)
@@ -197,12 +197,6 @@ def alerts_on_new_days(id: str, body: AlertsForm | AlertsJson) -> Response:
     The model does not change.
     """
     return _send_alerts(id, body, body)
-
-
-def _await_estimates(row: StoredModel, model: Model) -> Model:
-    if not needs_estimates(model):
-        return model
-    return replace(model, estimates=await_answer(Question("estimates", row)).arrays)
 
 
 def _note_obstacle(response: Response, model: Model) -> Response:

@@ -8,11 +8,11 @@ from rnmf.answers.exports import MEDIA_TYPES, FactorFormat, FactorsDocument, wri
 from rnmf.core.schema import Schema
 from rnmf.fitting.model_file import write_complete
 from rnmf.views import Iteration, JobView, ModelView, Names, Output
-from rnmf_service.api.answers import await_scoring_model
 from rnmf_service.api.jobs import AnyParams, Inputs, submit
 from rnmf_service.http.collection import ListQuery, add_collection, create_once
 from rnmf_service.http.context import caller, find_row, store
 from rnmf_service.http.fields import Naming, Tags, Text
+from rnmf_service.http.prepared import await_scoring_model
 from rnmf_service.http.responses import describe_downloads, send_attachment
 from rnmf_service.http.waiting import await_row
 from rnmf_service.jobs.submission import refit_job

@@ -11,13 +11,14 @@ from rnmf.answers.documents import ProjectionDocument
 from rnmf.core.arrays import Arrays
 from rnmf.core.factorization import Axis
 from rnmf.core.schema import Schema
-from rnmf_service.api.answers import await_scoring_model, find_model
+from rnmf_service.api.answers import find_model
 from rnmf_service.api.new_data import NewDataForm, NewDataJson
 from rnmf_service.http.access import harmless
 from rnmf_service.http.apart import read_apart
 from rnmf_service.http.fields import Label
 from rnmf_service.http.json_bodies import whole
 from rnmf_service.http.parsing import takes
+from rnmf_service.http.prepared import await_scoring_model
 
 routes = APIBlueprint("projections", __name__, url_prefix="/v1/models")
 

@@ -7,12 +7,14 @@ from markupsafe import Markup
 from rnmf.report import Report
 from rnmf.views import Status
 from rnmf_service.http.context import find_row, store
+from rnmf_service.http.prepared import await_outlook
 from rnmf_service.http.problems import MEDIA_TYPE
 from rnmf_service.http.responses import describe_downloads, send_attachment
 from rnmf_service.http.waiting import await_answer
 from rnmf_service.store.answers import Question
 from rnmf_service.store.errors import ConflictError
 from rnmf_service.store.job_tables import StoredStudy
+from rnmf_service.store.models import load_model
 from rnmf_service.store.tables import Document, StoredModel
 
 routes = APIBlueprint("reports", __name__, url_prefix="/v1")
@@ -48,9 +50,11 @@ def await_report(row: StoredModel | StoredStudy) -> Report:
             raise ConflictError(f"{row.id} has no report, since its status is {study.status}")
         with store().read() as session:
             model = session.get(StoredModel, study.model)
+    if model:
+        await_outlook(model, load_model(store(), model))
     names = model.component_names if model else None
     drawn = await_answer(Question("report", model, {"names": names}, study)).header
-    return Report(drawn["title"], Markup(drawn["body"]))
+    return Report(drawn["title"], Markup(drawn["body"]), Markup(drawn["lookup"]))
 
 
 def _file(report: Report, id: str) -> Response:

@@ -49,6 +49,12 @@ class LocalModel:
     def recommend(self, asked: dict[str, Any]) -> pl.DataFrame:
         return self._model.recommend(**asked)
 
+    def region_table(self) -> pl.DataFrame:
+        return self._model.region_table()
+
+    def export_regions(self, path: Path) -> None:
+        self._model.export_regions(path)
+
     def rename(self, names: Names) -> list[str]:
         files = rewrite_results(self._path, self._model.rename(names))
         note(f"Wrote {', '.join(map(str, files))}")
@@ -95,6 +101,12 @@ class ServerModel:
             self._models.download_recommendations(self._id, self._file, **asked | {"member": some})
             parts.append(pl.read_parquet(self._file.read_bytes()))
         return pl.concat(parts)
+
+    def region_table(self) -> pl.DataFrame:
+        return pl.read_parquet(self._models.download_regions(self._id, self._file).read_bytes())
+
+    def export_regions(self, path: Path) -> None:
+        self._models.download_regions(self._id, path)
 
     def rename(self, names: Names) -> list[str]:
         return self._models.rename(self._id, names)

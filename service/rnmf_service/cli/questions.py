@@ -167,6 +167,28 @@ def recommend(
 
 
 @commands.command(cls=with_flags())
+def regions(
+    model: ModelName,
+    out: Annotated[
+        Path | None, typer.Option(help="Write a .geojson, .csv, .parquet or .json file.")
+    ] = None,
+    server: Server = None,
+    as_json: AsJson = False,
+) -> None:
+    """List each region's type, shares and lifts. A .geojson file also holds the map."""
+    from rnmf_service.cli.models import open_model
+    from rnmf_service.cli.tables import TableOutput, print_regions
+
+    output = TableOutput(out, as_json, also="geojson")
+    with open_model(model, server) as source:
+        if out and out.suffix.lower() == ".geojson":
+            source.export_regions(out)
+            output.name_file()
+        else:
+            output.give([source.region_table()], print_regions)
+
+
+@commands.command(cls=with_flags())
 def rename(
     model: ModelName,
     names: Annotated[

@@ -17,6 +17,7 @@ from rnmf.report import model_report, study_report
 from rnmf.studies.results import Study, StudyResult
 from rnmf_service.cli.comparison import describe_study
 from rnmf_service.cli.options import Format
+from rnmf_service.cli.summary import describe_model
 from rnmf_service.cli.terminal import print_json, say, warn
 
 SEGMENTS = "segments.csv"
@@ -108,8 +109,6 @@ class Results:
             found |= {"result": study} if study else {}
             print_json({**ids, **fit, **found, "warnings": model.warnings, "files": files})
             return
-        from rnmf_service.cli.summary import describe_model  # It loads Matplotlib.
-
         describe_study(study) if study else describe_model(model)
         if ids:
             say(f"Stored as {ids['model']}.")
@@ -120,6 +119,8 @@ def read_results(path: Path) -> Model:
     """Load the model of a results folder, or a model's file, with the inputs that lie beside it."""
     model = Model.load(path / MODEL if path.is_dir() else path)
     folder = path if path.is_dir() else path.parent
+    if path.is_dir() and model.graph and (kept := _read_report_inputs(path)) and kept["map"]:
+        model = replace(model, graph=replace(model.graph, about=kept["map"]))
     files = {role: folder / INPUT.format(role) for role in INPUT_ROLES}
     inputs = {role: Dataset.read(file) for role, file in files.items() if file.exists()}
     if "data" not in inputs:
@@ -140,15 +141,17 @@ def rewrite_results(path: Path, model: Model) -> list[Path]:
     if model.shop:
         files.append(path / SEGMENTS)
         write_csv(model.segment_members(), files[-1])
-    if not (path / REPORT_INPUTS).exists():
+    if not (kept := _read_report_inputs(path)):
         warn([f"{path / REPORT} keeps the old names, since the folder has no {REPORT_INPUTS}"])
         return [path / MODEL, *files]
-    kept = json.loads((path / REPORT_INPUTS).read_bytes())
-    if model.graph and kept["map"]:
-        model = replace(model, graph=replace(model.graph, about=kept["map"]))
     study = kept["study"] and Study(**dict(StudyResult.model_validate(kept["study"])), model=model)
     _draw_report(path, model, kept["title"], study)
     return [path / REPORT, path / MODEL, *files]
+
+
+def _read_report_inputs(folder: Path) -> Any:
+    file = folder / REPORT_INPUTS
+    return json.loads(file.read_bytes()) if file.exists() else None
 
 
 def _draw_report(folder: Path, model: Model, title: str | None, study: Study | None) -> None:

@@ -11,7 +11,7 @@ from rnmf.evaluation.stability import SHAKY
 from rnmf.fitting.model import Model
 from rnmf.report.findings import describe, describe_shifts, is_shift, scope
 from rnmf.report.subject import Subject
-from rnmf.report.wording import SCORE_NAMES, capitalized, counted, number, percent, precise
+from rnmf.report.wording import SCORE_NAMES, capitalized, counted, listed, number, percent, precise
 from rnmf_service.cli.terminal import paragraph, print_table, say, warn
 
 BARS = "▁▂▃▄▅▆▇█"
@@ -54,15 +54,15 @@ def describe_model(model: Model) -> None:
                 if key in scores
                 and not ("offers" in scores and (key == "recall" or scores[key] is None))
             )
-            if listed := ", ".join(known):
-                say(f"{split.title()} scores: {listed}.")
+            if told := ", ".join(known):
+                say(f"{split.title()} scores: {told}.")
             if "offers" in scores:
                 _describe_offers(split, scores)
     for k in subject.drawn:
         say()
         share = f"{percent(subject.shares[k])} of the total"
         say(f"{subject.name(k)}: {share}{_tell_stability(model, k)}", bold=True)
-        if subject.timed:
+        if subject.timed and subject.has_curves:
             say(f"  {model.rows[0]} {_curve(subject.rows.values[:, k])} {model.rows[-1]}")
         paragraph(describe(subject, k))
     say()

@@ -24,10 +24,15 @@ SCREEN_LINES = 20
 class TableOutput:
     out: Path | None
     as_json: bool
+    also: str | None = None
+    """A further format, which the command writes itself."""
 
     def __post_init__(self) -> None:
-        if self.out and format_of(self.out) not in ("csv", "parquet", "json"):
-            raise InputError("--out takes a file that ends in .csv, .parquet or .json")
+        formats = [*filter(None, [self.also]), "csv", "parquet", "json"]
+        if self.out and format_of(self.out) not in formats:
+            raise InputError(
+                f"--out takes a file that ends in .{', .'.join(formats[:-1])} or .json"
+            )
 
     @property
     def is_summary(self) -> bool:
@@ -114,6 +119,15 @@ def print_alerts(alerts: pl.DataFrame, most: int = SCREEN_LINES) -> None:
     print_table(("where", "kind", "when", "observed", "expected", "score", event), lines)
     if len(alerts) > most:
         note(f"These are the worst {most} of {len(alerts):,} alerts.")
+
+
+def print_regions(regions: pl.DataFrame) -> None:
+    busiest = regions.sort("total", descending=True, maintain_order=True).head(SCREEN_LINES)
+    lines = ((line["name"], number(line["total"]), line["type"]) for line in busiest.to_dicts())
+    print_table(("region", "total", "type"), lines)
+    if len(regions) > SCREEN_LINES:
+        note(f"These are the {SCREEN_LINES} busiest of {len(regions):,} regions.")
+    note("--out FILE writes every region with each pattern's share and lift.")
 
 
 def print_offers(offers: Sequence[Mapping[str, Any]]) -> None:

@@ -1,7 +1,7 @@
 """A table as the answer: pages of JSON, or one CSV or Parquet file."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Annotated, Literal
 
 import polars as pl
 from flask import Response
@@ -15,15 +15,17 @@ from rnmf_service.http.responses import describe_downloads, send_attachment
 
 TABLES = describe_downloads(MEDIA_TYPES["csv"], MEDIA_TYPES["parquet"])
 Format = Literal["json", "csv", "parquet"]
+PageSize = Annotated[int, Field(ge=1, le=MAX_JSON_LINES, description="The most lines in one page.")]
+PageToken = Annotated[
+    str, Field(pattern=r"^[0-9]{0,12}$", description="The `next_page_token` of the page before.")
+]
 
 
 class TableQuery(Schema):
     format: Format = "json"
     """JSON comes in pages; a file holds the whole answer."""
-    page_size: int = Field(MAX_JSON_LINES, ge=1, le=MAX_JSON_LINES)
-    """The most lines in one page."""
-    page_token: str = Field("", pattern=r"^[0-9]{0,12}$")
-    """The `next_page_token` of the page before."""
+    page_size: PageSize = MAX_JSON_LINES
+    page_token: PageToken = ""
 
 
 def send_table(parts: Iterable[pl.DataFrame], query: TableQuery, name: str) -> Response:

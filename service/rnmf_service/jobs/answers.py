@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from rnmf.answers.alerts import find_episodes
 from rnmf.answers.cells import estimate_cells
@@ -12,9 +13,11 @@ from rnmf.answers.components import region_amounts
 from rnmf.answers.forecasts import compute_forecast
 from rnmf.answers.new_data import new_data
 from rnmf.answers.surprise import keep_baselines
+from rnmf.core.arrays import Arrays
 from rnmf.core.errors import InputError, LimitError
 from rnmf.fitting.model import Model
 from rnmf.report import model_report, study_report
+from rnmf.report.outlook import DAYS_AHEAD, Prepared
 from rnmf.studies.results import Study, StudyResult
 from rnmf_service.processes import pulse
 from rnmf_service.store import answers, queue
@@ -23,6 +26,7 @@ from rnmf_service.store.chunks import Part
 from rnmf_service.store.database import Store
 from rnmf_service.store.graphs import load_graph
 from rnmf_service.store.models import load_model
+from rnmf_service.store.tables import StoredModel
 
 log = logging.getLogger(__name__)
 
@@ -70,13 +74,29 @@ def _draw_report(store: Store, question: Question) -> Part:
         if model
         else None
     )
+    prepared = None
+    if model and named:
+        prepared = Prepared.gather(named, outlook_questions(model), partial(_recall, store))
     if result is None:
         assert named is not None
-        report = model_report(named, subject.name, graph)
+        report = model_report(named, subject.name, graph, prepared=prepared)
     else:
         whole = Study(**dict(result), model=named) if named else result
-        report = study_report(whole, subject.name, graph)
-    return Part({"title": report.title, "body": str(report.body)}, {})
+        report = study_report(whole, subject.name, graph, prepared=prepared)
+    return Part({"title": report.title, "body": str(report.body), "lookup": str(report.lookup)}, {})
+
+
+def outlook_questions(model: StoredModel) -> list[Question]:
+    """Give the questions whose answers reports and pages show."""
+    return [Question("alerts", model), Question("forecast", model, {"days": DAYS_AHEAD})]
+
+
+def _recall(store: Store, question: Question) -> Arrays:
+    """Give an answer that the caller waited for first. Work it out if it has gone since."""
+    owner = answers.request_answer(store, question).result
+    kept = answers.load_result(store, owner) if owner else None
+    raise_refusal(result := kept or PREPARERS[question.kind](store, question))
+    return result.arrays
 
 
 def _model_of(store: Store, question: Question) -> Model:

@@ -12,7 +12,7 @@ from werkzeug.routing import RequestRedirect
 from rnmf.report import wording
 from rnmf_service.http.access import is_guarded
 from rnmf_service.http.problems import explain_error
-from rnmf_service.web import actions, downloads, listings, pages, phrases, sessions
+from rnmf_service.web import actions, downloads, listings, lookups, pages, phrases, sessions
 from rnmf_service.web.setup import columns, fit, start
 
 POLICY = (
@@ -23,6 +23,7 @@ PAGES = [
     sessions.routes,
     listings.routes,
     pages.routes,
+    lookups.routes,
     actions.routes,
     downloads.routes,
     start.routes,

@@ -1,5 +1,6 @@
 """Files to take away. Each is the answer of one of the API's routes, given the same query."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
 from apiflask import APIBlueprint
@@ -7,10 +8,14 @@ from flask import current_app, url_for
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import NotFound
 
+from rnmf.answers.region_table import has_map
 from rnmf.core.kind import Kind
+from rnmf.fitting.model import Model
 from rnmf_service.http.context import store
-from rnmf_service.store.datasets import load_dataset
+from rnmf_service.http.prepared import with_map
+from rnmf_service.store.models import load_model
 from rnmf_service.store.tables import Resource, StoredModel
+from rnmf_service.web.lookups import searchable_in
 
 routes = APIBlueprint("downloads", __name__, enable_openapi=False)
 
@@ -19,27 +24,41 @@ class Download(NamedTuple):
     title: str
     endpoint: str
     query: dict[str, Any]
-    kind: Kind | None = None
-    """The only kind of data that has it."""
+    offered: Callable[[Model], bool] = lambda _: True
+    """Whether a model has it."""
 
 
-CSV = {"format": "csv"}
+def _is_dated(model: Model) -> bool:
+    return model.kind is Kind.CALENDAR
+
+
+def _has_members(model: Model) -> bool:
+    return searchable_in(model) == "members"
+
+
+def _has_regions(model: Model) -> bool:
+    return searchable_in(model) == "regions"
+
+
+CSV, GEOJSON = {"format": "csv"}, {"format": "geojson"}
 DOWNLOADS = {
     "models": {
         "report": Download("Report (HTML)", "reports.model", {}),
-        "forecast": Download("Forecast (CSV)", "expectations.forecast", CSV, Kind.CALENDAR),
-        "alerts": Download("Alerts (CSV)", "expectations.alerts", CSV, Kind.CALENDAR),
-        "cells": Download(
-            "Counts and expected values (CSV)", "expectations.cells", CSV, Kind.CALENDAR
+        "regions": Download(
+            "Regions' types and shares (CSV)", "answers.regions", CSV, _has_regions
         ),
+        "map": Download("Regions, for a GIS (GeoJSON)", "answers.regions", GEOJSON, has_map),
+        "forecast": Download("Forecast (CSV)", "expectations.forecast", CSV, _is_dated),
+        "alerts": Download("Alerts (CSV)", "expectations.alerts", CSV, _is_dated),
+        "cells": Download("Counts and expected values (CSV)", "expectations.cells", CSV, _is_dated),
         "offers": Download(
             "Ten offers for each member (CSV)",
             "answers.recommendations",
             CSV,
-            Kind.MEMBERS_BY_ITEMS,
+            _has_members,
         ),
         "segments": Download(
-            "Each member's segment (CSV)", "answers.segment_members", CSV, Kind.MEMBERS_BY_ITEMS
+            "Each member's segment (CSV)", "answers.segment_members", CSV, _has_members
         ),
         "factors": Download("Factors (CSV)", "models.factors", CSV),
         "file": Download("Model file, for Python", "models.file", {}),
@@ -63,11 +82,11 @@ def download(collection: str, id: str, what: str) -> ResponseReturnValue:
 def offered_for(row: Resource) -> dict[str, str]:
     """Give the address of each of a row's downloads, by its title."""
     collection = row.__tablename__
-    kind = load_dataset(store(), row.dataset).kind if isinstance(row, StoredModel) else None
+    model = with_map(row, load_model(store(), row)) if isinstance(row, StoredModel) else None
     return {
         each.title: url_for(
             "web.downloads.download", collection=collection, id=row.id, what=what, **each.query
         )
         for what, each in DOWNLOADS.get(collection, {}).items()
-        if each.kind in (None, kind)
+        if model is None or each.offered(model)
     }

@@ -115,7 +115,7 @@ def test_json_comes_in_pages_that_skip_and_repeat_nothing(reader, url, local):
 def test_the_scores_of_a_large_model_are_prepared_once_too(
     reader, url, local, prepared, monkeypatch
 ):
-    monkeypatch.setattr("rnmf_service.api.answers.FEW_CELLS", 0)
+    monkeypatch.setattr("rnmf_service.http.prepared.FEW_CELLS", 0)
     assert_same(reader.get(f"{url}/unusual-days"), local.unusual_days())
     assert_same(reader.get(f"{url}/unusual-region-days"), local.unusual_region_days())
     assert reader.get(f"{url}/file").is_success

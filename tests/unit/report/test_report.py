@@ -1,9 +1,7 @@
 """Reports say what the model found, for any shape of data, in one inert file."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-import matplotlib as mpl
 import numpy as np
 import polars as pl
 import pytest
@@ -11,7 +9,7 @@ from scipy import sparse
 
 import rnmf
 from rnmf import Dataset, Graph, Model
-from rnmf.report import maps, model_report, study_report
+from rnmf.report import maps, model_report, regions, study_report
 from rnmf.simulation import simulate_till
 from rnmf.studies.results import Row, StudyResult
 from tests.markup import HOSTILE, Page
@@ -67,7 +65,7 @@ def holiday():
 
 
 def test_it_leads_with_when_and_where_each_pattern_happens(holiday):
-    opening = holiday.text[: holiday.text.index("The patterns")]
+    opening = holiday.text[: holiday.text.index("Kinds of region")]
 
     assert "3 regions · 24 time slots · 56 days · Mon 1 Jan 2024 to Sun 25 Feb 2024" in opening
     assert "Pattern 0 (weekday mornings) is 69% of the total." in opening
@@ -78,11 +76,13 @@ def test_it_leads_with_when_and_where_each_pattern_happens(holiday):
     assert "74% below a typical Wednesday's" in opening
 
 
-def test_it_draws_curves_weights_maps_heat_maps_days_and_convergence(holiday):
+def test_it_draws_curves_weights_maps_days_and_convergence(holiday):
     assert set(holiday.charts) >= {
         "Pattern 1 by time slot",
         "Pattern 1 by day",
         "A map of Pattern 1",
+        "A map of the kinds of region",
+        "The latest counts and the forecast",
         "The observed and typical total of each day",
         "The objective after each iteration",
     }
@@ -115,7 +115,10 @@ def test_segments_are_shown_by_group_with_their_items():
 
     assert "Bakers is 71% of the total. It is led by flour, Dried yeast and salt." in text
     assert "It is led by seeds and twine. It is most typical of group old." in text
-    assert "flour Dried yeast salt flour Dried yeast salt old" in text
+    assert (
+        "Top items flour Dried yeast salt Bought more than by others flour Dried yeast salt old"
+        in text
+    )
     assert "Unusual" not in text
 
 
@@ -129,18 +132,17 @@ def test_labels_stay_text_in_sentences_tables_charts_and_tips():
 
     assert page.is_inert
     assert page.texts("h1") == [HOSTILE[0]]
-    assert set(page.texts("text")) >= set(HOSTILE)
+    assert set(page.texts("a")) >= set(HOSTILE)
+    assert HOSTILE[4] in page.texts("text")
     assert all(
         any(tip.startswith(f"{label}: ") for tip in page.texts("title")) for label in HOSTILE
     )
 
 
-def test_a_chart_takes_control_characters_and_keeps_the_end_of_a_long_name():
-    names = ["bell\x07", f"{'long ' * 20}east"]
+def test_a_chart_keeps_the_end_of_a_long_label():
+    rows = [f"{'long ' * 20}east", "west"]
 
-    texts = read(fit(dict(zip(names, counts(2, 4, 4), strict=True)))).texts("text")
-
-    assert {"bell", "long long long long lo…ng east"} <= set(texts)
+    assert "long long …ast" in read(fit(Dataset.of(counts(2, 4), rows=rows))).texts("text")
 
 
 @pytest.mark.parametrize("method", ["regional-classic", "nmf", "ntf", "gnmf"])
@@ -152,7 +154,7 @@ def test_each_method_has_a_report_with_maps_only_of_regions(method):
 
     assert f"method={method}" in page.text
     assert ("A map of Pattern 0" in page.charts) == (method != "gnmf")
-    assert ("All regions share the curves" in page.text) == (method != "regional-classic")
+    assert ("shape by region" in page.text) == (method == "regional-classic")
 
 
 @pytest.mark.parametrize("method", ["mixed", "nmmf"])
@@ -161,7 +163,7 @@ def test_a_fit_to_a_till_lists_every_group(method):
 
     page = read(fit(till.data, method=method, totals=till.totals, membership=till.membership))
 
-    assert set(page.texts("td")) >= set(till.totals.rows)
+    assert set(page.texts("h3")) >= set(till.totals.rows)
 
 
 @pytest.mark.parametrize(
@@ -172,7 +174,9 @@ def test_a_fit_to_a_till_lists_every_group(method):
         ({"a": counts(4, 3), "b": counts(4, 7)}, "2 regions · 4 rows · 7 columns"),
         (Dataset.of(counts(24, 1), rows=HOURS, columns=dates(1)), "1 day"),
         (Dataset.of(counts(3, 30), columns=dates(210)[::7]), "30 weeks"),
-        (Dataset.of(counts(3, 400), columns=dates(400)), "darker is more"),
+        (Dataset.of(counts(1, 30), rows=["00:00"], columns=dates(210)[::7]), "The next week"),
+        (Dataset.of(counts(1, 3), columns=["2024-01-01", "2024-02-01", "2024-03-01"]), "3 months"),
+        (Dataset.of(counts(3, 400), columns=dates(400)), "stronger colour is more"),
         (Dataset.of(counts(3, 2), columns=["0001-01-01", "9999-12-31"]), "2 days"),
         (sparse.random_array((50_000, 50_000), density=4e-7, rng=0), "50,000 members"),
     ],
@@ -197,14 +201,21 @@ def test_a_high_rank_draws_the_largest_patterns_and_lists_all(monkeypatch):
     assert set(page.texts("td")) >= {f"Pattern {k}" for k in range(2, 12)}
 
 
-def test_many_regions_become_a_picture_and_a_sampled_heat_map(monkeypatch):
+def test_many_regions_become_a_picture_and_the_busiest_can_be_looked_up(monkeypatch):
     monkeypatch.setattr(maps, "MOST_SHAPES", 500)
+    monkeypatch.setattr(regions, "MOST_CARDS", 300)
+    monkeypatch.setattr(regions, "CARD_BYTES", 20_000)
+    data = counts(800, 24, 2) * np.arange(1, 801)[:, None, None]
 
-    html = model_report(fit(counts(800, 4, 4), points(range(800)))).html()
+    html = model_report(fit(Dataset.of(data, rows=HOURS), points(range(800)))).html()
 
-    assert "An even sample of 700 of the 800 regions" in html
-    assert "A map of Pattern 0" in Page(html).charts
-    assert len(html) < 300_000
+    page = Page(html)
+    cards = [each["id"] for each in page.all("article") if "id" in each]
+    busiest = np.argsort(-data.sum(axis=(1, 2)), kind="stable")
+    assert cards == [f"region-{at}" for at in busiest[:300]]
+    assert "It has the 300 busiest." in page.text
+    assert "A map of the kinds of region" in page.charts
+    assert len(html) < 250_000
 
 
 def test_it_shows_the_evidence_behind_auto_and_held_out_errors():
@@ -217,17 +228,42 @@ def test_it_shows_the_evidence_behind_auto_and_held_out_errors():
     assert f"Held out {model.metrics['holdout']['rmse']:.3g}" in page.text
 
 
-def test_a_saved_model_gives_the_same_report_whatever_the_callers_style(tmp_path):
-    model = fit(Dataset.of(counts(2, 24, 14), rows=HOURS, columns=dates(14)))
+def test_a_saved_model_needs_its_data_for_alerts_and_the_forecast_alone(tmp_path):
+    model = fit(Dataset.of(counts(2, 24, 21), rows=HOURS, columns=dates(21)))
     model.save(tmp_path / "model")
     model_report(model).save(tmp_path / "new" / "report.html")
 
-    with mpl.rc_context({"text.usetex": True}), ThreadPoolExecutor(2) as pool:
-        reports = list(pool.map(model_report, [Model.load(tmp_path / "model")] * 2))
-        assert mpl.rcParams["text.usetex"]
+    loaded = Model.load(tmp_path / "model")
 
     saved = (tmp_path / "new" / "report.html").read_text("utf-8")
-    assert [report.html() for report in reports] == [saved] * 2
+    assert model_report(loaded.with_data(model.data)).html() == saved
+    text = read(loaded).text
+    assert "Unusual days" in text
+    assert "The week ahead" not in text
+    assert "needs the data that the model was fitted to" in text
+
+
+def test_technical_warnings_come_last():
+    model = replace(fit(counts(2, 6, 20), rank=2, max_iter=1), warnings=("Mind the gap.",))
+
+    opening, closing = read(model).text.split("How well it fits")
+
+    for warning in ("Mind the gap.", "The fit had not settled when"):
+        assert warning in closing
+        assert warning not in opening
+
+
+@pytest.mark.parametrize(
+    ("curve", "said"),
+    [
+        (np.r_[np.ones(16), np.linspace(90, 100, 24), np.ones(8)], "It runs from 08:00 to 19:30"),
+        (np.r_[100, 5, 99, 60, np.ones(44)], "It peaks at 00:00."),
+    ],
+)
+def test_a_plateau_is_no_peak_and_a_ragged_peak_is_one(curve, said):
+    rows = [f"{slot // 2:02}:{slot % 2 * 30:02}" for slot in range(48)]
+
+    assert said in read(fit(Dataset.of(np.outer(curve, [1, 2]), rows=rows))).text
 
 
 def test_a_study_reports_its_choice_baseline_stability_and_failures():
@@ -243,5 +279,5 @@ def test_a_study_reports_its_choice_baseline_stability_and_failures():
         assert "It beats a simple guess." in text
         assert "Its components are stable." in text
         assert f"Failed: {HOSTILE[0]}" in text
-    assert {"regional rank=1", "baseline: mean day"} <= set(page.texts("text"))
+    assert {"regional rank=1", "baseline: mean day"} <= set(page.texts("div"))
     assert "Weekend evenings by day" in set(page.charts) - set(alone.charts)
