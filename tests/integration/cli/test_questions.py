@@ -29,6 +29,7 @@ def test_a_folder_and_a_server_print_and_write_the_same(run, model):
         ("surge  Wed 14 Feb 2024 04:00 to 08:00", "alerts", "--top", "2"),
         ("surge  Mon 11 Mar 2024", "alerts", "--data", "new.csv", "--rate", "0.02"),
         ("Mon 11 Mar 2024", "project", "new.csv"),
+        ("like the city", "regions"),
     ]:
         here, there = (run(command, each, *options) for each in ("here", model))
         assert (here.status, here.out) == (0, there.out), here.err
@@ -39,6 +40,15 @@ def test_a_folder_and_a_server_print_and_write_the_same(run, model):
             for each in ("here", model):
                 assert run(command, each, *options, "--out", f"{each}.{ending}").status == 0
             assert Path(f"here.{ending}").read_text() == Path(f"{model}.{ending}").read_text()
+
+
+def test_a_folder_and_a_server_write_the_same_map(run, model):
+    for each in ("here", model):
+        assert run("regions", each, "--out", f"{each}.geojson").status == 0
+
+    written = Path("here.geojson").read_text()
+    assert written == Path(f"{model}.geojson").read_text()
+    assert '"geometry":{"type":"Point","coordinates":[0.01,0.0]}' in written
 
 
 def test_files_hold_the_whole_answer(run, model):

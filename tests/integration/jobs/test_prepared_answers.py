@@ -31,7 +31,7 @@ def drawn(monkeypatch):
 
     def draw(_store, question):
         calls.append((threading.current_thread(), question))
-        return Part({"title": "Title", "body": f"drawing {len(calls)}"}, {})
+        return Part({"title": "Title", "body": f"drawing {len(calls)}", "lookup": ""}, {})
 
     monkeypatch.setitem(PREPARERS, "report", draw)
     return calls

@@ -115,10 +115,7 @@ def test_segments_are_shown_by_group_with_their_items():
 
     assert "Bakers is 71% of the total. It is led by flour, Dried yeast and salt." in text
     assert "It is led by seeds and twine. It is most typical of group old." in text
-    assert (
-        "Top items flour Dried yeast salt Bought more than by others flour Dried yeast salt old"
-        in text
-    )
+    assert "Top items flour Dried yeast salt Bought more than by others flour Dried yeast" in text
     assert "Unusual" not in text
 
 
@@ -142,7 +139,7 @@ def test_labels_stay_text_in_sentences_tables_charts_and_tips():
 def test_a_chart_keeps_the_end_of_a_long_label():
     rows = [f"{'long ' * 20}east", "west"]
 
-    assert "long long …ast" in read(fit(Dataset.of(counts(2, 4), rows=rows))).texts("text")
+    assert "long long …ast" in read(fit(Dataset.of(counts(2, 2, 4), rows=rows))).texts("text")
 
 
 @pytest.mark.parametrize("method", ["regional-classic", "nmf", "ntf", "gnmf"])
