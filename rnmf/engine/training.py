@@ -1,5 +1,6 @@
 """A member's share of the data, with the held-out cells hidden before anything else sees it."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,7 +9,7 @@ import numpy as np
 
 from rnmf.core.arrays import Integers, Matrix
 from rnmf.core.calendar import weekdays
-from rnmf.core.matrices import with_absent_marked
+from rnmf.core.matrices import to_dense, with_absent_marked
 from rnmf.engine.crew import Crew
 from rnmf.engine.packing import Arena, PackedRegion, pack
 from rnmf.engine.threads import Threads
@@ -20,6 +21,8 @@ from rnmf.problem.costs import is_listed_only
 
 NUMPY_BOUND_CELLS = 30_000
 """Regions this large spend their time inside NumPy, where threads can overlap."""
+MOST_CELLS_SPLIT_DENSE = 2**15
+"""Hiding cells of a sparse matrix this small costs more than filling it in."""
 
 
 @dataclass
@@ -50,6 +53,8 @@ class Training:
     def matrix(self, index: int) -> Matrix:
         """Read one region's training cells."""
         matrix = self.data.matrices[index]
+        if self.holdouts and math.prod(matrix.shape) <= MOST_CELLS_SPLIT_DENSE:
+            matrix = to_dense(matrix, self.data.absent)
         for holdout in self.holdouts:
             matrix, self.held[index] = split(self.data, index, matrix, holdout)
         return with_absent_marked(matrix, self.data.absent, self.listed_only)
