@@ -28,7 +28,8 @@ RELEASED = {
 PLANTED = {
     "One matrix, 40 x 50": (1, 40, 50, 20, False),
     "One matrix, 400 x 1,000": (1, 400, 1000, 1, False),
-    "Sparse, 600 x 400": (1, 600, 400, 0.05, False),
+    "Sparse, 600 x 400": (1, 600, 400, 0.15, False),
+    "Very sparse, 600 x 400": (1, 600, 400, 0.05, False),
     "8 regions, 24 x 30": (8, 24, 30, 20, True),
     "8 regions, 48 x 60, unrelated days": (8, 48, 60, 20, False),
     "100 regions, 48 x 200": (100, 48, 200, 3, True),

@@ -85,16 +85,19 @@ def find_peaks(curve: Floats, around_the_clock: bool) -> list[int]:
     """Give the row of a curve's peak and, around the clock, that of a clear second one."""
     if np.ptp(curve) == 0:
         return []
-    first = int(curve.argmax())
     # Over a whole hour, so that one empty slot does not split a peak in two.
-    onwards = np.roll(uniform_filter1d(curve, max(1, len(curve) // 24), mode="wrap"), -first)
+    hour = max(1, len(curve) // 24)
+    smooth = uniform_filter1d(curve, hour, mode="wrap")
+    onwards = np.roll(smooth, -smooth.argmax())
     valleys = np.minimum.accumulate(onwards), np.minimum.accumulate(onwards[::-1])[::-1]
     rises = onwards - np.maximum(*valleys)
     apart = np.minimum(np.arange(len(curve)), np.arange(len(curve), 0, -1))
     rises[apart < len(curve) * PEAKS_APART_HOURS / 24] = 0
     if not around_the_clock or rises.max() < SECOND_PEAK * onwards[0]:
-        return [first]
-    return sorted((first, (first + int(rises.argmax())) % len(curve)))
+        return [int(curve.argmax())]
+    tops = smooth.argmax() + np.array([0, rises.argmax()])
+    hours = (tops[:, None] + np.arange(hour) - hour // 2) % len(curve)
+    return sorted({int(rows[curve[rows].argmax()]) for rows in hours})
 
 
 def mean_by_weekday(columns: Factor, k: int) -> Floats | None:

@@ -22,8 +22,8 @@ class Solver(ABC, Generic[Settings]):
 
     descends = True
     """Whether a plain step never raises the objective. Only then are steps extrapolated."""
-    in_search = False
-    """Whether its fits are only scored, so that nobody will read their factors."""
+    hurried = False
+    """Whether its fits only compare ranks, and may skip what makes their factors fit to read."""
     regions: list[PackedRegion]
     params: Settings
 

@@ -3,21 +3,26 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rnmf.core.arrays import Integers, Matrix
 from rnmf.core.dataset import Tallies
 from rnmf.engine.crew import line_up
 from rnmf.evaluation.holdout import split
+from rnmf.inputs import Dataset
 from rnmf.params import METHODS, Holdout
-from rnmf.problem.costs import TRIAL_SHARE
+from rnmf.problem.costs import SPARSE_BELOW, TRIAL_SHARE
 from rnmf.problem.definition import Problem
 
-WHOLE_CELLS = 2**17
+WHOLE_CELLS = 2**18
 """Past this many non-zero cells, a sample grows with only the root of the data's size."""
 FEWEST_COLUMNS, FEWEST_REGIONS = 64, 256
+QUIET_SHARE, FEWEST_BUSY = 0.1, 32
+"""The quietest regions, with this share of the total, cost much and say little of the rank."""
+MOST_CELLS_HOLED = 2**20
 PATCH = 32
 """Regions are sampled in patches of this many, so that most keep their neighbours."""
 FIRST_SEED = 2**32
@@ -42,13 +47,14 @@ def take_part(problem: Problem, resample: Resample) -> Part:
     """Give the problem that a resample poses. No cell is read until a solver asks for it."""
     data, given = problem.data, problem.params.holdout
     seed = FIRST_SEED + resample.number
-    hidden = Holdout.model_construct(share=TRIAL_SHARE, seed=seed)
+    kind: Literal["nonzero", "cells"] = "nonzero" if _hides_purchases(problem) else "cells"
+    hidden = Holdout.model_construct(kind=kind, share=TRIAL_SHARE, seed=seed)
     params = problem.params.model_copy(update={"seed": resample.number})
-    share = 1.0 if resample.whole else sampled_share(problem)
-    if share == 1:
+    if resample.whole or not is_sampled(problem):
         holdouts = [given, hidden] if given else [hidden]
         return Part(replace(problem, params=params), np.arange(len(data.regions)), holdouts)
 
+    share = _wanted_share(data)
     column_share = min(max(share, FEWEST_COLUMNS / data.widths.mean()), 1)
     regions = _pick_regions(problem, share / column_share, seed)
     widths = data.widths[regions].tolist()
@@ -72,23 +78,45 @@ def take_part(problem: Problem, resample: Resample) -> Part:
     return Part(replace(problem, params=params, data=sample, graph=graph), regions, [hidden])
 
 
-def sampled_share(problem: Problem) -> float:
-    """Give the share of the data that a sample holds."""
+def is_sampled(problem: Problem) -> bool:
+    """Whether the search for a rank sees only some of the regions or columns."""
     data, method = problem.data, METHODS[problem.method]
     # A shopper's few purchases cannot be thinned, nor columns that other inputs refer to.
     baskets = data.mostly_zero and data.may_hold_members
     if baskets or method.inputs or method.graph_over == "columns":
-        return 1.0
+        return False
+    return _wanted_share(data) < 1 or not _find_busy(data).all()
+
+
+def _hides_purchases(problem: Problem) -> bool:
+    """In large, sparse baskets a tenth of all cells would far outnumber those that a fit visits."""
+    data = problem.data
+    sparse = MOST_CELLS_HOLED < data.cell_count > data.tallies.nonzero.sum() / SPARSE_BELOW
+    loss = getattr(problem.params, "loss", None)
+    plain = problem.method in ("nmf", "regional") and loss != "frobenius"
+    return bool(sparse and plain and data.mostly_zero and data.may_hold_members)
+
+
+def _wanted_share(data: Dataset) -> float:
     return min(math.sqrt(WHOLE_CELLS / max(data.tallies.nonzero.sum(), 1)), 1.0)
 
 
+def _find_busy(data: Dataset) -> NDArray[np.bool_]:
+    totals = data.tallies.total
+    quietest = np.argsort(totals, stable=True)[:-FEWEST_BUSY]
+    busy = np.ones(len(totals), dtype=bool)
+    busy[quietest] = np.cumsum(totals[quietest]) > QUIET_SHARE * totals.sum()
+    return busy
+
+
 def _pick_regions(problem: Problem, share: float, seed: int) -> Integers:
-    count = len(problem.data.regions)
+    busy = _find_busy(problem.data)
+    count = int(busy.sum())
     share = max(share, FEWEST_REGIONS / count)
     if share >= 1:
-        return np.arange(count)
-    patches = _spread(math.ceil(count / PATCH), share, seed)
-    return np.sort(line_up(problem.region_graph)[np.isin(np.arange(count) // PATCH, patches)])
+        return np.flatnonzero(busy)
+    line, patches = line_up(problem.region_graph), _spread(math.ceil(count / PATCH), share, seed)
+    return np.sort(line[busy[line]][np.isin(np.arange(count) // PATCH, patches)])
 
 
 def _spread(length: int, share: float, seed: int) -> Integers:

@@ -5,12 +5,12 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from rnmf.core.arrays import Arrays, Floats
+from rnmf.core.arrays import Arrays, Floats, Integers
 from rnmf.core.loss import Loss
 from rnmf.engine.control import Supervisor
 from rnmf.engine.crew import Crew
 from rnmf.engine.loop import History, iterate
-from rnmf.engine.solver import Pair, Solver
+from rnmf.engine.solver import Solver
 from rnmf.engine.threads import Threads
 from rnmf.engine.training import Training
 from rnmf.evaluation.holdout import HeldOut
@@ -20,6 +20,7 @@ from rnmf.fitting.resamples import Resample, take_part
 from rnmf.methods import SOLVERS
 from rnmf.methods.regional import Regional
 from rnmf.params import Holdout, Params
+from rnmf.problem.costs import TRIAL_SHARE
 from rnmf.problem.definition import Problem
 
 CHECKPOINT_VERSION = 2
@@ -31,7 +32,7 @@ class Trial(NamedTuple):
     losses: Floats
     """For each block of the hidden cells, the loss of an average cell."""
     patterns: Floats
-    """Each component's total over all regions, in each of the `compared_rows`."""
+    """Each component's curve over all regions, in the `compared_rows`."""
 
 
 class Runs:
@@ -53,16 +54,8 @@ class Runs:
         self._checkpoint = checkpoint if checkpoint and self._can_resume(checkpoint) else None
         self._results: list[Floats] = []
         while self._checkpoint and (name := f"trial.{len(self._results)}") in self._checkpoint:
-            self._results.append(self._checkpoint[name])
-        self._asked, self._rows = 0, compared_rows(len(problem.data.rows))
-        self._trial_solvers: dict[Resample, Solver[Any]] = {}
-        self._final: Solver[Any] | None = None
-
-    def trial(self, params: Params, resample: Resample) -> Trial:
-        """Fit a resample, and score the fit on the cells that it hides."""
-        self._asked += 1
-        if self._asked > len(self._results):
-            self._results.append(self._run_trial(params, resample))
+            losses, patterns = _score_trial(solver), _find_patterns(solver, self._rows)
+            self._results.append(np.append(losses, patterns))
         result = self._results[self._asked - 1]
         return Trial(result[:BLOCKS], result[BLOCKS:].reshape(-1, len(self._rows)))
 
@@ -92,28 +85,16 @@ class Runs:
         searches = "auto" in self._problem.params.model_dump().values()
         return not searches and self._solver_name(self._problem) != "regional"
 
-    def _run_trial(self, params: Params, resample: Resample) -> Floats:
+    def _trial_solver(self, resample: Resample) -> Solver[Any]:
         if resample not in self._trial_solvers:
             if resample == Resample(0, whole=True):
                 # This one is as large as the data, so make room for it.
                 self._trial_solvers, self._final = {}, None
             problem, regions, holdouts = take_part(self._problem, resample)
-            crew = self._crew.among(regions)
-            self._trial_solvers[resample] = self._solver(problem, crew, holdouts)
-            self._trial_solvers[resample].in_search = True
-        solver = self._trial_solvers[resample]
-        self._run(solver, params.model_copy(update={"seed": resample.number}), "search")
-        training, rows = solver.training, self._rows
-
-        def measure(index: int, pair: Pair) -> Floats:
-            held, (basis, weights) = _raise_floor(training.held[index]), pair
-            totals = basis[rows] * weights.sum(axis=1, dtype=np.float64)
-            losses = block_losses(held, basis, weights, solver.loss)
-            return np.concatenate([[_cell_count(held)], losses, totals.T.ravel()])
-
-        lines = list(map(measure, training.crew.own.tolist(), solver.factors()))
-        sums = training.crew.add_up(np.reshape(lines, (-1, 1 + BLOCKS + solver.rank * len(rows))))
-        return np.asarray(sums[1:] * BLOCKS / (sums[0] or 1))
+            solver = self._solver(problem, self._crew.among(regions), holdouts)
+            solver.training.held = {at: _for_scoring(h) for at, h in solver.training.held.items()}
+            self._trial_solvers[resample] = solver
+        return self._trial_solvers[resample]
 
     def _solver_name(self, problem: Problem) -> str:
         # With one region there is nothing to couple, and plain NMF can spread it over threads.
@@ -139,9 +120,27 @@ class Runs:
         self._supervisor.save(state | trials | {"version": np.array([CHECKPOINT_VERSION])})
 
 
-def _raise_floor(held: HeldOut) -> HeldOut:
-    return replace(held, floor=FLOOR_FACTOR * held.floor)
+def _for_scoring(held: HeldOut) -> HeldOut:
+    """Purchases that were turned into zeros are a sample of all, so each stands for several."""
+    gain = 1 if held.marked else (1 - TRIAL_SHARE) / TRIAL_SHARE
+    return replace(held, values=gain * held.values, floor=FLOOR_FACTOR * held.floor)
+
+
+def _score_trial(solver: Solver[Any]) -> Floats:
+    crew, held, loss = solver.training.crew, solver.training.held, solver.loss
+    lines = np.zeros((len(crew.own), 1 + BLOCKS))
+    for line, index, pair in zip(lines, crew.own.tolist(), solver.factors(), strict=True):
+        line[0], line[1:] = _cell_count(held[index]), block_losses(held[index], *pair, loss)
+    sums = crew.add_up(lines)
+    return np.asarray(sums[1:] * BLOCKS / (sums[0] or 1))
+
+
+def _find_patterns(solver: Solver[Any], rows: Integers) -> Floats:
+    if isinstance(solver, Regional):
+        return np.empty(0)  # It has `resample_patterns`.
+    totals = [(h[rows] * u.sum(axis=1, dtype=np.float64)).T for h, u in solver.factors()]
+    return solver.training.crew.add_up(np.reshape(totals, (-1, solver.rank * len(rows))))
 
 
 def _cell_count(held: HeldOut) -> float:
-    return float(np.where(held.values == 0, held.zero_weight, 1).sum())
+    return len(held.values) + (held.zero_weight - 1) * np.count_nonzero(held.values == 0)

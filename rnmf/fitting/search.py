@@ -9,24 +9,25 @@ from rnmf.core.arrays import Floats
 from rnmf.core.factorization import Factorization
 from rnmf.evaluation.choice import simplest_near_best
 from rnmf.evaluation.stability import STABLE, Recurrence, compared_rows
-from rnmf.fitting.resamples import Resample, sampled_share
+from rnmf.fitting.resamples import Resample, is_sampled
 from rnmf.fitting.runs import Runs, Trial
 from rnmf.params import DEFAULT_WEIGHT, METHODS, Params, RegionalParams
 from rnmf.problem.definition import LARGEST_SEARCHED_RANK, Problem
 
 RUNGS = (1, 2, 3, 5, 8, 12, 16, 22)
 SURE_RUNG = 12
+NEAR_EDGE = 3
+"""Short fits of high ranks are erratic, so the best can fall this far short of the largest."""
 FEW_CELLS = 2**14
 """With fewer non-zero cells, too low a rank can predict worse than rank 1 does.
 
 Such data is split more than once, and the search goes on to `SURE_RUNG` whatever it sees.
 """
 MOST_SPLITS = 3
-LOSS_PRICE, GAIN_PRICE, LEAST_PRICE = 0.01, 0.02, 1e-4
-"""A pattern must lower the loss by a share of the lowest, or of the whole gain over rank 1.
-
-The last is of that gain too, so that an exact fit is not improved on by rounding.
-"""
+PRICE = 0.02
+"""A pattern must lower the loss by this share of the lowest, or of the whole gain over rank 1."""
+LEAST_PRICE = 1e-4
+"""As a share of that gain, so that an exact fit is not improved on by rounding."""
 LOSS_GIVEN_UP, GAIN_GIVEN_UP = 0.02, 0.06
 """The share of the loss, or of that gain, that may be given up for patterns that come back."""
 LOOSE_BETA, LOOSE_GAIN, PROBED_RANK = 1.0, 0.02, 5
@@ -65,7 +66,7 @@ class Found(NamedTuple):
             model.metrics = {**model.metrics, "stability": stability.tolist()}
             if self.evidence["at_edge"]:
                 model.warnings += (
-                    f"The held-out loss was still falling at rank {LARGEST_SEARCHED_RANK}, the "
+                    f"The held-out loss was still falling near rank {LARGEST_SEARCHED_RANK}, the "
                     'largest that "auto" tries. A study of higher ranks may find a better one.',
                 )
 
@@ -81,27 +82,27 @@ def search(problem: Problem, runs: Runs) -> Found:
     open_beta = isinstance(params, RegionalParams) and params.beta in (None, "auto")
     if open_beta:
         params = params.model_copy(update={"beta": DEFAULT_WEIGHT})
-    cells, share = max(int(problem.data.tallies.nonzero.sum()), 1), sampled_share(problem)
+    cells, sampled = max(int(problem.data.tallies.nonzero.sum()), 1), is_sampled(problem)
     evidence: dict[str, Any] = {}
     rules, table, recurrence = [], [], None
     if searches_rank:
-        trials = _Trials(params, runs, _count_splits(FEW_CELLS, cells), whole=False)
+        trials = _Trials(params, runs, _count_splits(FEW_CELLS, cells), "rank", whole=False)
         ranks = _Ranks(trials, setting, problem.largest_rank, SURE_RUNG * (cells < FEW_CELLS))
         ranks = _loosen_beta(ranks) if open_beta else ranks
         best = ranks.find_best()
         setting = ranks.weights | {"rank": ranks.find_stable(best)}
         recurrence = trials.recurrence(setting)
         side = min(len(problem.data.rows), int(problem.data.widths.sum()))
-        evidence = {"best_rank": best, "at_edge": best == LARGEST_SEARCHED_RANK < side}
-        evidence["sampled_share"] = share
+        at_edge = best + NEAR_EDGE >= LARGEST_SEARCHED_RANK < side
+        evidence = {"best_rank": best, "at_edge": at_edge, "sampled": sampled}
         rules.append(RANK_RULE)
-        table += trials.tabulate(ranks.settings(), "rank", None if free else setting)
+        table += trials.tabulate(ranks.settings(), None if free else setting)
     if free:
         # The best weights depend on how much data there is, so a sample would mislead.
-        trials = _Trials(params, runs, _count_splits(WEIGHED_CELLS, cells), whole=share < 1)
+        trials = _Trials(params, runs, _count_splits(WEIGHED_CELLS, cells), "weights", sampled)
         setting = _choose_weights(trials, setting, free)
         rules.append(WEIGHT_RULE)
-        table += trials.tabulate(trials.settings(), "weights", setting)
+        table += trials.tabulate(trials.settings(), setting)
     evidence |= {"chosen": setting, "rule": " ".join(rules), "trials": table}
     return Found(params.model_copy(update=setting), evidence, recurrence)
 
@@ -109,11 +110,12 @@ def search(problem: Problem, runs: Runs) -> Found:
 def _loosen_beta(ranks: "_Ranks") -> "_Ranks":
     """Regions whose days are unrelated hide their rank under the default `beta`, so try less."""
     best, loose = ranks.find_best(), ranks.with_weights({"beta": LOOSE_BETA})
-    probe, margin = min(best, PROBED_RANK), 1 - LOOSE_GAIN
-    promising = loose.loss(probe) < margin * ranks.loss(probe)
-    return (
-        loose if promising and loose.loss(loose.find_best()) < margin * ranks.loss(best) else ranks
-    )
+    probe, margin = min(ranks.find_knee(), PROBED_RANK), 1 - LOOSE_GAIN
+    if loose.loss(probe) >= margin * ranks.loss(probe):
+        return ranks
+    other = loose.find_best()
+    needed = ranks.loss(best) * (1 if other < best else margin)
+    return loose if loose.loss(other) < needed else ranks
 
 
 def _key(setting: Setting) -> Key:
@@ -127,10 +129,10 @@ def _count_splits(wanted_cells: int, cells: int) -> int:
 class _Trials:
     """Short fits of settings to the same few resamples, each made once."""
 
-    def __init__(self, params: Params, runs: Runs, splits: int, whole: bool) -> None:
+    def __init__(self, params: Params, runs: Runs, splits: int, varies: str, whole: bool) -> None:
         quick = {"max_iter": min(params.max_iter, TRIAL_ITERATIONS), "tol": TRIAL_TOL}
         self._params, self._runs = params.model_copy(update=quick), runs
-        self._splits, self._whole = splits, whole
+        self._splits, self._varies, self._whole = splits, varies, whole
         self._trials: dict[Key, list[Trial]] = {}
         self._recurrences: dict[Key, Recurrence] = {}
 
@@ -149,9 +151,7 @@ class _Trials:
     def settings(self) -> list[Setting]:
         return list(map(dict, sorted(self._trials)))
 
-    def tabulate(
-        self, settings: list[Setting], varies: str, chosen: Setting | None
-    ) -> list[dict[str, Any]]:
+    def tabulate(self, settings: list[Setting], chosen: Setting | None) -> list[dict[str, Any]]:
         keys = list(map(_key, settings))
         # Splits share some cells, so each block's losses are averaged before their spread is taken.
         losses = np.mean([[t.losses for t in self._trials[k][: self._splits]] for k in keys], 1)
@@ -164,7 +164,7 @@ class _Trials:
                 "behind_best": float(choice.excess[at]),
                 "standard_error": float(choice.standard_error[at]),
                 "stability": lowest.get(key),
-                "varies": varies,
+                "varies": self._varies,
                 "chosen": dict(key) == chosen,
             }
             for at, key in enumerate(keys)
@@ -174,7 +174,8 @@ class _Trials:
         trials = self._trials.setdefault(_key(setting), [])
         params = self._params.model_copy(update=setting)
         while len(trials) < count:
-            trials.append(self._runs.trial(params, Resample(len(trials), self._whole)))
+            resample = Resample(len(trials), self._whole)
+            trials.append(self._runs.trial(params, resample, hurried=self._varies == "rank"))
         return trials[:count]
 
 
@@ -211,6 +212,11 @@ class _Ranks:
                 return best
             self.loss((best + min(apart, key=self._losses.__getitem__)) // 2)
 
+    def find_knee(self) -> int:
+        """Give the lowest rank tried that has nearly all of the gain."""
+        limit = min(self._losses.values()) + PRICE * self._gain()
+        return min(rank for rank, loss in self._losses.items() if loss <= limit)
+
     def find_stable(self, best: int) -> int:
         """Step down to a rank whose patterns all come back, unless that predicts far worse."""
         limit = self._losses[best] + max(
@@ -233,7 +239,7 @@ class _Ranks:
     def _best(self) -> int:
         """Give the rank with the lowest loss, once each pattern is charged a price."""
         gain, lowest = self._gain(), min(self._losses.values())
-        price = max(min(LOSS_PRICE * lowest, GAIN_PRICE * gain), LEAST_PRICE * gain)
+        price = max(PRICE * min(lowest, gain), LEAST_PRICE * gain)
         return min(sorted(self._losses), key=lambda rank: self._losses[rank] + price * rank)
 
 

@@ -15,11 +15,13 @@ from scipy import sparse
 
 from rnmf.core.arrays import Floats, Integers, Matrix
 from rnmf.core.matrices import to_dense
+from rnmf.core.steps import steps
 from rnmf.engine.crew import Crew
-from rnmf.engine.joined import JoinedMatrix, hals_sweep
+from rnmf.engine.joined import JoinedMatrix
 from rnmf.engine.packing import PackedRegion
 from rnmf.engine.threads import Threads
 from rnmf.engine.training import Training
+from rnmf.kernels.passes import sweep_factor
 from rnmf.kernels.scratch import aligned_zeros
 from rnmf.kernels.simd.panels import padded
 from rnmf.methods.starts import start_factors
@@ -101,7 +103,7 @@ class CitySummary:
             return moments
 
         def visit_all(batch: Integers) -> Floats:
-            return sum_exactly(map(visit, batch), shape)
+            return sum_exactly(map(visit, steps(batch.tolist(), "finding the patterns")), shape)
 
         batches = np.array_split(np.flatnonzero(gains), training.threads.count)
         sums = training.threads.map(visit_all, batches, training.numpy_work)
@@ -206,11 +208,13 @@ def _refine(start: Floats, span: Floats, places: Floats, threads: Threads) -> Fl
     axes[:, :height], points[:, : places.shape[1]] = span.T, places / (np.abs(places).mean() or 1)
     left, right = aligned_zeros(*axes.shape), aligned_zeros(*points.shape)
     left[:, :height] = start
+    scratch = threads.reserve(rank, max(left.shape[1], right.shape[1]))
+    gram = aligned_zeros(rank, padded(rank))
     for sweeps in (FIRST_SWEEPS, *[1] * (ROUNDS - 1)):
-        products, gram = (left @ axes.T) @ points, left @ left.T
+        products, gram[:, :rank] = (left @ axes.T) @ points, left @ left.T
         for _ in range(sweeps):
-            hals_sweep(threads, right, products, gram)
-        products, gram = (right @ points.T) @ axes, right @ right.T
+            sweep_factor(scratch, right, products, gram)
+        products, gram[:, :rank] = (right @ points.T) @ axes, right @ right.T
         for _ in range(2):
-            hals_sweep(threads, left, products, gram)
+            sweep_factor(scratch, left, products, gram)
     return left[:, :height]

@@ -18,6 +18,7 @@ import numpy as np
 
 from rnmf.core.arrays import Arrays, Floats, Integers
 from rnmf.core.loss import Loss
+from rnmf.core.steps import steps
 from rnmf.engine.imputation import (
     add_weekdays,
     column_evidence,
@@ -109,7 +110,7 @@ class Regional(Solver[RegionalParams]):
         self._weigh_regions(self._solve_weights(self._own))
         self._set_city(basis)
         self._settle(warm=False)
-        if params.alpha and self.rank > 1 and not self.in_search:
+        if params.alpha and self.rank > 1 and not self.hurried:
             self._hold_strays()
         if warm:
             self._take_init()
@@ -163,7 +164,9 @@ class Regional(Solver[RegionalParams]):
         losses = np.ones(len(self.regions))
         if not crew.add_up(holed[:, None].astype(np.float64))[0]:
             return losses
-        fits = self.training.threads.map(fit_rank_one, self.regions, self.training.numpy_work)
+        fits = self.training.threads.map(
+            fit_rank_one, self.regions, self.training.numpy_work, "estimating missing cells"
+        )
         fits = list(map(add_weekdays, self.regions, fits, self.training.weekdays()))
         nearby = None
         if data.shares_columns:
@@ -172,7 +175,7 @@ class Regional(Solver[RegionalParams]):
             )
             evidence = crew.broadcast(crew.gather_rows(own)).reshape(len(data.regions), -1)
             nearby = self._rounds.adjacency[crew.own] @ evidence
-        for at in np.flatnonzero(holed):
+        for at in steps(np.flatnonzero(holed).tolist(), "estimating missing cells"):
             impute_holes(self.regions[at], fits[at], None if nearby is None else nearby[at])
             losses[at] = rank_one_loss(self.regions[at], fits[at])
         return losses
@@ -211,8 +214,8 @@ class Regional(Solver[RegionalParams]):
         The steps are then undone, so the loop has one objective from its first step on.
         """
         start = self._current.copy()
-        for steps in (FIRST_STEPS, *[FURTHER_STEPS] * MOST_TIGHTENINGS):
-            for step in range(steps):
+        for count in (FIRST_STEPS, *[FURTHER_STEPS] * MOST_TIGHTENINGS):
+            for step in steps(range(count), "starting the fit"):
                 self.advance(step / (step + 3), 1)
                 self.accept()
             strays = self._find_strays()
@@ -268,7 +271,7 @@ class Regional(Solver[RegionalParams]):
         blocks["imputation_weight"] = 0
         if not self.training.listed_only:
             places = places[blocks["hole_count"][places] > 0]
-        for _ in range(REFILLS):
+        for _ in steps(range(REFILLS), "starting the fit"):
             losses[places] = self._rounds.run_apart(update_regions, settings, places)[places, 0]
         blocks["imputation_weight"], weights[:] = kept
         return losses
@@ -320,7 +323,7 @@ class Regional(Solver[RegionalParams]):
             lift = WARM_LIFT if warm else np.clip(zeros_per_count, LEAST_LIFT, MOST_LIFT)
             for factor in (bases, weights):
                 scales *= factor.sum(axis=-1)
-                shares = lift * ~(warm & factor.all(axis=(1, 2), keepdims=True))[..., 0]
+                shares = lift * np.reshape(~(warm & factor.all(axis=(1, 2))), (-1, 1))
                 lifted = _lift_zeros(factor, shares[..., None].astype(np.float32))
                 factor[:] = _normalize_rows(np.sqrt(lifted))
             shares = lift * ~(warm & scales.all(axis=1, keepdims=True))

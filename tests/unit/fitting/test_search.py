@@ -1,0 +1,116 @@
+"""The rank that "auto" finds, and patterns that hold whatever the seed or the number of days."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import rnmf
+from rnmf.answers.components import totals
+from rnmf.engine.control import Stopped
+from rnmf.evaluation.stability import match_patterns
+from rnmf.fitting.resamples import Resample, take_part
+from rnmf.fitting.solve import solve
+from rnmf.problem.definition import Problem
+from tests.unit.methods.samples import EDGES, assert_same_factors, counts, planted
+from tests.unit.methods.test_crews import Interrupter, grid_problem, solve_in_crew, solve_in_pieces
+
+
+def blocks(rank):
+    return np.kron(np.eye(rank), np.full((4, 5), 50.0))
+
+
+def unit(curves):
+    return curves / np.linalg.norm(curves, axis=-2, keepdims=True)
+
+
+def test_it_climbs_past_ranks_that_hardly_help():
+    model = rnmf.fit(np.random.default_rng(0).poisson(blocks(10) + 0.5))
+    assert model.rank == 10
+    assert not model.metrics["search"]["at_edge"]
+
+
+def test_large_sparse_baskets_are_searched_by_hiding_purchases():
+    rng = np.random.default_rng(0)
+    rates = 0.03 * rng.gamma(0.3, 1, (1100, 4)) @ rng.gamma(0.3, 3, (4, 1000))
+    data = rnmf.Dataset.of(sparse.csr_array(rng.poisson(rates)))
+    assert (
+        take_part(Problem.define(data, None, "nmf", {}), Resample(0)).holdouts[0].kind == "nonzero"
+    )
+    assert rnmf.fit(data, method="nmf").rank == 4
+
+
+def test_it_says_when_the_best_rank_is_the_largest_it_tries():
+    rng = np.random.default_rng(0)
+    model = rnmf.fit(rng.gamma(0.1, 1, (150, 40)) @ rng.gamma(0.1, 1, (40, 150)), max_iter=30)
+    assert model.metrics["search"]["at_edge"]
+    assert any("still falling near rank 30" in warning for warning in model.warnings)
+
+
+@pytest.mark.parametrize(("ranks", "notice"), [([1, 2], "largest"), ([2, 3, 9], None)])
+def test_a_study_says_so_too(ranks, notice):
+    study = rnmf.study(counts(), EDGES, params={"rank": ranks}, splits=2, resamples=0)
+    found = study.recommendation.notice
+    assert f"is the {notice} that was tried" in found if notice else found is None
+
+
+def test_seeds_agree_on_the_rank_and_the_patterns():
+    first, *others = (rnmf.fit(counts(rank=5, rows=40), EDGES, seed=seed) for seed in range(3))
+    for other in others:
+        assert other.rank == first.rank == 5
+        _, cosines = match_patterns(*(totals(model).rows.values.T for model in (first, other)))
+        assert cosines.min() > 0.99
+
+
+def test_regions_with_unrelated_days_keep_their_rank():
+    data = np.concatenate([counts(seed, regions=1, rows=48, level=1) for seed in range(6)])
+    model = rnmf.fit(data, EDGES)
+    assert (model.rank, model.params["beta"]) == (3, 1)
+    assert rnmf.fit(data, EDGES, beta=10).params["beta"] == 10
+
+
+@pytest.mark.parametrize("loss", ["frobenius", "kl"])
+def test_the_same_days_ten_times_give_the_same_patterns(loss):
+    data = np.array([np.roll(y, at % 3, axis=0) for at, y in enumerate(counts(level=3))])
+    once, stacked = (
+        unit(np.array(list(rnmf.fit(each, EDGES, rank=3, loss=loss, alpha=300).basis.values())))
+        for each in (data, np.tile(data, 10))
+    )
+    assert (once * stacked).sum(axis=1).min() > 0.999
+
+
+def test_a_lone_region_with_odd_hours_keeps_versions_of_the_citys_patterns():
+    rates = planted(rows=48, columns=80, rank=4, level=10)
+    rates[5] = np.roll(rates[5], 6, axis=0)
+    data = np.random.default_rng(0).poisson(rates)
+
+    def nearest(**weights):
+        model = rnmf.fit(data, EDGES, rank=4, **weights)
+        return (unit(model.basis[5]).T @ unit(totals(model).rows.values)).argmax(axis=1).tolist()
+
+    assert nearest() == [0, 1, 2, 3] != nearest(alpha=0, beta=0)
+
+
+def test_a_search_on_a_sample_gives_the_same_bits_for_any_crew(monkeypatch):
+    for name, value in {"WHOLE_CELLS": 2000, "FEWEST_COLUMNS": 20, "FEWEST_BUSY": 4}.items():
+        monkeypatch.setattr(f"rnmf.fitting.resamples.{name}", value)
+    problem = grid_problem("regional", rank="auto")
+    sample = take_part(problem, Resample(0)).problem.data
+    assert (len(sample.regions), sample.widths[0]) < (21, 41)
+    assert "9" not in sample.regions
+    alone = solve(problem)
+    for other in (solve_in_crew(problem, 8), solve_in_pieces(problem, [2, 3], every=30)[0]):
+        assert other.metrics | {"seconds": 0} == alone.metrics | {"seconds": 0}
+        assert_same_factors(alone, other)
+
+
+@pytest.mark.parametrize(("method", "resumes"), [("regional", False), ("regional-classic", True)])
+def test_a_first_version_checkpoint_resumes_unless_the_objective_changed(method, resumes):
+    problem = Problem.define(
+        rnmf.Dataset.of(counts()), rnmf.Graph.of(EDGES), method, {"rank": 3, "max_iter": 8}
+    )
+    stopper, counter = Interrupter(5), Interrupter(100)
+    with pytest.raises(Stopped):
+        solve(problem, supervisor=stopper)
+    checkpoint = stopper.checkpoint | {"version": np.array([1])}
+    assert_same_factors(solve(problem), solve(problem, supervisor=counter, checkpoint=checkpoint))
+    assert 100 - counter.left == (3 if resumes else 8)
