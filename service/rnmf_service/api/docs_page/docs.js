@@ -100,13 +100,18 @@ function examplesFor(authorization) {
   return find;
 }
 
-async function completeRequest(request) {
+export async function completeRequest(request) {
   if (request.body instanceof FormData) {
     const filled = [...request.body].filter(([, value]) => value !== "");
     request.body = new FormData();
     for (const [name, value] of filled) request.body.append(name, value);
   }
-  if (!request.headers.Authorization) return request;
+  // Without its example the request is still sent, so that the page shows an answer.
+  if (request.headers.Authorization) await replaceExampleIds(request).catch(console.warn);
+  return request;
+}
+
+async function replaceExampleIds(request) {
   const find = examplesFor(request.headers.Authorization);
   if (decodeURIComponent(request.url).includes(`/latest?name=${NAME}`)) await find("model");
   for (const part of ["url", "body"].filter((part) => typeof request[part] === "string")) {
@@ -116,7 +121,6 @@ async function completeRequest(request) {
       request[part] = request[part].replaceAll(id, real);
     }
   }
-  return request;
 }
 
 SwaggerUIBundle({
@@ -124,6 +128,7 @@ SwaggerUIBundle({
   spec: prepare(await (await fetch("openapi.json")).json()),
   deepLinking: true,
   tryItOutEnabled: true,
+  defaultModelsExpandDepth: 0,
   validatorUrl: null,
   requestInterceptor: completeRequest,
 });
