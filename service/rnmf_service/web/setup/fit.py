@@ -11,7 +11,6 @@ from sqlalchemy.exc import IntegrityError
 from werkzeug.wrappers import Response
 
 from rnmf.core.errors import InputError
-from rnmf.core.kind import Kind
 from rnmf.inputs import Dataset
 from rnmf.reading.graphs.recipe import GraphRecipe
 from rnmf.reading.suggesting.side_files import suggest_map
@@ -31,7 +30,7 @@ from rnmf_service.web.listings import rows_by_id
 from rnmf_service.web.sessions import for_writers, takes_large_form
 from rnmf_service.web.setup import files, wording
 from rnmf_service.web.setup.fields import Field, describe, lay_out, read_form
-from rnmf_service.web.setup.previews import describe_graph
+from rnmf_service.web.setup.previews import describe_graph, holds_members
 from rnmf_service.web.setup.state import OWN_MAP, Setup
 
 routes = APIBlueprint("fit", __name__, enable_openapi=False)
@@ -52,7 +51,7 @@ def show(id: str) -> Response | str:
         "setup/fit.html",
         setup=setup,
         data=data,
-        of_members=data.kind is Kind.MEMBERS_BY_ITEMS,
+        of_members=holds_members(data),
         stored_maps=read_page(StoredGraph, ListQuery())["items"],
         form=lay_out(_map_fields(setup), usual, setup.fit, OWN_FIELDS),
     )
@@ -156,7 +155,7 @@ def _start(setup: Setup) -> Response:
         "dataset": row.id,
         "params": {"rank": given.get("rank", "auto")},
     }
-    if _data(setup).kind is Kind.MEMBERS_BY_ITEMS:
+    if holds_members(_data(setup)):
         body |= {
             "method": "mixed",
             "totals": row.totals,

@@ -22,15 +22,22 @@ MAP_SIZE = 600
 MOST_SHAPES = 4000
 
 
+def holds_members(data: Dataset) -> bool:
+    """Members who are numbered from 0 do not show in the labels, but they do in the recipe."""
+    recipe = data.about.get("recipe", {})
+    by_recipe = "row" in recipe or recipe.get("layout") == "baskets"
+    return data.kind is Kind.MEMBERS_BY_ITEMS or (data.may_hold_members and by_recipe)
+
+
 def describe_dataset(data: Dataset) -> Document:
-    summary = datasets.summarise(data) | {"kind": data.kind.value}
+    summary = datasets.summarise(data) | {"of_members": holds_members(data)}
     if len(set(map(len, data.columns))) > 1:
         return summary
     by_row, by_column = (sum(_sums(one, axis) for one in data.matrices) for axis in (1, 0))
     assert isinstance(by_row, np.ndarray)
     assert isinstance(by_column, np.ndarray)
     names, columns = data.about.get("names", {}), data.columns[0]
-    if data.kind is Kind.MEMBERS_BY_ITEMS:
+    if summary["of_members"]:
         return summary | {"largest": _largest(columns, by_column, dict(names.get("column", {})))}
     if len(data.regions) > 1:
         totals = data.tallies.total

@@ -24,9 +24,12 @@ document.addEventListener("submit", (event) => {
 document.addEventListener("change", ({ target }) => {
   if (target.matches("[data-submit]") && target.files?.length !== 0) {
     target.form.requestSubmit(document.getElementById(target.dataset.submit));
-  } else if (!target.closest("[data-unchecked]")) {
-    target.form?.classList.add("changed");
   }
+});
+
+// What the page shows of a reading is out of date from the first key that is pressed.
+document.addEventListener("input", ({ target }) => {
+  if (!target.closest("[data-submit], [data-unchecked]")) target.form?.classList.add("changed");
 });
 
 document.addEventListener("click", ({ target }) => {
