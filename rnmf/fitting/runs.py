@@ -54,8 +54,21 @@ class Runs:
         self._checkpoint = checkpoint if checkpoint and self._can_resume(checkpoint) else None
         self._results: list[Floats] = []
         while self._checkpoint and (name := f"trial.{len(self._results)}") in self._checkpoint:
-            losses, patterns = _score_trial(solver), _find_patterns(solver, self._rows)
-            self._results.append(np.append(losses, patterns))
+            self._results.append(self._checkpoint[name])
+        self._asked, self._rows = 0, compared_rows(len(problem.data.rows))
+        self._trial_solvers: dict[Resample, Solver[Any]] = {}
+        self._final: Solver[Any] | None = None
+
+    def trial(self, params: Params, resample: Resample, hurried: bool) -> Trial:
+        """Fit a resample, and score the fit on the cells that it hides."""
+        self._asked += 1
+        if self._asked > len(self._results):
+            solver = self._trial_solver(resample)
+            solver.hurried = hurried
+            self._run(solver, params.model_copy(update={"seed": resample.number}), "search")
+            self._results.append(
+                np.append(_score_trial(solver), _find_patterns(solver, self._rows))
+            )
         result = self._results[self._asked - 1]
         return Trial(result[:BLOCKS], result[BLOCKS:].reshape(-1, len(self._rows)))
 
