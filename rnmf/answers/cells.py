@@ -20,8 +20,10 @@ from rnmf.core.writing import PART_LINES, text
 from rnmf.expectation.filling.estimates import (
     LEAST_CELLS,
     LEAST_DAYS,
-    estimate_history,
+    add_observed,
+    estimate_gaps,
     has_enough,
+    lacks_observed,
     read_estimates,
 )
 from rnmf.expectation.intervals import check_level
@@ -47,7 +49,7 @@ def needs_estimates(model: Factorization) -> bool:
     return bool(model.calendar) and not _find_obstacle(model)
 
 
-def estimate_cells(model: Factorization) -> Arrays:
+def estimate_cells(model: Factorization, gaps_only: bool = False) -> Arrays:
     """Do the costly part for every region and level. The result belongs in `model.estimates`."""
     if not needs_estimates(model):
         return {}
@@ -57,12 +59,12 @@ def estimate_cells(model: Factorization) -> Arrays:
     listed = np.zeros((layout.slots, layout.length + 1), bool)
     for columns in model.regions_by_columns:
         listed[layout.row_slots[:, None], layout.place(columns)] = True
-    estimates = estimate_history(history, listed[:, :-1])
+    estimates = estimate_gaps(history, listed[:, :-1])
     if model.about.get("recipe", {}).get("aggregate", "sum") == "sum":
         for slot, day, length in layout.clock_changes():
             estimates["expected"][:, slot, day] *= length
             estimates["spread"][:, slot, day] *= length
-    return estimates
+    return estimates if gaps_only else add_observed(history, estimates)
 
 
 def describe_obstacle(model: Factorization) -> str | None:
@@ -132,7 +134,7 @@ def cell_frames(
             f"{cells:,} cells are too many for one table; ask for one region or for chosen cells",
             "region",
         )
-    return _parts(_Source(model, warn, wanted=lines > 0), regions, gaps_only, level)
+    return _parts(_Source(model, warn, lines > 0, gaps_only), regions, gaps_only, level)
 
 
 def filled(model: Factorization, region: object) -> Floats:
@@ -140,7 +142,7 @@ def filled(model: Factorization, region: object) -> Floats:
     observed = to_dense(model.observed(label, FILLING), model.training(FILLING).absent)
     cells = observed.astype(np.float64)
     i, j = np.nonzero(np.isnan(cells))
-    source = _Source(model, warn=True, wanted=len(i) > 0)
+    source = _Source(model, warn=True, wanted=len(i) > 0, gaps_only=True)
     cells[i, j] = source.improve(model.reconstruct(label)[i, j], label, i, j, 0.9).expected
     return cells
 
@@ -148,14 +150,20 @@ def filled(model: Factorization, region: object) -> Floats:
 class _Source:
     """A model's estimates, which are worked out on first use and kept with it."""
 
-    def __init__(self, model: Factorization, warn: bool, wanted: bool = True) -> None:
+    def __init__(
+        self, model: Factorization, warn: bool, wanted: bool = True, gaps_only: bool = False
+    ) -> None:
         self.model = model
         self._layout: Layout | None = None
         self._places: tuple[Labels, Integers] = ((), np.empty(0, np.int64))
         if not (wanted and model.calendar):
             return
         if not model.estimates:
-            model.estimates.update(estimate_cells(model))
+            model.estimates.update(estimate_cells(model, gaps_only))
+        elif not gaps_only and lacks_observed(model.estimates):
+            complete = add_observed(history_of(model, purpose=FILLING)[0], model.estimates)
+            model.estimates.clear()
+            model.estimates.update(complete)
         if not (obstacle := describe_obstacle(model)):
             self._layout = Layout.of(model, FILLING)
         elif warn:

@@ -1,5 +1,6 @@
 """Every cell's expected value and spread, and the errors from which its interval is sized."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -28,6 +29,7 @@ _LEAST_WORK = 30_000
 _MOST_DRAWS = 40
 _TRIAL_CELLS = 400_000
 _LEAST_REGIONS = 12
+"""Cells are hidden in so many cells or regions, whichever is more."""
 _CELLS_BY_REGION = 50
 _DRIFT = 0.2
 """Deep inside gaps longer than any that were hidden, errors grow by this power of the depth."""
@@ -54,32 +56,50 @@ def has_enough(history: History) -> bool:
     return bool(seen.any((0, 1)).sum() >= LEAST_DAYS and seen.sum() >= LEAST_CELLS)
 
 
-def estimate_history(history: History, wanted: Mask) -> Arrays:
-    """Estimate each cell from all the others. `wanted` marks slots x days whose gaps matter.
+def estimate_gaps(history: History, wanted: Mask) -> Arrays:
+    """Estimate the missing cells in the slots x days that `wanted` marks.
 
     `expected` and `spread` have the history's shape and unit. Both are NaN for a region or a slot
     that was never observed. `read_estimates` turns them into intervals.
     """
-    missing = np.isnan(history.counts)
-    expected, spread = (np.full(missing.shape, np.nan, np.float32) for _ in range(2))
-    slots = np.flatnonzero(~missing.all((0, 2)))
-    expected[np.ix_(~missing.all((1, 2)), slots)] = 0
-    spread[expected == 0] = 0
-    active = np.flatnonzero((history.counts > 0).any((1, 2)))
-    errors: dict[str, list[_Errors]] = {"gap": [], "observed": []}
-    for regions in _split_active(history, active):
-        cells = np.ix_(regions, slots)
-        block = _take_regions(history, regions)
-        block = block.with_counts(block.counts.take(slots, 1))
-        expected[cells], spread[cells] = _estimate_block(block, wanted[slots], errors)
-    found = {"expected": expected, "spread": spread, "gap": missing, "unit": np.array(history.unit)}
-    found["whole"] = np.array(not (np.abs(history.counts - history.counts.round()) > 0.01).any())
-    for kind, parts in errors.items():
-        # Where nothing could be hidden, the observed cells' errors are all that is known.
-        parts = parts or errors["observed"] or [_Errors(np.zeros(1), np.zeros(1), np.ones(1))]
-        table = calibrate(*map(np.concatenate, zip(*parts, strict=True)))
-        found |= {f"{kind}_{name}": values for name, values in table.items()}
-    return found
+    missing, errors = np.isnan(history.counts), []
+    expected = np.full(missing.shape, np.nan, np.float32)
+    empty = ~missing.all((1, 2)) & ~(history.counts > 0).any((1, 2))
+    expected[np.ix_(empty, ~missing.all((0, 2)))] = 0
+    spread, roots, unsized = expected.copy(), np.sqrt(history.counts + ROOT_OFFSET), False
+    for cells, block in _split_blocks(history):
+        if (gaps := missing[cells]).any():
+            gaps &= wanted[cells[1].ravel()]
+            expected[cells], spread[cells], roots[cells], found = _estimate_block(block, gaps)
+            errors += [found] if found else []
+            unsized |= not found and gaps.any()
+    whole = not (np.abs(history.counts - history.counts.round()) > 0.01).any()
+    estimates = {"expected": expected, "spread": spread, "roots": roots, "gap": missing}
+    estimates |= {"unit": np.array(history.unit), "whole": np.array(whole)}
+    # Where nothing could be hidden, the observed cells' errors are all that is known.
+    if errors:
+        estimates |= _tabulate("gap", errors)
+    return add_observed(history, estimates) if unsized or not errors else estimates
+
+
+def lacks_observed(estimates: Arrays) -> bool:
+    return "roots" in estimates
+
+
+def add_observed(history: History, estimates: Arrays) -> Arrays:
+    """Complete the estimates of the gaps with each observed cell's, from all the other cells."""
+    if not lacks_observed(estimates):
+        return estimates
+    found, errors = {name: each.copy() for name, each in estimates.items() if name != "roots"}, []
+    for cells, block in _split_blocks(history):
+        gaps = np.isnan(block.counts).astype(np.float32)
+        left_out = square_roots(leave_out_cells(estimates["roots"][cells], gaps, block))
+        expected, spread, checked = _correct_observed(left_out, block.counts)
+        for name, values in (("expected", expected), ("spread", spread)):
+            found[name][cells] = np.where(np.isnan(known := found[name][cells]), values, known)
+        errors.append(checked)
+    errors = errors or [_Errors(np.zeros(1), np.zeros(1), np.ones(1))]
+    return _tabulate("gap", errors) | _tabulate("observed", errors) | found
 
 
 def read_estimates(
@@ -91,8 +111,9 @@ def read_estimates(
     )
     low, high, gap = np.empty_like(expected), np.empty_like(expected), estimates["gap"][cells]
     for kind, chosen in (("gap_", gap), ("observed_", ~gap)):
-        table = {name[len(kind) :]: estimates[name] for name in estimates if name.startswith(kind)}
-        low[chosen], high[chosen] = bounds(table, expected[chosen], spread[chosen], level)
+        if chosen.any():
+            table = {key[len(kind) :]: estimates[key] for key in estimates if key.startswith(kind)}
+            low[chosen], high[chosen] = bounds(table, expected[chosen], spread[chosen], level)
     if estimates["whole"]:
         # No count lies between a bound and the next whole number, so the interval holds as many.
         low, high = np.minimum(np.ceil(low), expected), np.maximum(np.floor(high), expected)
@@ -100,12 +121,20 @@ def read_estimates(
     return expected * unit, low * unit, high * unit
 
 
-def _split_active(history: History, active: Integers) -> list[Integers]:
-    if not len(active):
-        return []
+def _tabulate(kind: str, errors: list[_Errors]) -> Arrays:
+    table = calibrate(*map(np.concatenate, zip(*errors, strict=True)))
+    return {f"{kind}_{name}": values for name, values in table.items()}
+
+
+def _split_blocks(history: History) -> Iterator[tuple[tuple[Integers, ...], History]]:
+    """Give the regions that have counts in blocks of bounded size, and each block's index."""
+    active = np.flatnonzero((history.counts > 0).any((1, 2)))
+    slots = np.flatnonzero(~np.isnan(history.counts).all((0, 2)))
     graph = None if history.neighbours is None else history.neighbours[active][:, active]
     most = min(max(_BLOCK_CELLS // history.counts[0].size, 30), MOST_REGIONS)
-    return [active[block] for block in split_regions(len(active), graph, most)]
+    for members in split_regions(len(active), graph, most) if len(active) else ():
+        block = _take_regions(history, active[members])
+        yield np.ix_(active[members], slots), block.with_counts(block.counts.take(slots, 1))
 
 
 def _take_regions(history: History, regions: Integers) -> History:
@@ -113,51 +142,45 @@ def _take_regions(history: History, regions: Integers) -> History:
     return replace(history, counts=history.counts[regions], neighbours=graph)
 
 
-def _choose_regions(history: History, cells: int) -> Integers:
+def _choose_regions(history: History) -> Integers:
     """Give regions of every size, enough to learn the errors from."""
     by_size = np.argsort(-np.fmax(history.counts, 0).sum((1, 2)))
     count, size = len(by_size), history.counts[0].size
     # Where regions are many for their cells, the regressions on fewer would err differently.
     if size > _CELLS_BY_REGION * count:
-        count = min(max(cells // size, _LEAST_REGIONS), count)
+        count = min(max(_TRIAL_CELLS // size, _LEAST_REGIONS), count)
     return np.sort(by_size[np.arange(count) * len(by_size) // count])
 
 
-def _estimate_block(
-    history: History, wanted: Mask, errors: dict[str, list[_Errors]]
-) -> tuple[Floats, Floats]:
-    """Give expected values and spreads, and add to `errors`."""
+def _estimate_block(history: History, gaps: Mask) -> tuple[Floats, Floats, Floats, _Errors | None]:
+    """Give these gaps' expected values and spreads, all roots, and the errors on hidden cells."""
     rng, missing = np.random.default_rng(0), np.isnan(history.counts)
-    rounds = int(np.clip(30 * missing.mean() - 2, 2, 12))
-    places = np.flatnonzero(missing & wanted)
-    roots = np.sqrt(history.counts + ROOT_OFFSET)
-    if missing.any():
-        evidence, roots = gather_evidence(history, places, rounds)
-    left_out = square_roots(leave_out_cells(roots, missing.astype(np.float32), history))
-    expected, spread, checked = _correct_observed(left_out, history.counts, rng)
-    errors["observed"].append(checked)
-    if len(places) and (trials := _hide_and_estimate(history, missing & wanted, rounds, rng)):
-        observed = history.counts.take(trials.places)
-        blend = Blend.fit(trials.evidence, observed, trials.runs, rng)
-        guesses, measures = blend.predict(trials.evidence)
-        bias = Bias.fit(guesses, observed, np.unravel_index(trials.places, missing.shape)[::2])
-        guesses = bias.remove(guesses)
-        scaling = Scaling.fit(measures, guesses, observed)
-        errors["gap"].append(_Errors(guesses, observed, scaling.spread(measures, guesses)))
-        guesses, measures = blend.predict(evidence)
-        guesses = bias.remove(guesses)
-        expected.put(places, guesses)
-        spread.put(places, scaling.spread(measures, guesses))
-        spread *= np.maximum(find_remoteness(missing), 1)[:, None] ** _DRIFT
-        adjust_named_days(history, expected, spread)
-    return expected, spread
+    rounds, places = int(np.clip(30 * missing.mean() - 2, 2, 12)), np.flatnonzero(gaps)
+    evidence, roots = gather_evidence(history, places, rounds)
+    expected, spread = (np.full(gaps.shape, np.nan, np.float32) for _ in range(2))
+    if not (len(places) and (trials := _hide_and_estimate(history, gaps, rounds, rng))):
+        return expected, spread, roots, None
+    observed = history.counts.take(trials.places)
+    blend = Blend.fit(trials.evidence, observed, trials.runs, rng)
+    guesses, measures = blend.predict(trials.evidence)
+    bias = Bias.fit(guesses, observed, np.unravel_index(trials.places, gaps.shape)[::2])
+    guesses = bias.remove(guesses)
+    scaling = Scaling.fit(measures, guesses, observed)
+    errors = _Errors(guesses, observed, scaling.spread(measures, guesses))
+    guesses, measures = blend.predict(evidence)
+    guesses = bias.remove(guesses)
+    expected.put(places, guesses)
+    spread.put(places, scaling.spread(measures, guesses))
+    spread *= np.maximum(find_remoteness(missing), 1)[:, None] ** _DRIFT
+    adjust_named_days(history, expected, spread)
+    return expected, spread, roots, errors
 
 
 def _hide_and_estimate(
     history: History, gaps: Mask, rounds: int, rng: np.random.Generator
 ) -> _Trials | None:
     """Hide cells in the shapes of these gaps, again and again until there are enough."""
-    chosen = _choose_regions(history, _TRIAL_CELLS)
+    chosen = _choose_regions(history)
     size = history.counts[0].size
     history = _take_regions(history, chosen)
     seen, parts, places, runs = ~np.isnan(history.counts), [], [], 0.0
@@ -180,14 +203,12 @@ def _hide_and_estimate(
     return _Trials(evidence, np.concatenate(places), runs)
 
 
-def _correct_observed(
-    left_out: Floats, counts: Floats, rng: np.random.Generator
-) -> tuple[Floats, Floats, _Errors]:
+def _correct_observed(left_out: Floats, counts: Floats) -> tuple[Floats, Floats, _Errors]:
     """Make the kriged values unbiased, and size their spread by region and slot."""
     seen = ~np.isnan(counts)
     places = np.flatnonzero(seen)
     if len(places) > _MOST_CHECKED:
-        places = rng.choice(places, _MOST_CHECKED)
+        places = np.random.default_rng(0).choice(places, _MOST_CHECKED)
     observed = counts.take(places)
     days = places % counts.shape[2]
     expected = Bias.fit(left_out.take(places), observed, [days]).remove(left_out)

@@ -29,6 +29,7 @@ MOST_SLOTS = 300
 MOST_DAYS = 190
 """In one tile. Each is kriged alone, so that no Gram matrix grows with the data."""
 _MARGIN = 14
+_REACH = 7
 _BAND_PRIOR = 10
 """A band's variance leans on those around it as if they gave so many more components."""
 _FIRST_FLOOR = 1.5
@@ -106,6 +107,9 @@ class Kriged(NamedTuple):
 def krige(roots: Floats, gaps: Floats, history: History, rounds: int) -> Kriged:
     """Estimate the cells where `gaps` is 1, starting from their values in `roots`."""
     found = Kriged(roots.copy(), roots.copy())
+    # Far from every count the mean would sink towards zero, so the start stands there.
+    near = ndimage.maximum_filter1d(gaps.min((0, 1)) == 0, 2 * _REACH + 1)
+    gaps = gaps if near.all() else gaps * near
     for tile, kept in _split_tiles(roots.shape):
         start, missing, days = roots[tile], gaps[tile], tile[2]
         weekdays = history.weekdays[days]

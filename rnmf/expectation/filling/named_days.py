@@ -7,6 +7,8 @@ from rnmf.expectation.history import History
 from rnmf.expectation.smoothing import smooth_slots
 from rnmf.expectation.typical import typical_values
 
+_YEARLY_DATES = ("12-24", "12-25", "12-26", "12-31", "01-01")
+"""These follow the same date of other years even where no holidays were given."""
 _LEAST_SEEN = 0.05
 _PRIOR_COUNTS = 20
 _STRONG_EFFECT = 0.5
@@ -20,7 +22,9 @@ def adjust_named_days(history: History, expected: Floats, spread: Floats) -> Non
     that fell on a working day, or on a weekend, as it does.
     """
     missing = np.isnan(history.counts)
-    names = np.array([history.names.get(day, "") for day in history.days.tolist()])
+    dates = [date[5:] for date in history.days.astype("datetime64[D]").astype(str)]
+    unnamed = [date if date in _YEARLY_DATES else "" for date in dates]
+    names = np.array(list(map(history.names.get, history.days.tolist(), unnamed)))
     coverage, named = 1 - missing.mean((0, 1)), (names != "") & (history.step == 1)
     lost, known = np.flatnonzero(named & (coverage < _LEAST_SEEN)), named & (coverage > 0.25)
     if not (len(lost) and known.any()):

@@ -74,10 +74,46 @@ def test_a_day_that_every_region_lost_is_filled_as_its_weekday(regions, slots):
     assert (sunday, tuesday) == pytest.approx((usual[6], usual[1]), rel=0.15)
 
 
+def test_a_lost_christmas_day_follows_the_one_before():
+    counts, means = draw(regions=3, slots=4, days=730, size=400)
+    counts[:, :, 359] //= 10
+    counts[:, :, 724] = np.nan
+    assert str(MONDAY + 724) == "2025-12-25"
+    filled = table(fit(counts))[0][:, :, 724]
+    assert filled.sum() == pytest.approx(means[:, :, 359].sum() / 10, rel=0.3)
+
+
+def test_a_lost_holiday_follows_the_other_holidays():
+    days = pl.date_range(pl.date(2024, 5, 1), pl.date(2024, 9, 30), eager=True).cast(str)
+    holidays = ["2024-05-27", "2024-06-19", "2024-07-04", "2024-09-02"]
+    counts = np.random.default_rng(0).poisson(np.where(days.is_in(holidays), 300, 1000))
+    lines = pl.DataFrame({"day": days, "count": counts}).filter(pl.col("day") != "2024-07-04")
+    fields = {"time": "day", "value": "count", "slot": "1d", "absent": "missing", "holidays": "US"}
+    gaps = (
+        rnmf.fit(rnmf.Dataset.read(lines, **fields), rank=1).cells(gaps_only=True).drop_nulls("low")
+    )
+    assert gaps["expected"].to_list() == pytest.approx([300], rel=0.15)
+
+
 def test_a_sensor_installed_late_follows_the_others():
     counts, means = draw()
     counts[0, :, :45] = np.nan
     assert error(table(fit(counts))[0], means, np.isnan(counts)) < 0.07
+
+
+def test_a_late_sensor_had_the_level_of_its_time_and_wider_intervals_long_before():
+    means = draw(days=280)[1] * np.where(np.arange(280) < 100, 3, 1)
+    counts = np.random.default_rng(0).poisson(means).astype(float)
+    counts[0, :, :220] = np.nan
+    expected, low, high = (each[0] for each in table(fit(counts)))
+    assert expected[:, :100].sum() == pytest.approx(means[0, :, :100].sum(), rel=0.05)
+    assert (high - low)[:, 105:119].mean() > 1.1 * (high - low)[:, 203:217].mean()
+
+
+def test_a_long_outage_of_every_region_is_filled_by_weekday():
+    counts, means = draw(regions=3, slots=4, days=700)
+    counts[:, :, 100:600] = np.nan
+    assert error(table(fit(counts))[0], means, np.isnan(counts)) < 0.15
 
 
 def test_weekly_totals_follow_their_trend():
@@ -125,6 +161,9 @@ def test_large_data_is_estimated_in_bounded_blocks(monkeypatch):
     monkeypatch.setattr(estimates, "MOST_REGIONS", 5)
     monkeypatch.setattr(kriging, "MOST_DAYS", 50)
     monkeypatch.setattr(kriging, "MOST_SLOTS", 8)
+    monkeypatch.setattr(kriging, "_STRONG_LINES", 20)
+    monkeypatch.setattr(estimates, "_TRIAL_CELLS", 1)
+    monkeypatch.setattr(estimates, "_LEAST_REGIONS", 3)
     counts, means = draw(days=140)
     holed, lost = lose(counts, (8, 1, 140))
     assert error(table(fit(holed, [(0, 7), (7, 2)]))[0], means, lost) < 0.05
@@ -154,8 +193,22 @@ def test_kept_estimates_answer_without_the_work_and_follow_the_data(monkeypatch)
     kept, frame = cells.estimate_cells(model), model.cells(level=0.8)
     doubled = model.with_data(2 * holed).cells(level=0.8)
     np.testing.assert_allclose(doubled["expected"], 2 * frame["expected"], 1e-4)
-    monkeypatch.delattr(cells, "estimate_history")
+    monkeypatch.delattr(cells, "estimate_gaps")
     assert_frame_equal(replace(model, estimates=kept).cells(level=0.8), frame)
+
+
+def test_filling_first_changes_no_answer():
+    holed, _ = lose(draw(regions=3, days=21)[0], (3, 12, 21))
+    model, frame = fit(holed), fit(holed).cells()
+    assert_frame_equal(model.cells(gaps_only=True), frame.filter(pl.col("observed").is_null()))
+    assert_frame_equal(model.cells(), frame)
+
+
+def test_counts_have_whole_bounds_and_measurements_do_not():
+    counts, means = draw(regions=3, days=21, size=200)
+    for values, whole in ((counts, True), (counts + means % 1, False)):
+        high = table(fit(lose(values, values.shape)[0]))[2]
+        assert np.allclose(high, high.round(), 0, 1e-6) == whole
 
 
 def test_data_with_no_calendar_keeps_the_product_of_the_factors():
