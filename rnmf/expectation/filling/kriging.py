@@ -27,7 +27,7 @@ from rnmf.expectation.history import History
 
 MOST_SLOTS = 300
 MOST_DAYS = 190
-"""In one tile. Each is kriged alone, so that no Gram matrix grows with the data."""
+"""In one tile, unless gaps are long. Each is kriged alone, so that the cost stays linear."""
 _MARGIN = 14
 _REACH = 7
 _BAND_PRIOR = 10
@@ -110,7 +110,10 @@ def krige(roots: Floats, gaps: Floats, history: History, rounds: int) -> Kriged:
     # Far from every count the mean would sink towards zero, so the start stands there.
     near = ndimage.maximum_filter1d(gaps.min((0, 1)) == 0, 2 * _REACH + 1)
     gaps = gaps if near.all() else gaps * near
-    for tile, kept in _split_tiles(roots.shape):
+    # How a region moves with the others must be learnt where it was observed.
+    lost = ndimage.minimum_filter1d(gaps.min(1), MOST_DAYS // 3)
+    long_gaps = lost.mean() > gaps.mean() / 3
+    for tile, kept in _split_tiles(roots.shape, MOST_DAYS * (4 if long_gaps else 1)):
         start, missing, days = roots[tile], gaps[tile], tile[2]
         weekdays = history.weekdays[days]
         steady = _krige_across_midnight(start, missing, weekdays, rounds)
@@ -128,7 +131,7 @@ def leave_out_cells(roots: Floats, gaps: Floats, history: History) -> Floats:
     lower the diagonal, by a share that a random probe measures (Hutchinson, 1989).
     """
     left_out = roots.copy()
-    for tile, kept in _split_tiles(roots.shape):
+    for tile, kept in _split_tiles(roots.shape, MOST_DAYS):
         cells, missing = roots[tile], gaps[tile]
         spectrum = _anneal(cells, 0 * missing, history.weekdays[tile[2]], 0, 0)[1]
         diagonal = spectrum.find_diagonal()
@@ -327,7 +330,9 @@ def _multiply_last(cells: Floats, matrix: Floats) -> Floats:
     return (cells.reshape(-1, cells.shape[2]) @ matrix).reshape(*cells.shape[:2], -1)
 
 
-def _split_tiles(shape: tuple[int, ...]) -> Iterator[tuple[tuple[slice, ...], tuple[slice, ...]]]:
+def _split_tiles(
+    shape: tuple[int, ...], most_days: int
+) -> Iterator[tuple[tuple[slice, ...], tuple[slice, ...]]]:
     """Give each tile with its margins, and the part of the tile that is not margin."""
 
     def windows(length: int, most: int) -> Iterator[tuple[slice, slice]]:
@@ -336,5 +341,5 @@ def _split_tiles(shape: tuple[int, ...]) -> Iterator[tuple[tuple[slice, ...], tu
             low = max(start - _MARGIN, 0)
             yield slice(low, stop + _MARGIN), slice(start - low, stop - low)
 
-    for slots, days in product(windows(shape[1], MOST_SLOTS), windows(shape[2], MOST_DAYS)):
+    for slots, days in product(windows(shape[1], MOST_SLOTS), windows(shape[2], most_days)):
         yield (slice(None), slots[0], days[0]), (slice(None), slots[1], days[1])
