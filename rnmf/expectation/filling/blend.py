@@ -59,8 +59,8 @@ class Blend:
         whitening = (axes / np.sqrt(strengths + 0.1 * strengths.mean())).astype(np.float32)
         usual = float(emphasis @ np.abs(targets)) + 1e-6
         # Drawing cells by their scale makes the loss the absolute error in counts.
-        batches = np.arange(len(counts)).repeat(rng.multinomial(_STEPS * _BATCH, emphasis))
-        batches = rng.permutation(batches).reshape(_STEPS, _BATCH)
+        drawn = np.arange(len(counts)).repeat(rng.multinomial(_STEPS * _BATCH, emphasis))
+        batches = rng.permutation(drawn).reshape(_STEPS, _BATCH)
         penalty = _PENALTY + 6 / runs
         # Errors of a count or two stay quadratic, or the best estimate of sparse counts would be 0.
         knees = np.maximum(0.5, 1.5 / (usual * inputs.scale))

@@ -72,7 +72,7 @@ def estimate_gaps(history: History, wanted: Mask) -> Arrays:
             gaps &= wanted[cells[1].ravel()]
             expected[cells], spread[cells], roots[cells], found = _estimate_block(block, gaps)
             errors += [found] if found else []
-            unsized |= not found and gaps.any()
+            unsized |= not found and bool(gaps.any())
     whole = not (np.abs(history.counts - history.counts.round()) > 0.01).any()
     estimates = {"expected": expected, "spread": spread, "roots": roots, "gap": missing}
     estimates |= {"unit": np.array(history.unit), "whole": np.array(whole)}

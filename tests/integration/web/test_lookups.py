@@ -17,7 +17,9 @@ NAMES = ["Old Town", "Old Harbour", HOSTILE[0]]
 
 @pytest.fixture
 def model(api):
-    places = pl.DataFrame({"id": [*"abc"], "name": NAMES, "lon": [0.0, 0, 0.1], "lat": [0.0, 0.1, 0]})
+    places = pl.DataFrame(
+        {"id": [*"abc"], "name": NAMES, "lon": [0.0, 0, 0.1], "lat": [0.0, 0.1, 0]}
+    )
     files = {"file": ("places.csv", places.write_csv())}
     graph = api.client.post("/v1/graphs", files=files).json()["id"]
     dataset = api.dataset(rnmf.Dataset.read(simulate_lines()[0], **FIELDS))
