@@ -21,7 +21,7 @@ def model(api):
         {"id": [*"abc"], "name": NAMES, "lon": [0.0, 0, 0.1], "lat": [0.0, 0.1, 0]}
     )
     files = {"file": ("places.csv", places.write_csv())}
-    graph = api.client.post("/v1/graphs", files=files).json()["id"]
+    graph = api.client.post("/v1/graphs", files=files, data={"id_property": "id"}).json()["id"]
     dataset = api.dataset(rnmf.Dataset.read(simulate_lines()[0], **FIELDS))
     return api.model(dataset=dataset, graph=graph, params={"rank": 2})
 
