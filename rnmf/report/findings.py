@@ -106,7 +106,9 @@ def _profile(segment: Segment, largest: list[str]) -> str:
     size = f"It has {counted(segment.members, 'member')}"
     if not segment.signature:
         return f"{size}. No item sets it apart, and it is led by {listed(largest)}."
-    items = [f"{item.name} ({counted(item.buyers, 'buyer')})" for item in segment.signature[:3]]
+    first_of_name = {item.name: item for item in reversed(segment.signature)}
+    distinct = [item for item in segment.signature if first_of_name[item.name] is item][:3]
+    items = [f"{item.name} ({counted(item.buyers, 'buyer')})" for item in distinct]
     typical = f" It is most typical of group {segment.groups[0].group}." if segment.groups else ""
     return f"{size}, set apart by {listed(items)}.{typical}"
 

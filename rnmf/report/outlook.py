@@ -20,11 +20,12 @@ from rnmf.fitting.model import Model
 from rnmf.report.findings import Finding, Line
 from rnmf.report.series import count_recent_days
 from rnmf.report.subject import Subject
-from rnmf.report.wording import change, counted, number, spell_day, spell_span
+from rnmf.report.wording import amount, change, counted, number, spell_day, spell_span
 
 Source = TypeVar("Source")
 
 DAYS_AHEAD = 7
+RATE = 0.01
 LATEST_DAYS = 7
 MOST_LISTED = 6
 KIND_NAMES = {"surge": "Surge", "dip": "Dip", "dead": "Stopped counting"}
@@ -74,7 +75,7 @@ class Outlook:
     @cached_property
     def alerts(self) -> pl.DataFrame:
         assert self.prepared.episodes is not None
-        return alert_frame(self.model, self.prepared.episodes)
+        return alert_frame(self.model, self.prepared.episodes, RATE)
 
     def forecast(self, by: By, region: str | None = None) -> pl.DataFrame:
         assert self.prepared.forecast is not None
@@ -158,12 +159,14 @@ class Outlook:
         where = f" in {worst['where']}" if worst["region"] and self.subject.has_regions else ""
         what = f"a {worst['kind']}" if worst["kind"] != "dead" else "a stop in counting"
         headline = f"{counted(len(self.latest), 'alert')} in {lately}"
+        by_chance = round(RATE * len(self.model.regions) * LATEST_DAYS)
+        chance = f"About {by_chance:,} a week come by chance. " * (daily and by_chance > 1)
         return Finding(
             f"{headline if len(self.latest) else f'No alerts in {lately}'}, "
             f"of {len(self.incidents):,} in all.",
-            f"The worst{' of them' if len(self.latest) else ' of all'} was {what}{where}, "
-            f"{worst['when']}: {number(worst['observed'])} counted, against "
-            f"{number(worst['expected'])} expected.",
+            f"{chance}The worst{' of them' if len(self.latest) else ' of all'} was {what}{where}, "
+            f"{worst['when']}: {amount(worst['observed'])} counted, against "
+            f"{amount(worst['expected'])} expected.",
         )
 
     def _tell_week(self, days: list[Line]) -> Finding:
@@ -175,7 +178,7 @@ class Outlook:
             against = f", {change(total, sum(before), 'level with')} a week before"
         low, *_, high = sorted(days * 2, key=lambda line: line["expected"])
         busiest, quietest = (
-            f"{spell_day(line['column'])} ({number(line['expected'])})" for line in (high, low)
+            f"{spell_day(line['column'])} ({amount(line['expected'])})" for line in (high, low)
         )
         return Finding(
             f"The next {span} should bring about {number(float(f'{total:.3g}'))}{against}.",

@@ -24,9 +24,9 @@ def number(value: float | None) -> str:
 
 def amount(value: float | None) -> str:
     """Give a count, or an estimate of one, with no more decimals than mean anything."""
-    if value is None or abs(value) < 0.1:
+    if value is None:
         return number(value)
-    return number(round(value, 0 if abs(value) >= 10 else 1))
+    return number(round(value) if abs(value) >= 10 else float(f"{value:.2g}"))
 
 
 def precise(value: float | None) -> str:
