@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from rnmf.core.arrays import Floats
+from rnmf.core.arrays import Floats, Integers
 from rnmf.core.loss import Loss
 from rnmf.engine.compressed import compress
 from rnmf.engine.joined import JoinedMatrix, hals_sweep
@@ -28,7 +28,12 @@ from rnmf.params import EitherLossParams
 
 SvdStart = Literal["nndsvd", "nndsvda", "nndsvdar"]
 BALANCING_ROUNDS = 8
-SPARSE_START_ROUNDS = 3
+POWER_ITERATIONS = 7
+"""As many as scikit-learn takes. A rougher SVD leads to other optima, which are often worse."""
+SPARSE_START_ROUNDS = 4
+FEWEST_SPARES = 4
+PRUNINGS = 3
+ROUNDS_AFTER_PRUNING = 2
 
 
 class Penalty(NamedTuple):
@@ -56,7 +61,7 @@ class PenalizedParams(EitherLossParams):
     shuffle: bool = False
     """Sweep the components in a new order at each step."""
     start: SvdStart | tuple[np.ndarray, np.ndarray] | None = None
-    """A kind of NNDSVD, or the two factors in the data's units. Default: the start of `nmf`."""
+    """A kind of NNDSVD, or the two factors in the data's units. Default: what suits the data."""
 
 
 class PenalizedNmf(SharedBasisSolver[PenalizedParams]):
@@ -138,11 +143,11 @@ class PenalizedNmf(SharedBasisSolver[PenalizedParams]):
 
     def _choose_start(self) -> tuple[Floats, Floats]:
         joined, start = self.joined, self.params.start
-        if start is None and self.loss.poisson and not joined.blocks["dense"].any():
-            # Here Poisson weights would give components to a few rare rows and columns.
-            pair = start_factors(joined, self.rank, self.params.seed, SPARSE_START_ROUNDS)
-            lift_zeros(joined, *pair)
-            return pair
+        if start is None and not joined.blocks["dense"].any():
+            if self.loss.poisson:
+                return self._start_from_spares()
+            if not (joined.has_holes or self.multiplicative):
+                start = "nndsvda"
         if start is None:
             return super().start_pair(warm=False)
         if isinstance(start, tuple):
@@ -150,7 +155,9 @@ class PenalizedNmf(SharedBasisSolver[PenalizedParams]):
                 # Only for the weight of the imputed values, which a good start decides.
                 super().start_pair(warm=False)
             return self._pack(*start)
-        pair = start_factors(joined, self.rank, self.params.seed, 0, jitter=False)
+        pair = start_factors(
+            joined, self.rank, self.params.seed, 0, jitter=False, power_iterations=POWER_ITERATIONS
+        )
         mean = joined.mean * joined.scale**0.5
         for side, factor in enumerate(pair if start != "nndsvd" else ()):
             fills = joined.factor(self.rank, side, mean)
@@ -158,6 +165,22 @@ class PenalizedNmf(SharedBasisSolver[PenalizedParams]):
                 fills *= np.abs(self._rng.standard_normal(fills.shape)) / 100
             factor += (factor == 0) * fills
         return pair
+
+    def _start_from_spares(self) -> tuple[Floats, Floats]:
+        """Fit too many components by least squares, and drop those that the others can replace.
+
+        On sparse data, Poisson weights would give components to a few rare rows and columns.
+        """
+        joined, rank = self.joined, self.rank
+        most = max(rank, min(rank + max(FEWEST_SPARES, rank // 2), joined.rows, joined.columns))
+        left, right = start_factors(joined, most, self.params.seed, SPARSE_START_ROUNDS)
+        for count in np.linspace(most, rank, PRUNINGS + 1)[1:]:
+            kept = _choose_needed(left, right, round(count))
+            left, right = left[kept], right[kept]
+            for _ in range(ROUNDS_AFTER_PRUNING):
+                nmf_step(joined, left, right, Loss.FROBENIUS)
+        lift_zeros(joined, left, right)
+        return left, right
 
     def _step(self, left: Floats, right: Floats) -> tuple[float, float]:
         joined, pair, penalties = self.joined, (left, right), self._penalties
@@ -218,6 +241,21 @@ class PenalizedNmf(SharedBasisSolver[PenalizedParams]):
             growth[alive] = t
         for factor, change in zip(pair, (growth, 1 / growth), strict=True):
             factor *= (alive * change).astype(np.float32)[:, None]
+
+
+def _choose_needed(left: Floats, right: Floats, count: int) -> Integers:
+    """Drop components one by one, each the one whose loss the others can best make up for.
+
+    With the other rows of R refitted, losing component k costs |R_k|^2 / (L L')^-1_kk.
+    """
+    grams = np.array([factor @ factor.T for factor in (left, right)], np.float64)
+    grams += (1e-9 * grams.max() or 1.0) * np.eye(len(left))
+    inverses, squares, kept = np.linalg.inv(grams), grams.diagonal(0, 1, 2), np.arange(len(left))
+    while len(kept) > count:
+        at = kept[(squares[::-1, kept] / inverses[:, kept, kept]).min(axis=0).argmin()]
+        inverses -= inverses[:, :, [at]] * inverses[:, [at]] / inverses[:, [at]][:, :, [at]]
+        kept = kept[kept != at]
+    return kept
 
 
 def _square_lengths(factor: Floats) -> Floats:

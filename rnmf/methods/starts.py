@@ -34,6 +34,7 @@ def start_factors(
     rounds: int,
     loss: Loss = Loss.FROBENIUS,
     jitter: bool = True,
+    power_iterations: int = POWER_ITERATIONS,
 ) -> tuple[Floats, Floats]:
     """NNDSVD, then some least-squares iterations, which also refill any holes.
 
@@ -43,7 +44,8 @@ def start_factors(
     joined.reset_holes(START_IMPUTATION_WEIGHT)
     weighted = loss.poisson and not joined.listed_only
     weights = _poisson_weights(joined) if weighted else None
-    left, right = _nndsvd(joined, rank, np.random.default_rng(seed), weights, jitter)
+    rng = np.random.default_rng(seed)
+    left, right = _nndsvd(joined, rank, rng, weights, jitter, power_iterations)
     if joined.listed_only:
         lift_zeros(joined, left, right, share=1.0)
         rounds *= LISTED_SLOWNESS
@@ -113,11 +115,16 @@ def _weighted_step(joined: JoinedMatrix, left: Floats, right: Floats, weights: W
 
 
 def _nndsvd(
-    joined: JoinedMatrix, rank: int, rng: np.random.Generator, weights: Weights | None, jitter: bool
+    joined: JoinedMatrix,
+    rank: int,
+    rng: np.random.Generator,
+    weights: Weights | None,
+    jitter: bool,
+    power_iterations: int,
 ) -> tuple[Floats, Floats]:
     """Keep the larger signed half of each singular pair (Boutsidis and Gallopoulos, 2008)."""
     roots = (np.sqrt(weights[0]), np.sqrt(weights[1])) if weights else None
-    left, right = _leading_pairs(joined, rank, rng, roots)
+    left, right = _leading_pairs(joined, rank, rng, roots, power_iterations)
     for u, v in zip(left, right, strict=True):
         halves = [(np.maximum(u, 0), np.maximum(v, 0)), (np.maximum(-u, 0), np.maximum(-v, 0))]
         norms = np.sqrt([[np.einsum("n,n->", part, part) for part in half] for half in halves])
@@ -137,7 +144,7 @@ def _nndsvd(
 
 
 def _leading_pairs(
-    joined: JoinedMatrix, rank: int, rng: np.random.Generator, roots: Weights | None
+    joined: JoinedMatrix, rank: int, rng: np.random.Generator, roots: Weights | None, rounds: int
 ) -> tuple[Floats, Floats]:
     """Give singular vectors, those of one side scaled, by randomized subspace iteration.
 
@@ -156,7 +163,7 @@ def _leading_pairs(
     def weigh(factor: Floats) -> Floats:
         return factor * roots[side] if roots else factor
 
-    for _ in range(POWER_ITERATIONS):
+    for _ in range(rounds):
         images = joined.multiply(weigh(space), 1 - side)
         if roots:
             images *= roots[1 - side] ** 2

@@ -99,6 +99,9 @@ def find_signatures(
     _, least = compare(add_up(1 + np.log(members.times)))
     sound = (buyers >= FEWEST_BUYERS) & (least > 1)
     marked = sound & (lifts >= SIGNATURE_LIFT)
+    # Doubtful lifts fade in later months, so they are listed only to give a name its two items.
+    surest = np.sort(least * marked, axis=1)[:, -2:]
+    marked &= least >= surest.min(axis=1, keepdims=True, initial=SIGNATURE_LIFT)
     by_amount = sound & (amount_lifts >= SIGNATURE_AMOUNT_LIFT)
     marked = np.where(marked.any(axis=1, keepdims=True), marked, by_amount)
     # What sells all year, and is bought again, will still mark the segment next month.

@@ -16,6 +16,7 @@ from rnmf_service.settings import Settings
 from rnmf_service.store import keys
 from tests.counts import FIELDS, simulate_lines
 from tests.in_process import SAMPLE_COUNTS
+from tests.unit.shop import tills
 
 EDGES = [(0, 1), (1, 2, 2.5)]
 FOLDING = {"region": "zone", "time": "at", "slot": "6h"}
@@ -95,6 +96,29 @@ def test_a_till_export_brings_its_totals_and_what_was_bought(client):
     assert offers == local.recommend(top=2).select("member", "item").rows()
     assert next(client.models.recommend(stored, group=group)).group == group
     assert list(client.models.recommend(stored, [])) == []
+
+
+def test_a_server_gives_the_librarys_segments_and_offers(client):
+    till = tills.lines().with_columns(
+        member=pl.when(pl.col("group") != tills.PENSIONERS).then("member")
+    )
+    local = tills.fit_till(till, holdout={"share": 0.1})
+    uploaded = client.datasets.upload(till, **tills.FIELDS)
+    remote = client.fit(uploaded, method="mixed", holdout={"share": 0.1}, name="shop")
+    stored = client.models.latest("shop")
+
+    assert remote.metrics["holdout"]["offers"] == local.metrics["holdout"]["offers"]
+    assert client.models.segments(stored) == local.segments()
+    members = [(one.member, one.name) for one in client.models.segment_members(stored)]
+    assert members == local.segment_members().select("member", "name").rows()
+    for query in ({}, {"include_bought": True}, {"group": tills.PENSIONERS}):
+        offers = [(one.item, one.reason) for one in client.models.recommend(stored, **query)]
+        assert offers == local.recommend(**query).select("item", "reason").rows()
+
+    basket = [{"member": "new", "item": local.segments()[0].signature[0].item}]
+    answer = client.models.project(stored, basket, group=tills.PENSIONERS, recommend=3)
+    wanted = local.project(basket, group=tills.PENSIONERS).recommend(3)
+    assert [one.expected for one in answer.recommendations] == pytest.approx(wanted["expected"])
 
 
 def test_paths_frames_and_lines_give_the_same_dataset(client, tmp_path):
