@@ -33,6 +33,7 @@ from rnmf.expectation.shifts import EVERYWHERE
 
 ALL_REGIONS = "All regions"
 """The `name` of an episode that the regions share. Its `region` is null."""
+CLOCK_CHANGE = "possible clock change"
 _PURPOSE = "raising alerts"
 _LONGEST_BREAK = 2
 """In weeks. A longer break in all the data is closed up, so the days before it stay in reach."""
@@ -117,7 +118,7 @@ def alert_frame(model: Factorization, episodes: Arrays, rate: float = 0.01) -> p
     regions = _gather(model.regions, found["region"])
     events = name_special_days(model, first_day + step * (found["start"] // layout.slots), step)
     for at in np.flatnonzero(_mark_clock_changes(layout, found)):
-        events[at] = events[at] or "possible clock change"
+        events[at] = events[at] or CLOCK_CHANGE
     return pl.DataFrame(
         {
             "region": regions,

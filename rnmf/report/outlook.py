@@ -9,7 +9,7 @@ from typing import Self, TypeVar
 import numpy as np
 import polars as pl
 
-from rnmf.answers.alerts import alert_frame, find_episodes
+from rnmf.answers.alerts import CLOCK_CHANGE, alert_frame, find_episodes
 from rnmf.answers.forecasts import compute_forecast, forecast_frame
 from rnmf.answers.history import day_numbers
 from rnmf.answers.unusual import name_special_days
@@ -114,7 +114,7 @@ class Outlook:
                 else alert["name"],
                 "what": KIND_NAMES.get(alert["kind"])
                 or f"Lasting {'rise' if alert['observed'] > alert['expected'] else 'fall'}",
-                "when": spell_span(alert),
+                "when": spell_span(alert, self.subject.has_curves),
                 "others": 0,
             }
             for alert in alerts.iter_rows(named=True)
@@ -155,7 +155,11 @@ class Outlook:
     def _tell_alerts(self) -> Finding:
         daily = self.subject.column_noun == "day"
         lately = f"the last {LATEST_DAYS} days" if daily else f"the last {self.subject.column_noun}"
-        (worst,) = self.describe((self.latest if len(self.latest) else self.incidents).head(1))
+        among = self.latest if len(self.latest) else self.incidents
+        (worst,) = self.describe(
+            among.sort(pl.col("event").eq_missing(CLOCK_CHANGE), maintain_order=True).head(1)
+        )
+        when = worst["when"] + (f" ({worst['event']})" if worst["event"] else "")
         where = f" in {worst['where']}" if worst["region"] and self.subject.has_regions else ""
         what = f"a {worst['kind']}" if worst["kind"] != "dead" else "a stop in counting"
         headline = f"{counted(len(self.latest), 'alert')} in {lately}"
@@ -165,14 +169,14 @@ class Outlook:
             f"{headline if len(self.latest) else f'No alerts in {lately}'}, "
             f"of {len(self.incidents):,} in all.",
             f"{chance}The worst{' of them' if len(self.latest) else ' of all'} was {what}{where}, "
-            f"{worst['when']}: {amount(worst['observed'])} counted, against "
+            f"{when}: {amount(worst['observed'])} counted, against "
             f"{amount(worst['expected'])} expected.",
         )
 
     def _tell_week(self, days: list[Line]) -> Finding:
         total, before = sum(line["expected"] for line in days), [line["before"] for line in days]
         daily = self.subject.layout.step == 1
-        span = counted(len(days), "day") if daily else "week"
+        span = "week" if not daily else f"{len(days)} days" if days[1:] else "day"
         against = ""
         if None not in before and sum(before) > 0:
             against = f", {change(total, sum(before), 'level with')} a week before"

@@ -157,5 +157,12 @@ def _find_gaps(region: Region) -> Gaps:
             "last_slot": last_slot,
         }
         filled = expected_cells(model, cells, warn=False)["expected"].sum()
-        longest.append({**span, "when": spell_span(span), "slots": len(run), "filled": filled})
+        longest.append(
+            {
+                **span,
+                "when": spell_span(span, region.subject.has_curves),
+                "slots": len(run),
+                "filled": filled,
+            }
+        )
     return Gaps(len(order) / (len(model.rows) * len(columns)), longest)

@@ -1,10 +1,10 @@
 """Numbers, dates and lists as a reader would write them."""
 
 from collections.abc import Callable, Iterable, Mapping
-from datetime import date
+from datetime import date, timedelta
 from typing import Any
 
-from rnmf.core.calendar import parse_date
+from rnmf.core.calendar import parse_date, parse_slot
 
 SCORE_NAMES = {
     "rmse": "RMSE",
@@ -70,15 +70,25 @@ def spell_day(label: str) -> str:
     return day(when) if (when := parse_date(label)) else label
 
 
-def spell_span(episode: Mapping[str, Any]) -> str:
+def spell_span(episode: Mapping[str, Any], with_times: bool = True) -> str:
     """Spell the time from an alert's or a gap's first slot to its last."""
-    first, last = spell_day(episode["column"]), spell_day(episode["last_column"])
+    first, start = _spell_cell(episode["column"], episode["first_slot"], with_times)
+    last, end = _spell_cell(episode["last_column"], episode["last_slot"], with_times)
     if episode.get("kind") == "shift":
         return f"from {first}"
-    start, end = episode["first_slot"] or "", episode["last_slot"] or ""
     if first != last:
-        return f"{first} {start} to {last} {end}"
-    return f"{first} {start}" if start == end else f"{first} {start} to {end}"
+        return f"{first}{start} to {last}{end}"
+    return f"{first}{start}" if start == end else f"{first}{start} to{end}"
+
+
+def _spell_cell(column: str, row: str | None, with_time: bool) -> tuple[str, str]:
+    """Give a cell's day and " 07:30". Where a column is a week or a year, the row has the day."""
+    first, slot = parse_date(column), parse_slot(row or "")
+    if not (first and slot and row):
+        return spell_day(column), ""
+    period, days, _ = slot
+    when = parse_date(f"{column[:4]}-{row[:5]}") if period == "year" else first + timedelta(days)
+    return day(when or first), f" {row.rpartition(' ')[2]}" if with_time and ":" in row else ""
 
 
 def fitted(label: str, length: int) -> str:
