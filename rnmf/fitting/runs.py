@@ -15,6 +15,7 @@ from rnmf.engine.threads import Threads
 from rnmf.engine.training import Training
 from rnmf.evaluation.holdout import HeldOut
 from rnmf.evaluation.scores import BLOCKS, block_losses
+from rnmf.evaluation.stability import compared_rows
 from rnmf.fitting.resamples import Resample, take_part
 from rnmf.methods import SOLVERS
 from rnmf.methods.regional import Regional
