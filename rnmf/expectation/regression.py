@@ -57,6 +57,8 @@ class OtherRegions:
     def predict(self, residuals: Floats) -> Floats:
         """Give what the others say of each cell. A region's own residuals take no part."""
         lines = residuals.reshape(len(residuals), -1)
+        if len(self.blocks) == 1:
+            return (self.coefficients[0] @ lines).reshape(residuals.shape)
         predicted = np.empty_like(lines)
         for block, coefficients in zip(self.blocks, self.coefficients, strict=True):
             predicted[block] = coefficients @ lines[block]

@@ -45,6 +45,16 @@ def smooth_days(
 
 def smooth_slots(values: Floats, tau: float) -> Floats:
     """Do the same along the clock, across midnight. The last two axes are slots and days."""
+    slots, reach = values.shape[-2], int(_REACH * tau)
+    if reach <= slots <= _BLOCK:
+        # Few slots are quicker to weigh where they lie than to lay out along the clock.
+        lags = np.abs(np.arange(slots)[:, None] - np.arange(-reach, slots + reach))
+        weights = np.where(lags <= reach, np.exp(-np.minimum(lags / tau, 30)), 0)
+        before, same, after = np.hsplit(weights.astype(np.float32), [reach, reach + slots])
+        sums, evening = same @ values, slice(slots - reach, None)
+        sums[..., :reach, 1:] += before[:reach] @ values[..., evening, :-1]
+        sums[..., evening, :-1] += after[evening] @ values[..., :reach, 1:]
+        return np.asarray(sums)
     by_day = np.swapaxes(values, -1, -2)
     sums = smooth_days(by_day.reshape(*values.shape[:-2], -1), tau)
     return np.ascontiguousarray(np.swapaxes(sums.reshape(by_day.shape), -1, -2))

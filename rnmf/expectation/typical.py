@@ -10,8 +10,11 @@ _PRIOR_COUNTS = 3
 """Added above and below a ratio of counts, so that a few counts say little."""
 
 
-def typical_values(history: History, causal: bool = False) -> Floats:
-    """Give level x profile for every cell, from the other days, or if `causal` the earlier ones."""
+def typical_values(history: History, causal: bool = False, rough: Floats | None = None) -> Floats:
+    """Give level x profile for every cell, from the other days, or if `causal` the earlier ones.
+
+    Levels are measured against `rough` values, by default each weekday's over some months.
+    """
     seen = (~np.isnan(history.counts)).astype(np.float32)
     counts = np.fmax(history.counts, 0)
     week = 7 if history.step == 1 else 1
@@ -26,9 +29,12 @@ def typical_values(history: History, causal: bool = False) -> Floats:
         sums -= values
         return sums
 
-    support = over_weeks(seen, 60)
-    rough = over_weeks(counts, 60) / (support + 1e-12)
-    totals, due = (counts * (support > 0)).sum(1), (rough * seen).sum(1)
+    if rough is None:
+        support = over_weeks(seen, 60)
+        rough, totals = over_weeks(counts, 60) / (support + 1e-12), (counts * (support > 0)).sum(1)
+    else:
+        totals = counts.sum(1)
+    due = (rough * seen).sum(1)
     above, below = (smooth_days(each * ordinary, 5, 1, causal, own=False) for each in (totals, due))
     level = ((above + _PRIOR_COUNTS) / (below + _PRIOR_COUNTS))[:, None]
     return np.asarray(level * over_weeks(counts, 30) / (over_weeks(seen * level, 30) + 1e-12))

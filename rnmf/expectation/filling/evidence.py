@@ -116,7 +116,7 @@ def _find_start(history: History, seen: Floats) -> tuple[Floats, Floats]:
     trust = support * pooled / (support * pooled + _PRIOR_COUNTS)
     lasting = (pooled + trust * (totals / (cells + 1e-6) - pooled)) @ kinds.T
     trust, pooled = trust @ kinds.T, pooled @ kinds.T
-    typical = pooled + trust * (typical_values(history) - pooled)
+    typical = pooled + trust * (typical_values(history, rough=lasting) - pooled)
     near = smooth_days(seen.mean(1), _NEAR_DAYS)[:, None]
     if (far := 1 / (1 + near**2)).max() > 0.1:
         lasting *= scale_days(lasting)
