@@ -4,6 +4,9 @@ from rnmf_service.store import keys
 from tests.markup import Page
 
 
+UNSENT = ("file", "radio", "checkbox")
+
+
 class Person:
     def __init__(self, api, project=keys.FIRST_PROJECT, **kind):
         self.browser = api.client_with(None)
@@ -24,7 +27,9 @@ class Person:
 
     def send(self, button=None, files=None, **changes):
         """Send the page's fields as they stand, but for these changes."""
-        return self.post(self.address, self.form | changes | ({button: ""} if button else {}), files)
+        return self.post(
+            self.address, self.form | changes | ({button: ""} if button else {}), files
+        )
 
     @property
     def form(self):
@@ -36,9 +41,8 @@ class Person:
                 select.append(None)
             elif tag == "option" and (select[-1] is None or "selected" in each):
                 select[-1] = each.get("value", "")
-            elif tag == "input" and each.get("type") != "file":
-                if each.get("type") not in ("radio", "checkbox") or "checked" in each:
-                    values.setdefault(each["name"], []).append(each.get("value", ""))
+            elif tag == "input" and (each.get("type") not in UNSENT or "checked" in each):
+                values.setdefault(each["name"], []).append(each.get("value", ""))
         return values
 
     @property

@@ -10,10 +10,11 @@ from tests.browser import WORK_MS
 SEND_ALL = """async (key) => {
   const { completeRequest } = await import("/docs/page/docs.js");
   const failures = [];
-  for (const [path, operations] of Object.entries((await (await fetch("openapi.json")).json()).paths)) {
+  const { paths } = await (await fetch("openapi.json")).json();
+  for (const [path, operations] of Object.entries(paths)) {
     for (const [method, { parameters = [], requestBody }] of Object.entries(operations)) {
       const shown = (place) => parameters.filter((each) => each.in === place && each.required);
-      const query = shown("query").map((each) => `${each.name}=${encodeURIComponent(each.example)}`);
+      const query = shown("query").map((each) => `${each.name}=${encodeURI(each.example)}`);
       const request = await completeRequest({
         method: method.toUpperCase(),
         url: `${path.replace("{id}", shown("path")[0]?.example)}?${query.join("&")}`,

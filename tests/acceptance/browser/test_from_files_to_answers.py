@@ -45,7 +45,10 @@ def write_map(path):
             "geometry": {
                 "type": "Polygon",
                 "coordinates": [
-                    [[10 + (at + x) / 100, 50 + y / 100] for x, y in ((0, 0), (1, 0), (1, 1), (0, 0))]
+                    [
+                        [10 + (at + x) / 100, 50 + y / 100]
+                        for x, y in ((0, 0), (1, 0), (1, 1), (0, 0))
+                    ]
                 ],
             },
         }
@@ -64,7 +67,9 @@ def arrive_at(page, heading, check=True, **options):
 
 
 def reach_report(page):
-    page.wait_for_url("**/ui/models/model_*", timeout=WORK_MS)
+    failure = page.get_by_text("The fit failed")
+    expect(page.get_by_role("search").or_(failure)).to_be_visible(timeout=WORK_MS)
+    expect(failure).to_have_count(0)
 
 
 def download(page, title, folder):
@@ -109,7 +114,14 @@ def test_trips_and_a_map_on_postgresql_and_redis_behind_tls(browser, cluster, tm
         reach_report(page)
         arrive_at(page, "Trips in March")
 
-        # REGION
+        page.locator("svg.map a").first.click()
+        page.wait_for_url("**/regions/*", timeout=WORK_MS)
+        page.get_by_label("Find a region").fill("mill")
+        press(page, "Find")
+        arrive_at(page, "Mill Lane")
+        page.get_by_role("link", name="Back to the report").click()
+        regions = json.loads(download(page, "GeoJSON", tmp_path).read_text())["features"]
+        assert {each["properties"]["name"] for each in regions} == set(ZONES.values())
 
         page.get_by_role("link", name="Rename").click()
         arrive_at(page, "Rename patterns")
@@ -150,7 +162,11 @@ def test_a_till_export_and_its_table_of_names(page, key, tmp_path):
     reach_report(page)
     arrive_at(page, "till")
 
-    # MEMBER
+    member = lines["member"].drop_nulls()[0]
+    page.get_by_label("Find a member").fill(member)
+    press(page, "Find")
+    arrive_at(page, member)
+    page.get_by_role("link", name="Back to the report").click()
 
     page.get_by_role("link", name="Add new data").click()
     page.get_by_label("Choose the new files").set_input_files(tmp_path / "night.csv")

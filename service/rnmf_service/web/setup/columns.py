@@ -72,7 +72,7 @@ def change(id: str) -> Response:
             step.preview = before.columns.preview
             _store(setup)
             return fit.refit(setup) if setup.model else fit.enter(setup)
-    return setup.show("columns")
+    return setup.show("columns", "read" if step.preview and "read" in request.form else None)
 
 
 def try_reading(setup: Setup) -> None:
@@ -92,9 +92,10 @@ def _kind(setup: Setup) -> str:
 
 def _fields(setup: Setup) -> list[Field]:
     kind, titles = _kind(setup), [each.titles for each in setup.used_as("data")[:1]]
+    wide = setup.columns.fields.get("layout") == "wide"
     of_data = dict.fromkeys(wording.OF_COLUMNS, titles[0]) if titles else {}
     fields = [
-        describe(Recipe, name, wording.wording_of(kind, name), of_data.get(name))
+        describe(Recipe, name, wording.wording_of(kind, name, wide), of_data.get(name))
         for name in wording.fields_of(kind)
     ]
     for table in setup.used_as("names")[:1]:
@@ -122,9 +123,11 @@ def _change_files(setup: Setup, before: Setup) -> None:
     subject = next((each for each in switched if each != setup.subject), None)
     leads = [[each.key for each in one.used_as("data")[:1]] for one in (setup, before)]
     rewritten = files.file_fields(setup) != files.file_fields(before)
-    if leads[0] and (rewritten or subject or leads[0] != leads[1]):
+    unseen = not all(each.titles for each in setup.used_as("data")[:1])
+    if leads[0] and (rewritten or subject or unseen or leads[0] != leads[1]):
         seen = files.look(setup, setup.used_as("data")[0], subject)
-        if subject or [seen.titles] != [each.titles for each in before.used_as("data")[:1]]:
+        earlier = [each.titles for each in before.used_as("data")[:1]]
+        if subject or [setup.used_as("data")[0].titles] != earlier:
             files.adopt(setup, seen)
     if uploads := files.sent_files():
         files.take_in(setup, uploads)

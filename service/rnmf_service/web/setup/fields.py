@@ -11,6 +11,10 @@ from pydantic.fields import FieldInfo
 from rnmf.core.schema import Schema
 from rnmf_service.web.setup.state import Step
 
+_FURTHER_EXAMPLES = re.compile(
+    r"(\([^;]+ line \d+, [^;]+; [^;]+ line \d+, [^;]+); .+\)(?=\. [A-Z])"
+)
+
 
 @dataclass(frozen=True)
 class Wording:
@@ -53,7 +57,8 @@ def describe(
     several = get_origin(info.annotation) is tuple
     if titles:
         choices = {title: title for title in titles if title}
-        return Field(name, replace(wording, choices=choices), "columns" if several else "choice")
+        wording = replace(wording, choices=choices, blank=wording.blank or "No column")
+        return Field(name, wording, "columns" if several else "choice")
     if choices := dict(wording.choices) or _choices(info):
         blank = wording.blank or choices.pop(str(info.default).lower(), "Not set")
         return Field(name, replace(wording, choices=choices, blank=blank), "choice")
@@ -118,6 +123,7 @@ def in_plain_words(message: str, titles: Mapping[str, str]) -> str:
     def retitle(match: re.Match[str]) -> str:
         return f"“{titles[match[0]]}”" if match[0] in titles else match[0]
 
+    message = _FURTHER_EXAMPLES.sub(r"\1, and others)", message)
     asked_for = r"(?:(?<=[Gg]ive )|(?<=See )|(?<=”, )|(?<=[Ss]et ))[a-z_]+\b"
     opening = r"^[a-z_]+(?= (?:is needed|needs|does not go|must|or else))"
     coded = r"(?<![\w'\"./-])[a-z]+(?:_[a-z]+)+(?![\w'\":]|\.\w)"

@@ -14,7 +14,7 @@ from rnmf.reading.suggesting.roles import Subject
 from rnmf_service.http.context import caller, find_row, store
 from rnmf_service.http.uploads import this_request
 from rnmf_service.store import resources, setups
-from rnmf_service.store.errors import ConflictError, NotFoundError, QueueFullError
+from rnmf_service.store.errors import ConflictError, NotFoundError, NotReadyError, QueueFullError
 from rnmf_service.store.tables import Document, StoredDataset
 
 Use = Literal["data", "names", "groups", "map", "neighbours", "nothing"]
@@ -45,7 +45,7 @@ class Step(BaseModel):
         """Keep a refusal, to be shown beside its field. `renamed` gives the form's own names."""
         try:
             yield
-        except (InputError, ConflictError, QueueFullError) as error:
+        except (InputError, ConflictError, NotReadyError, QueueFullError) as error:
             faults = getattr(error, "fields", None) or {ANYWHERE: str(error)}
             for path, why in faults.items():
                 field = path.removeprefix("params.").split(".")[0]
@@ -93,10 +93,10 @@ class Setup(BaseModel):
         document = self.model_dump(mode="json")
         setups.save_document(store(), caller().project, self.id, "state", document)
 
-    def show(self, page: Literal["columns", "fit"]) -> Response:
+    def show(self, page: Literal["columns", "fit"], anchor: str | None = None) -> Response:
         """Save, and send the browser to a page that it may reload."""
         self.save()
-        return redirect(url_for(f"web.{page}.show", id=self.id), 303)
+        return redirect(url_for(f"web.{page}.show", id=self.id, _anchor=anchor), 303)
 
     def discard(self) -> None:
         setups.discard(store(), caller().project, self.id)

@@ -1,5 +1,7 @@
 """What the forms call the readers' fields, and which fields each kind of data has."""
 
+from dataclasses import replace
+
 from rnmf.reading.recipe import AXES, FileFields, Recipe
 from rnmf_service.web.setup.fields import Wording
 
@@ -87,8 +89,8 @@ PLACES = {
         "The table has",
         "",
         choices={
-            "long": "Places and times down the lines",
-            "wide": "A column for each place, hour or date",
+            "long": "Places and times in lines",
+            "wide": "Places or times across the top",
         },
     ),
     "region_key": Wording("Places' ids", "In the table of names.", "Its first column"),
@@ -107,7 +109,7 @@ SHOPPERS = {
         choices={
             "long": "A line for each purchase",
             "wide": "A column for each item",
-            "baskets": "A line for each basket, listing its items",
+            "baskets": "A line for each basket",
         },
     ),
     "split": Wording("Mark between listed items"),
@@ -141,6 +143,9 @@ USUAL = {
     "cells": (),
     "more": ("overlap",),
 }
+_WHEN_WIDE = dict.fromkeys(("region", "time", "column"), "In the headers") | {
+    "value": "In the other columns"
+}
 _LOOKUPS = {f"{axis}_{part}" for axis in AXES for part in ("key", "name", "rollup")}
 _OF_SHOPPERS = {"row", "column", "group", "split", "min_row_total", "min_column_total"}
 _OF_PLACES = {
@@ -165,5 +170,8 @@ def fields_of(subject: str) -> list[str]:
     return [name for name in names if name in Recipe.model_fields.keys() - _LEFT_OUT[subject]]
 
 
-def wording_of(subject: str, name: str) -> Wording | None:
-    return {"places": PLACES, "shoppers": SHOPPERS}.get(subject, {}).get(name, COMMON.get(name))
+def wording_of(subject: str, name: str, wide: bool = False) -> Wording | None:
+    found = {"places": PLACES, "shoppers": SHOPPERS}.get(subject, {}).get(name, COMMON.get(name))
+    return (
+        replace(found, blank=_WHEN_WIDE[name]) if found and wide and name in _WHEN_WIDE else found
+    )
