@@ -11,6 +11,8 @@ from rnmf.core.spelling import spell_like
 
 def locate(wanted: Iterable[str], labels: Labels) -> Integers:
     """Give each wanted label's position in `labels`, or -1."""
+    if isinstance(wanted, tuple) and wanted == labels:
+        return np.arange(len(labels), dtype=np.int64)
     position = dict(zip(labels, range(len(labels)), strict=True))
     return np.array([position.get(label, -1) for label in wanted], dtype=np.int64)
 

@@ -153,12 +153,13 @@ class Mixed(Solver[MixedParams]):
                 for name, now in factors.items()
             }
         patterns = factors["patterns"]
-        trial, gains = {}, np.zeros_like(patterns)
+        trial, gains, columns = {}, np.zeros_like(patterns), np.ascontiguousarray(patterns.T)
         for name, bought, weight, priors in self._sides():
-            ratios = divide_entries(bought, predict_entries(bought, factors[name], patterns))
-            counts = weight * factors[name] * (ratios @ patterns.T)
+            ratios = divide_entries(bought, predict_entries(bought, factors[name], columns.T))
+            counts = weight * factors[name] * (ratios @ columns)
             trial[name] = to_shares(counts + MEMBER_PRIOR * priors)
-            gains += weight * (ratios.T @ factors[name]).T
+            if bought.nnz:
+                gains += (ratios.T @ (weight * factors[name])).T
         trial["patterns"] = to_shares(patterns * gains + self._shrinkage(self.rank) * self._shop)
         self._other = trial
         return self._measure(trial)
@@ -238,7 +239,8 @@ class Mixed(Solver[MixedParams]):
 
     def complete(self, model: Factorization, order: Integers) -> Factorization:
         shop, names = self._describe_shop(order), model.display_names("column")
-        items = [names.get(item, item) for item in self.problem.data.columns[0]]
+        labels = self.problem.data.columns[0]
+        items = {at: names.get(labels[at], labels[at]) for at in shop.signatures.items.flat}
         return replace(
             model,
             shop=shop,

@@ -13,9 +13,12 @@ FOLDING_STEPS = 30
 
 def predict_entries(bought: sparse.csr_array, mixes: Floats, patterns: Floats) -> Floats:
     """Give `mixes @ patterns` at the stored cells of `bought`."""
-    breadths, fits = np.diff(bought.indptr), np.full(bought.nnz, TINY, patterns.dtype)
-    for mix, pattern in zip(mixes.T, patterns, strict=True):
-        fits += np.repeat(mix, breadths) * pattern.take(bought.indices)
+    from rnmf.kernels.entries import multiply_at_entries  # Reading a model needs no Numba.
+
+    fits = np.full(bought.nnz, TINY, np.float32)
+    if bought.nnz:
+        factors = (np.ascontiguousarray(each, np.float32) for each in (mixes, patterns.T))
+        multiply_at_entries(fits, bought.indptr.astype(np.int64), bought.indices, *factors)
     return fits
 
 

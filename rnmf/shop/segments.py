@@ -1,6 +1,8 @@
 """How many segments the members show, who starts in which, and what sets each apart."""
 
-from collections.abc import Sequence
+import re
+from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -78,8 +80,9 @@ def find_signatures(
 ) -> Signatures:
     """Rank the items that a segment's members buy far more often than the shop's do.
 
-    An item is ranked by the lower end of its lift's interval, so chance cannot put it first. Where
-    nearly everyone buys everything, as with departments, the amounts tell segments apart instead.
+    An item is ranked by its buyers and by the lower end of its lift's interval, so neither chance
+    nor a few people's habit puts it first. Where nearly everyone buys everything, as with
+    departments, the amounts tell segments apart instead.
     """
     items = np.flatnonzero(members.buyers >= FEWEST_BUYERS)
     layout = segments, np.arange(len(segments) + 1)
@@ -106,7 +109,7 @@ def find_signatures(
     marked = np.where(marked.any(axis=1, keepdims=True), marked, by_amount)
     # What sells all year, and is bought again, will still mark the segment next month.
     lasting = steadiness * (members.by_item(members.times) + 2) / (members.buyers + 2)
-    merit = np.where(marked, (least - 1) * lasting[items], -1)
+    merit = np.where(marked, (least - 1) * buyers * lasting[items], -1)
     best = np.argsort(-merit, axis=1, kind="stable")[:, :SIGNATURE_ITEMS]
     kept = np.take_along_axis(marked, best, axis=1)
 
@@ -123,18 +126,24 @@ def find_signatures(
     )
 
 
-def name_segments(signatures: Signatures, items: Sequence[str]) -> Labels:
-    """Name each segment by its first signature items. `items` are the display names."""
+def name_segments(signatures: Signatures, items: Mapping[int, str]) -> Labels:
+    """Name each segment by its first signature items. Those that share a name count together."""
     if len(signatures.items) == 1:
         return ("All members",)
     names: list[str] = []
     for number, signature in enumerate(signatures.items, 1):
-        leading = list(
-            dict.fromkeys(items[at].strip()[:NAME_LENGTH] for at in signature if at >= 0)
-        )
+        votes: dict[str, float] = defaultdict(float)
+        for place, at in enumerate(signature[signature >= 0]):
+            votes[_shorten_name(items[at])] += 1 / (place + 2)
+        leading = sorted(votes, key=votes.__getitem__, reverse=True)
         name = " + ".join(leading[:2]) if leading[1:] else " ".join([*leading, "buyers"])
         names.append(name if leading and name not in names else f"Segment {number}")
     return tuple(names)
+
+
+def _shorten_name(name: str) -> str:
+    """Also drop a bracket that is left open, as in descriptions that a till cut short."""
+    return re.sub(r"(?<=.)\([^()]*$", "", name.strip()[:NAME_LENGTH]).strip()
 
 
 def _find_directions(

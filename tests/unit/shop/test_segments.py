@@ -4,10 +4,12 @@ import pytest
 from scipy import sparse
 
 import rnmf
+from rnmf.core.shop import Signatures
 from rnmf.engine.control import Decision, Stopped, Supervisor
 from rnmf.fitting.solve import solve
 from rnmf.problem.definition import Problem
 from rnmf.report import model_report
+from rnmf.shop.segments import name_segments
 from rnmf.simulation import HABITS
 from tests.unit.methods.samples import assert_same_factors, counts
 from tests.unit.shop.tills import PARENTS, fit_till, fitted, lines
@@ -125,3 +127,10 @@ def test_the_report_shows_sizes_signatures_and_baselines():
     assert f"It has {model.segments()[0].members} members, set apart by" in html
     assert all(words in html for words in ("Signature items", "Best sellers", "Buy again"))
     assert "<b>Nappies" not in html
+
+
+def test_items_that_share_a_name_count_together_in_a_segments_name():
+    items = dict(enumerate(["Tea", "Cola (2 l)", "Soup (can", "Soup (can", "Soup", "Jam"]))
+    listed = np.array([[0, 1, 2, 3, 4], [1, 5, -1, -1, -1], [-1] * 5])
+    names = name_segments(Signatures(listed, *[listed] * 3), items)
+    assert names == ("Soup + Tea", "Cola (2 l) + Jam", "Segment 3")
