@@ -239,8 +239,8 @@ class Mixed(Solver[MixedParams]):
 
     def complete(self, model: Factorization, order: Integers) -> Factorization:
         shop, names = self._describe_shop(order), model.display_names("column")
-        labels = self.problem.data.columns[0]
-        items = {at: names.get(labels[at], labels[at]) for at in shop.signatures.items.flat}
+        labels, listed = self.problem.data.columns[0], shop.signatures.items.ravel().tolist()
+        items = {at: names.get(labels[at], labels[at]) for at in listed}
         return replace(
             model,
             shop=shop,
