@@ -18,10 +18,10 @@ RNMF = str(Path(sys.executable).with_name("rnmf"))
 class Command:
     """Runs in a process group of its own, so that it can be killed whole, as a host would be."""
 
-    def __init__(self, arguments, environment, log):
+    def __init__(self, arguments, environment, log, prefix=()):
         with log.open("ab") as output:
             self.process = subprocess.Popen(
-                [RNMF, *map(str, arguments)],
+                [*prefix, RNMF, *map(str, arguments)],
                 env={**os.environ, **{name: str(value) for name, value in environment.items()}},
                 stdout=output,
                 stderr=output,

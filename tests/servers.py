@@ -9,10 +9,13 @@ import subprocess
 import tempfile
 import time
 import uuid
+from contextlib import nullcontext
 from pathlib import Path
 
 import psycopg
 import redis
+
+from tests.small_disk import SmallDisk
 
 
 def free_port():
@@ -127,11 +130,23 @@ class TlsRedisServer(RedisServer):
 class PostgresServer(Server):
     stop_signal = signal.SIGINT  # Fast shutdown: open transactions are aborted.
 
-    def __init__(self):
+    def __init__(self, disk_megabytes=None):
+        """Given a size, its tables are on a `disk` of their own, apart from its log."""
         super().__init__()
         self.give_up_root()
+        self.disk, self.data = None, self.folder / "data"
         options = ["--username=rnmf", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync"]
-        subprocess.run([program("initdb"), *options, "data"], check=True, **self.launch_options)
+        if disk_megabytes:
+            self.data.mkdir()
+            owner = {key: self.launch_options.get(key) for key in ("user", "group")}
+            self.disk = SmallDisk(self.data, disk_megabytes, **owner)
+            self.data = self.disk.view / "data"
+            options.append(f"--waldir={self.folder / 'log'}")
+        subprocess.run([program("initdb"), *options, self.data], check=True, **self.launch_options)
+
+    def __exit__(self, *_):
+        with self.disk or nullcontext():
+            super().__exit__()
 
     def url(self, database="postgres"):
         return f"postgresql://rnmf@127.0.0.1:{self.port}/{database}"
@@ -146,7 +161,7 @@ class PostgresServer(Server):
             "log_min_messages": "panic",
         }
         options = [f"--{name}={value}" for name, value in settings.items()]
-        return [program("postgres"), "-D", "data", *options]
+        return [program("postgres"), "-D", self.data, *options]
 
     def answers(self):
         try:

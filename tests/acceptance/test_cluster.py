@@ -31,7 +31,7 @@ def shared_cluster(tmp_path_factory):
     quick = {"lease_seconds": 2, "checkpoint_seconds": 0.2, "slice_seconds": 0.5, "max_failures": 3}
     memory = memory_bytes(2, rank=rank_too_large_for_one())
     folder = tmp_path_factory.mktemp("cluster")
-    with Cluster(folder, 3, worker_memory_bytes=memory, **quick) as cluster:
+    with Cluster(folder, 3, disk_megabytes=400, worker_memory_bytes=memory, **quick) as cluster:
         yield cluster
 
 
@@ -102,6 +102,16 @@ def test_a_crew_makes_room_for_a_short_job_and_then_grows_again(workload):
     assert after.progress["iteration"] > before.progress["iteration"]
 
 
+def test_a_job_that_needs_a_crew_gets_one_from_a_project_that_fills_every_worker(cluster, workload):
+    crowd = [cluster.neighbour.submit(workers=1, max_iter=ENDLESS) for _ in range(8)]
+    wait_until(lambda: all(live.job for live in cluster.workers()))
+    large = workload.ended(workload.submit(workers=1, rank=rank_too_large_for_one()))
+    for job_id in crowd:
+        cluster.neighbour.cancel(job_id)
+    assert (large.workers_used, large.failures) == (2, 0)
+    assert workload.is_right(large)
+
+
 def test_cancelling_frees_the_whole_crew_and_leaves_no_keys(cluster, workload):
     job_id = workload.submit(workers=3, max_iter=ENDLESS)
     workload.underway(job_id)
@@ -138,8 +148,8 @@ def test_a_deploy_or_a_lost_redis_is_no_failure(cluster, workload, fault):
     assert workload.is_right(job)
 
 
-@pytest.mark.parametrize("fault", [kinds.kill_api, kinds.restart_postgres])
-def test_a_crew_outlasts_the_api_and_the_database(cluster, workload, fault):
+@pytest.mark.parametrize("fault", [kinds.kill_api, kinds.restart_postgres, kinds.fill_the_disk])
+def test_a_crew_outlasts_the_api_the_database_and_a_full_disk(cluster, workload, fault):
     assert workload.is_right(strike_after_a_checkpoint(cluster, fault))
 
 

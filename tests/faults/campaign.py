@@ -1,4 +1,4 @@
-"""Many jobs under faults in a seeded order."""
+"""Many jobs of two projects under faults in a seeded order."""
 
 import random
 import time
@@ -53,9 +53,8 @@ class Campaign:
     def submit(self, fit, workers, seconds):
         length = iterations_lasting(seconds, **fit)
         seed = self.rng.randrange(4)
-        self.findings.jobs.append(
-            self.workload.submit(workers=workers, max_iter=length, seed=seed, **fit)
-        )
+        project = self.rng.choice([self.workload, self.cluster.neighbour])
+        self.findings.jobs.append(project.submit(workers=workers, max_iter=length, seed=seed, **fit))
         return self.findings.jobs[-1]
 
     def strike(self, fault):

@@ -2,11 +2,13 @@
 
 import secrets
 from contextlib import ExitStack, closing
+from functools import cached_property
 
 from sqlalchemy import text
 
 from rnmf_service.settings import Settings
 from rnmf_service.store.database import Store
+from rnmf_service.store.keys import create_key
 from rnmf_service.store.presence import live_workers
 from tests.commands import Command, await_ready
 from tests.servers import PostgresServer, RedisServer, free_port, wait_until
@@ -33,9 +35,10 @@ CREATE TRIGGER fail_write AFTER INSERT ON chunks FOR EACH STATEMENT EXECUTE FUNC
 class Cluster:
     """A context manager. `settings` are those of every process, by their Python names."""
 
-    def __init__(self, folder, workers, **settings):
+    def __init__(self, folder, workers, disk_megabytes=None, **settings):
         self.log = folder / "cluster.log"
         self.size = workers
+        self._disk_megabytes = disk_megabytes
         self._settings = {"data_dir": folder, "api_key": secrets.token_hex(), **settings}
         self._scope = ExitStack()
 
@@ -49,7 +52,7 @@ class Cluster:
         self._scope.close()
 
     def _start(self):
-        self.postgres = self._scope.enter_context(PostgresServer())
+        self.postgres = self._scope.enter_context(PostgresServer(self._disk_megabytes))
         self.redis = self._scope.enter_context(RedisServer())
         self._settings |= {"database_url": self.postgres.url(), "redis_url": self.redis.url}
         self.settings = Settings(**self._settings)
@@ -62,6 +65,12 @@ class Cluster:
         workload = Workload(self.url, self._settings["api_key"], self.store)
         self.workload = self._scope.enter_context(closing(workload))
         self.await_workers()
+
+    @cached_property
+    def neighbour(self):
+        """The workload of a second project."""
+        workload = Workload(self.url, create_key(self.store, "neighbour")[1], self.store)
+        return self._scope.enter_context(closing(workload))
 
     def run(self, *arguments, **settings):
         values = {**self._settings, **settings}

@@ -7,6 +7,7 @@ import time
 from tests.servers import wait_until
 
 OUTAGE_SECONDS = 1
+FULL_SECONDS = 4
 
 
 def kill_leader(cluster, crew):
@@ -57,6 +58,15 @@ def fail_a_write(cluster, crew):
     cluster.sql("SELECT setval('writes_to_fail', 1, false)")
 
 
+def fill_the_disk(cluster, crew):
+    """Another program takes every byte of the database's disk that comes free, for a while."""
+    disk, until = cluster.postgres.disk, time.monotonic() + FULL_SECONDS
+    while time.monotonic() < until:
+        disk.fill()
+        time.sleep(0.1)
+    disk.unfill()
+
+
 def kill_whoever_leads(cluster, job_id):
     """Make a job one that always kills its worker, until it ends."""
     killed = set()
@@ -103,5 +113,5 @@ def _restart(server):
 KILLS = (kill_leader, kill_helper, kill_whole_worker)
 PAUSES = (pause_leader, pause_helper)
 DEPLOYS = (redeploy_leader, redeploy_helper)
-OUTAGES = (kill_api, restart_redis_empty, restart_postgres, fail_a_write)
+OUTAGES = (kill_api, restart_redis_empty, restart_postgres, fail_a_write, fill_the_disk)
 ON_A_CREW = (*KILLS, *PAUSES, *DEPLOYS, *OUTAGES)
