@@ -1,13 +1,13 @@
 """A real filesystem of a few megabytes, which needs no root: a tmpfs in a user namespace."""
 
-import errno
 import os
 import shutil
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 MB = 2**20
-MOUNT = 'mount -t tmpfs -o size="$1" small "$0" && echo mounted && exec cat'
+MOUNT = 'mount -t tmpfs -o size="$1" small "$0" && : > "$0/filler" && echo mounted && exec cat'
 
 
 class SmallDisk:
@@ -36,15 +36,13 @@ class SmallDisk:
     def free(self):
         return shutil.disk_usage(self.view).free
 
-    def fill(self):
-        """Take the last byte, as another program might."""
-        with (self.view / "filler").open("ab") as filler:
-            while free := self.free:
-                try:
-                    os.posix_fallocate(filler.fileno(), os.fstat(filler.fileno()).st_size, free)
-                except OSError as error:
-                    if error.errno != errno.ENOSPC:
-                        raise
+    def fill(self, leaving=0):
+        """Take the rest, as another program might."""
+        with (self.view / "filler").open("r+b") as filler:
+            while (spare := self.free - leaving) > 0:
+                end = filler.seek(0, os.SEEK_END)
+                with suppress(OSError):  # The database may have taken some of it first.
+                    os.posix_fallocate(filler.fileno(), end, spare)
 
     def unfill(self):
-        (self.view / "filler").unlink(missing_ok=True)
+        os.truncate(self.view / "filler", 0)

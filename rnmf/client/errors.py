@@ -38,6 +38,10 @@ class QueueFullError(ApiError):
     """The project has too many jobs waiting, even after the retries."""
 
 
+class DiskFullError(ApiError):
+    """The server has no room. Deleting still works."""
+
+
 class UnavailableError(ApiError):
     """The server could not be reached, even after the retries."""
 
@@ -74,6 +78,7 @@ _BY_STATUS: dict[int, type[ApiError]] = {
     502: UnavailableError,
     503: UnavailableError,
     504: UnavailableError,
+    507: DiskFullError,
 }
 
 

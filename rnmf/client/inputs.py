@@ -9,7 +9,7 @@ from typing import Any
 from rnmf.answers.forms import is_lines, is_table, tables_of
 from rnmf.client.collection import Collection, Reference, format_of
 from rnmf.client.connection import Answer
-from rnmf.client.errors import ApiError, NotFoundError, QueueFullError
+from rnmf.client.errors import ApiError, DiskFullError, NotFoundError, QueueFullError
 from rnmf.client.payloads import opened_files
 from rnmf.core.errors import InputError
 from rnmf.inputs import Dataset, Graph
@@ -89,7 +89,7 @@ def uploads_for_run(datasets: Datasets, graphs: Graphs) -> Iterator[dict[str, An
     uploads: dict[str, Any] = {}
     try:
         yield uploads
-    except (InputError, NotFoundError, QueueFullError):
+    except (InputError, NotFoundError, QueueFullError, DiskFullError):
         for role, one in uploads.items():
             ids = [one.id] if role == "graph" else [one.id, one.totals, one.membership]
             for id in filter(None, ids):

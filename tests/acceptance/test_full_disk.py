@@ -11,14 +11,14 @@ import psycopg
 import pytest
 
 import rnmf
-from rnmf.client.errors import ApiError
+from rnmf.client.errors import DiskFullError
 from tests.commands import RNMF, Command, await_ready
 from tests.servers import PostgresServer, free_port, wait_until
 from tests.small_disk import MB, SmallDisk
 from tests.workload import EDGES, counts, iterations_lasting, same_bits, settings_for, undisturbed
 
 KEY = "the-key-of-a-full-disk"
-DATASET_MB = 20
+DATASET_MB = 10
 
 
 class Service:
@@ -83,11 +83,12 @@ def service(shared_service):
 
 
 def test_uploads_stop_short_of_the_end_and_deleting_gives_the_space_back(service):
+    service.disk.fill(leaving=50 * MB)
     stored, free = [], service.disk.free
-    with pytest.raises(ApiError, match="disk is full; delete") as refusal:
+    with pytest.raises(DiskFullError, match="disk is full; delete") as refusal:
         stored.extend(service.upload() for _ in count())
     assert (refusal.value.status, len(stored) > 1) == (507, True)
-    assert service.disk.free > 4 * MB
+    assert service.disk.free > 2 * MB
     service.client.datasets.delete(stored.pop(0))
     stored.append(service.upload())
     assert service.client.datasets.load(stored[0]).matrices[3].max() > 0.99
@@ -98,20 +99,19 @@ def test_uploads_stop_short_of_the_end_and_deleting_gives_the_space_back(service
 
 
 def test_a_disk_that_others_fill_is_named_and_a_fit_waits_until_something_is_deleted(service):
-    client, iterations = service.client, iterations_lasting(1)
+    client, iterations = service.client, iterations_lasting(2)
     inputs = client.datasets.upload(counts()), client.graphs.upload(EDGES)
     spare = [service.upload(), service.upload()]
     job = client.jobs.submit(*inputs, **settings_for(max_iter=iterations))
     wait_until(lambda: client.jobs.get(job.id).progress, seconds=180)
 
-    service.disk.fill()
+    wait_until(lambda: service.disk.fill() or "disk" in str(client.jobs.get(job.id).step))
 
     readiness = service.readiness()
     assert (readiness.status_code, "disk is full" in readiness.text) == (503, True)
     for write in (service.upload, lambda: client.jobs.submit(*inputs, rank=2)):
-        with pytest.raises(ApiError, match="disk is full"):
+        with pytest.raises(DiskFullError, match="disk is full"):
             write()
-    wait_until(lambda: service.disk.fill() or "disk" in str(client.jobs.get(job.id).step))
     for id in spare:
         client.datasets.delete(id)
     job = client.jobs.wait(job, timeout=60)

@@ -54,7 +54,9 @@ class Campaign:
         length = iterations_lasting(seconds, **fit)
         seed = self.rng.randrange(4)
         project = self.rng.choice([self.workload, self.cluster.neighbour])
-        self.findings.jobs.append(project.submit(workers=workers, max_iter=length, seed=seed, **fit))
+        self.findings.jobs.append(
+            project.submit(workers=workers, max_iter=length, seed=seed, **fit)
+        )
         return self.findings.jobs[-1]
 
     def strike(self, fault):

@@ -18,6 +18,7 @@ from rnmf.fitting.solve import solve
 from rnmf.problem.definition import Problem
 from rnmf_service.logs import log_context
 from rnmf_service.store import checkpoints, queue
+from rnmf_service.store.errors import DISK_FULL, is_disk_full
 from rnmf_service.store.fit_inputs import load_problem
 from rnmf_service.store.job_tables import Job
 from rnmf_service.store.queue import Claim, SupersededError
@@ -27,6 +28,8 @@ from rnmf_workers.worker import WorkerProcess
 log = logging.getLogger(__name__)
 
 RETRY_SECONDS = 0.5
+SPACE_LEASES = 4
+"""How long a job that found the disk full leaves the workers to others, in leases."""
 Result = TypeVar("Result")
 
 
@@ -35,6 +38,7 @@ class Attempt:
         self.worker = worker
         self.claim = claim
         self.job = claim.job
+        self.awaits_space = False
 
     def load_problem(self) -> Problem:
         return load_problem(self.worker.store, self.job, self.job.method, self.job.params)
@@ -50,25 +54,38 @@ class Attempt:
             checkpoint=checkpoints.load_checkpoint(self.worker.store, self.job.id),
         )
 
-    def change_job(self, change: Callable[[Session, Job], object]) -> None:
+    def change_job(
+        self, change: Callable[[Session, Job], object], gives_up: Callable[[], bool] | None = None
+    ) -> None:
         """Change the job in one transaction, unless this attempt has been superseded."""
 
         def transaction() -> None:
             with self.worker.store.write() as session:
                 change(session, queue.hold_job(session, self.claim))
 
-        self.retry_transaction(transaction)
+        self.retry_transaction(transaction, gives_up or self.worker.stopping.is_set)
 
-    def retry_transaction(self, transaction: Callable[[], Result]) -> Result:
-        """Outlast a restart of the database. The claim's guard makes a repeat harmless."""
-        deadline = time.monotonic() + 2 * self.worker.settings.lease_seconds
+    def retry_transaction(
+        self, transaction: Callable[[], Result], gives_up: Callable[[], bool]
+    ) -> Result:
+        """Outlast a restart of the database, and a full disk until `gives_up` says otherwise.
+
+        The claim's guard makes a repeat harmless.
+        """
+        patience = 2 * self.worker.settings.lease_seconds
+        deadline = time.monotonic() + patience
         while True:
             try:
-                return transaction()
-            except OperationalError:
-                if time.monotonic() > deadline:
+                result, self.awaits_space = transaction(), False
+                return result
+            except (OperationalError, OSError) as error:
+                if is_disk_full(error) and not gives_up():
+                    self.awaits_space, deadline = True, time.monotonic() + patience
+                elif (
+                    is_disk_full(error) or isinstance(error, OSError) or time.monotonic() > deadline
+                ):
                     raise
-                time.sleep(RETRY_SECONDS)
+            time.sleep(RETRY_SECONDS)
 
     @contextmanager
     def handle_errors(self) -> Iterator[None]:
@@ -90,6 +107,9 @@ class Attempt:
         if isinstance(error, RnmfError):
             self.change_job(lambda session, job: queue.fail_job(session, job, str(error)))
             log.info("the job failed: %s", error)
+        elif is_disk_full(error):
+            self.change_job(self._give_way_to_full_disk)
+            log.warning("the attempt ended because the disk is full")
         elif isinstance(error, redis.ConnectionError | redis.TimeoutError):
             self.change_job(lambda _, job: queue.requeue_job(job))
             log.warning("the job goes back to the queue, as Redis was lost: %s", error)
@@ -97,6 +117,12 @@ class Attempt:
             cause, most = _describe_fault(error), self.worker.settings.max_failures
             self.change_job(lambda session, job: queue.retry_job(session, job, cause, most))
             log.warning("the attempt ended because %s", cause, exc_info=error)
+
+    def _give_way_to_full_disk(self, session: Session, job: Job) -> None:
+        if job.is_answer:  # Its callers would rather know than wait.
+            queue.fail_job(session, job, DISK_FULL)
+        else:
+            queue.await_space(job, SPACE_LEASES * self.worker.settings.lease_seconds)
 
 
 def _describe_fault(error: Exception) -> str:

@@ -1,5 +1,6 @@
 """The leader's heartbeat: it renews the lease, and decides when a fit checkpoints or stops."""
 
+import logging
 import math
 import time
 from collections.abc import Callable
@@ -11,9 +12,12 @@ from rnmf.core.arrays import Arrays
 from rnmf.core.steps import Step
 from rnmf.engine.control import Decision, Progress, Stopped, Supervisor
 from rnmf_service.store import checkpoints, dispatch, queue
+from rnmf_service.store.errors import is_disk_full
 from rnmf_service.store.job_tables import Job
 from rnmf_workers.attempt import Attempt
 from rnmf_workers.crew import Crew
+
+log = logging.getLogger(__name__)
 
 OVERHEAD = 0.1
 """The most time that checkpoints, or starting again with a larger crew, may take."""
@@ -74,7 +78,12 @@ class Heartbeat(Supervisor):
                 self.record_progress(queue.hold_job(session, claim))
 
         started = time.monotonic()
-        self._attempt.retry_transaction(transaction)
+        try:
+            self._attempt.retry_transaction(transaction, gives_up=lambda: True)
+        except Exception as error:
+            if not is_disk_full(error):
+                raise
+            log.warning("the disk is full, so the last checkpoint stands")
         self._saving_seconds = time.monotonic() - started
         pause = max(self._settings.checkpoint_seconds, self._saving_seconds / OVERHEAD)
         self._checkpoint_at = time.monotonic() + pause
@@ -84,8 +93,13 @@ class Heartbeat(Supervisor):
         queue.renew_lease(job, self._settings.lease_seconds)
         waited = self.crew.exchange.waited_seconds if self.crew else 0
         progress = asdict(self._progress) if self._progress else None
-        step = (current := self._step) and current._asdict()
-        queue.record_progress(job, progress, step, self._attempt.job.barrier_seconds + waited)
+        step = queue.AWAITING_SPACE if self._attempt.awaits_space else self._step
+        queue.record_progress(
+            job,
+            progress,
+            step._asdict() if step else None,
+            self._attempt.job.barrier_seconds + waited,
+        )
 
     def beat(self) -> None:
         try:

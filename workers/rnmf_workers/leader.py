@@ -164,5 +164,5 @@ def _store_result(
         heartbeat.record_progress(job)
         queue.complete_job(session, job, encoded, outcome)
 
-    attempt.change_job(complete)
+    attempt.change_job(complete, gives_up=heartbeat.must_let_go)
     log.info("the job succeeded", extra={"seconds": round(attempt.claim.seconds, 3)})

@@ -19,7 +19,7 @@ from rnmf_service.http.fields import Naming, Text
 from rnmf_service.http.responses import also_answers
 from rnmf_service.http.waiting import await_row
 from rnmf_service.jobs.submission import plan_job, submit_job
-from rnmf_service.store import queue
+from rnmf_service.store import queue, space
 from rnmf_service.store.job_tables import Job
 from rnmf_service.store.resources import Filing
 from rnmf_service.store.tables import Document
@@ -114,7 +114,7 @@ def cancel(id: str) -> Job:
     A job that has already ended stays as it is.
     """
     job = find_row(Job, id)
-    with store().write() as session:
+    with space.write_to_free(store()) as session:
         queue.cancel_job(session, job.id)
     return find_row(Job, id)
 

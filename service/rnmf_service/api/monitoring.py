@@ -21,7 +21,8 @@ from rnmf.views import Output, Status, WorkerView
 from rnmf_service.http.context import caller, store, wakeups
 from rnmf_service.http.responses import describe_downloads
 from rnmf_service.http.waiting import watcher
-from rnmf_service.store import presence
+from rnmf_service.store import presence, space
+from rnmf_service.store.errors import DISK_FULL
 from rnmf_service.store.keys import FIRST_PROJECT
 from rnmf_service.store.statistics import BOUNDS, job_totals, longest_wait
 from rnmf_service.store.tables import ApiKey, Document
@@ -47,9 +48,11 @@ def health() -> Document:
 @routes.get("/readyz")
 @routes.output(Health)
 def readiness() -> Document:
-    """Check that the database and the broker answer"""
+    """Check that the database and the broker answer, and that the disk has room"""
     with store().read() as session:
         session.execute(select(ApiKey.id).limit(1))
+    if space.is_short(store()):
+        raise ServiceUnavailable(DISK_FULL)
     if not wakeups().broker_is_up():
         raise ServiceUnavailable("the broker is unavailable; jobs are accepted, and wait for it")
     return {"status": "ok"}
@@ -100,6 +103,7 @@ class QueueCollector(Collector):
             ("jobs_running", "Jobs that are running.", total("jobs", status=Status.RUNNING)),
             ("workers", "Live workers.", len(workers)),
             ("workers_busy", "Live workers in a job.", sum(bool(live.job) for live in workers)),
+            ("disk_full", "1 while the disk has no room for new work.", space.is_short(store())),
             ("waiting_callers", "Requests held by this API process.", watcher().waiting),
         ):
             yield GaugeMetricFamily(f"rnmf_{name}", meaning, value)

@@ -34,6 +34,7 @@ ERRORS = {
     422: "A field is wrong, or the input is past a limit",
     429: "The project has too many jobs waiting; see Retry-After",
     503: "The database or broker is away, or the answer is not ready; see Retry-After",
+    507: "The service's disk is full",
 }
 IDEMPOTENCY_KEY = {
     "name": "Idempotency-Key",
@@ -123,6 +124,7 @@ def _add_conventions(path: str, method: str, operation: Document, writes: bool) 
         404: "{" in path or method == "post" or path.endswith("/latest"),
         409: writes,
         429: queues,
+        507: method != "delete",
     }
     return [status for status in ERRORS if possible.get(status, True)]
 

@@ -10,6 +10,7 @@ from rnmf_service.http.context import find_row, store, wake_workers
 from rnmf_service.http.fields import Naming
 from rnmf_service.http.waiting import await_row
 from rnmf_service.jobs.submission import submit_study
+from rnmf_service.store import space
 from rnmf_service.store.job_tables import StoredStudy
 from rnmf_service.store.queue import cancel_study
 
@@ -53,6 +54,6 @@ def cancel(id: str) -> StoredStudy:
     A study that has already ended stays as it is.
     """
     study = find_row(StoredStudy, id)
-    with store().write() as session:
+    with space.write_to_free(store()) as session:
         cancel_study(session, study.id)
     return find_row(StoredStudy, id)

@@ -17,7 +17,7 @@ from rnmf.views import Output, View
 from rnmf_service.http.context import caller, find_row, store
 from rnmf_service.http.fields import Tags, Text
 from rnmf_service.http.waiting import await_row
-from rnmf_service.store import resources
+from rnmf_service.store import resources, space
 from rnmf_service.store.resources import Filing, Stored
 from rnmf_service.store.tables import Document, Resource
 
@@ -67,7 +67,7 @@ def add_collection(
     @routes.doc(summary=f"Delete a {noun}, unless it is in use")
     @routes.output(EmptySchema, 204)
     def delete(id: str) -> str:
-        with store().write() as session:
+        with space.write_to_free(store()) as session:
             resources.remove(session, table, caller().project, id)
         return ""
 

@@ -11,11 +11,13 @@ from werkzeug.http import HTTP_STATUS_CODES
 from rnmf.core.errors import InputError, LimitError
 from rnmf.views import FieldProblem, Problem
 from rnmf_service.store.errors import (
+    DISK_FULL,
     AnswerFailedError,
     ConflictError,
     NotFoundError,
     NotReadyError,
     QueueFullError,
+    is_disk_full,
 )
 
 log = logging.getLogger(__name__)
@@ -37,6 +39,7 @@ KINDS = {
     429: "queue-full",
     500: "internal-error",
     503: "unavailable",
+    507: "disk-full",
 }
 _STATUSES = {
     NotFoundError: 404,
@@ -65,6 +68,9 @@ def explain_error(error: Exception) -> Response:
         response = _problem(error.code or 500, error.description or error.name)
         response.headers.extend(pair for pair in error.get_headers() if pair[0] != "Content-Type")
         return response
+    if is_disk_full(error):
+        log.warning("the disk is full: %s", getattr(error, "orig", error))
+        return _problem(507, DISK_FULL)
     if isinstance(error, _DATABASE_AWAY) or getattr(error, "connection_invalidated", False):
         log.warning("the database did not answer", exc_info=error)
         return _problem(503, "the database is unavailable; try again shortly")

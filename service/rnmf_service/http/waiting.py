@@ -22,7 +22,7 @@ from rnmf_service.store import answers, presence
 from rnmf_service.store.answers import AnswerState, Question
 from rnmf_service.store.chunks import Part
 from rnmf_service.store.database import Store
-from rnmf_service.store.errors import AnswerFailedError, NotReadyError
+from rnmf_service.store.errors import DISK_FULL, AnswerFailedError, DiskFullError, NotReadyError
 from rnmf_service.store.job_tables import Job
 from rnmf_service.store.resources import Stored
 from rnmf_service.store.tables import FitRequest
@@ -183,6 +183,8 @@ def _await_result(state: AnswerState | None, deadline: float) -> str | None:
             if not (in_time and watcher().wait(Job, state.job, WORKER_CHECK_SECONDS)):
                 raise NotReadyError("the answer is still being prepared; ask again shortly")
         state = answers.read_state(store(), state.job)
+    if state and state.error == DISK_FULL:
+        raise DiskFullError
     if state and state.status != Status.SUCCEEDED:
         reason = state.error or "its job was cancelled"
         raise AnswerFailedError(f"the answer could not be prepared: {reason}")

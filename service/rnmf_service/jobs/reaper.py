@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 
 from rnmf_service.jobs.broker import Wakeups
 from rnmf_service.processes import pulse
-from rnmf_service.store import chunks, presence, queue
+from rnmf_service.store import chunks, presence, queue, space
 from rnmf_service.store.database import Store
 
 log = logging.getLogger(__name__)
@@ -15,12 +15,20 @@ log = logging.getLogger(__name__)
 SWEEP_SECONDS = 0.25
 LONGEST_BACKOFF_SECONDS = 4
 TIDY_SECONDS = 600
+SPACE_SECONDS = 5
 LOST_LEADER = "its worker died or stalled, perhaps for lack of memory"
 
 
 @contextmanager
 def run_reaper(store: Store, seconds: float = SWEEP_SECONDS) -> Iterator[None]:
-    with closing(Wakeups(store.settings)) as wakeups, pulse(Reaper(store, wakeups).sweep, seconds):
+    def tend_space() -> None:
+        space.tend(store)
+
+    with (
+        closing(Wakeups(store.settings)) as wakeups,
+        pulse(Reaper(store, wakeups).sweep, seconds),
+        pulse(tend_space, SPACE_SECONDS),
+    ):
         yield
 
 
@@ -34,7 +42,11 @@ class Reaper:
 
     def sweep(self) -> None:
         if self._leases_are_overdue():
-            self.requeue_expired()
+            try:
+                self.requeue_expired()
+            except Exception:  # If this cannot write, nor could the leaders.
+                self._contact_since = time.monotonic()
+                raise
         self._wake_idle_workers()
         if time.monotonic() >= self._next_tidy:
             self._next_tidy = time.monotonic() + TIDY_SECONDS

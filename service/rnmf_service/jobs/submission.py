@@ -14,7 +14,7 @@ from rnmf.studies.plan import Plan
 from rnmf.studies.request import StudyRequest
 from rnmf_service.jobs.sizing import fewest_workers
 from rnmf_service.settings import Settings
-from rnmf_service.store import presence, queue, resources, trials
+from rnmf_service.store import presence, queue, resources, space, trials
 from rnmf_service.store.database import Store, take_turns
 from rnmf_service.store.errors import QueueFullError
 from rnmf_service.store.fit_inputs import check_inputs, load_inputs, load_problem
@@ -71,6 +71,7 @@ def submit_job(store: Store, filing: Filing, **columns: Any) -> Job:
 
 def check_room(session: Session, settings: Settings, project: str, count: int = 1) -> None:
     """Refuse `count` more jobs if the project would then have too many waiting."""
+    space.require_room_for_work(session)
     take_turns(session, f"queue of {project}")
     if (waiting := queue.count_queued(session, project)) + count > settings.max_queued_jobs:
         raise QueueFullError(

@@ -22,6 +22,7 @@ from rnmf_service.jobs.sizing import memory_for_workers
 from rnmf_service.processes import Child, keep_running
 from rnmf_service.settings import Settings
 from rnmf_service.store.database import Store
+from rnmf_service.store.errors import is_disk_full
 from rnmf_service.store.keys import install_first_key
 from rnmf_service.store.migration import migrate
 from rnmf_service.store.presence import live_workers
@@ -107,9 +108,12 @@ def migrated_store(settings: Settings) -> Iterator[Store]:
     with closing(Store(settings)) as store:
         try:
             migrate(store)
+            yield store
         except OperationalError as error:
+            if is_disk_full(error):
+                advice = "free a few megabytes on it, then run `rnmf prune`"
+                raise RnmfError(f"the disk of {settings.database} is full; {advice}") from None
             raise RnmfError(f"cannot use the database {settings.database}: {error.orig}") from None
-        yield store
 
 
 def _local_workers(settings: Settings, count: int, log: IO[bytes] | None = None) -> list[Child]:

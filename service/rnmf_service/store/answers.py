@@ -14,7 +14,7 @@ from sqlalchemy.orm import Session
 import rnmf
 from rnmf.inputs import Dataset
 from rnmf.views import Status
-from rnmf_service.store import cache, chunks, queue, resources
+from rnmf_service.store import cache, chunks, queue, resources, space
 from rnmf_service.store.chunks import Part
 from rnmf_service.store.database import Store
 from rnmf_service.store.datasets import dataset_parts, load_dataset
@@ -195,6 +195,7 @@ def _check_question(session: Session, job: Job, answer: PreparedAnswer) -> None:
     for table, id in about.items():
         if id is not None:
             find(session, table, job.project, id, KEEP)
+    space.require_room_for_work(session)
     if queue.count_queued(session, job.project, answers=True) >= MOST_WAITING:
         raise QueueFullError(f"this project has {MOST_WAITING} answers waiting; try again later")
 

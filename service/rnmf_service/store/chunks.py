@@ -19,9 +19,10 @@ from sqlalchemy.orm import Session
 
 from rnmf.core.arrays import Arrays
 from rnmf.core.errors import RnmfError
+from rnmf_service.store import space
 from rnmf_service.store.cache import get_or_load
 from rnmf_service.store.database import DatabaseNow, Store
-from rnmf_service.store.errors import NotFoundError
+from rnmf_service.store.errors import NotFoundError, is_disk_full
 from rnmf_service.store.tables import Chunk, Draft
 
 FORMAT = 1
@@ -60,6 +61,7 @@ def encode(owner: str, parts: Iterable[tuple[str, Part]]) -> Iterator[Row]:
 def put(session: Session, rows: Iterable[Row]) -> None:
     """Add encoded rows in the caller's transaction."""
     for batch in _batches(rows):
+        space.require_room(session, sum(len(row["content"]) for row in batch))
         session.connection().execute(insert(Chunk), batch)
 
 
@@ -118,9 +120,9 @@ def write_chunks(store: Store, rows: Iterable[Row]) -> Iterator[Session]:
             yield session
             if drafts and len(_take_drafts(session, Draft.owner.in_(drafts))) < len(drafts):
                 raise OSError("the upload took so long that its first rows were cleared away")
-    except BaseException:
-        if drafts:
-            with store.write() as session:
+    except BaseException as error:
+        if drafts or is_disk_full(error):
+            with space.write_to_free(store) as session:
                 drop(session, *_take_drafts(session, Draft.owner.in_(drafts)))
         raise
 

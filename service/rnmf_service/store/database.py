@@ -136,6 +136,8 @@ def _sqlite(url: URL) -> Engine:
         connection.execute("PRAGMA foreign_keys = ON")
         # In WAL mode anything less may lose the last commits in a power cut.
         connection.execute("PRAGMA synchronous = FULL")
+        # Some builds overwrite all that is deleted, which needs as much room again in the log.
+        connection.execute("PRAGMA secure_delete = FAST")
         connection.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
 
     return engine

@@ -11,7 +11,9 @@ from alembic.util import CommandError
 from sqlalchemy import Connection, MetaData
 
 from rnmf.core.errors import RnmfError
+from rnmf_service.store import space
 from rnmf_service.store.database import Store, take_turns
+from rnmf_service.store.disks import disk_under
 from rnmf_service.store.tables import Base
 
 
@@ -43,15 +45,17 @@ def migrate(store: Store) -> None:
 
 
 def _prepare_sqlite(store: Store) -> None:
-    """Make the file, for its owner only, and put it in WAL mode, which then lasts."""
+    """Make the file, for its owner only, able to shrink and in WAL mode, which then last."""
     path = Path(str(store.engine.url.database))
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        space.free_sqlite_reserve(path)
         # Of two connections that change the journal mode at once, one fails without waiting.
         with Path(f"{path}.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             path.touch(mode=0o600)
             with store.engine.connect() as connection:
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+                disk_under(connection).rewrite()
     except OSError as error:
         raise RnmfError(f"cannot use the database {path}: {error.strerror}") from None

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from sqlalchemy import func, select
 
-from rnmf_service.store import resources
+from rnmf_service.store import resources, space
 from rnmf_service.store.database import DatabaseNow, Store
 from rnmf_service.store.job_tables import Job, StoredStudy
 from rnmf_service.store.tables import FitRequest, Resource, StoredDataset, StoredGraph, StoredModel
@@ -35,6 +35,8 @@ def prune(
         gone = {id for ids in pruned.values() for id in ids}
         ids = _unneeded(store, table, seconds, project, gone)
         pruned[table.__tablename__] = ids if dry_run else _delete(store, table, ids)
+    if not dry_run:
+        space.compact(store)
     return pruned
 
 
@@ -60,7 +62,7 @@ def _delete(store: Store, table: type[Resource], ids: list[str]) -> list[str]:
     step = JOBS_AT_ONCE if table is Job else 1
     pairs = resources.uses().subquery()
     for start in range(0, len(ids), step):
-        with store.write() as session:
+        with space.write_to_free(store, shrink=store.is_sqlite) as session:
             batch = select(table.id).where(table.id.in_(ids[start : start + step]))
             free = set(session.scalars(batch.order_by(table.id).with_for_update()))
             if table is not Job:

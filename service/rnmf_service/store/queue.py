@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from sqlalchemy import Select, func, select
 from sqlalchemy.orm import Session
 
+from rnmf.core.steps import Step
 from rnmf.studies.plan import Outcome
 from rnmf.views import UNFINISHED, Status
 from rnmf_service.store import checkpoints, dispatch, fairness, resources, trials
@@ -17,6 +18,8 @@ from rnmf_service.store.database import DatabaseNow
 from rnmf_service.store.job_tables import Job, StoredStudy
 from rnmf_service.store.models import EncodedModel, save_model
 from rnmf_service.store.tables import Document
+
+AWAITING_SPACE = Step("waiting for disk space", 0, 0)
 
 
 class SupersededError(Exception):
@@ -152,6 +155,12 @@ def step_aside(job: Job, stint: dispatch.Stint, workers_needed: int) -> None:
     job.turns_cut_short = 0 if stint.is_worthwhile else job.turns_cut_short + 1
     job.workers_needed = workers_needed
     requeue_job(job)
+
+
+def await_space(job: Job, delay_seconds: float) -> None:
+    """Put back a held fit that could not store something. This is not a failure."""
+    requeue_job(job, delay_seconds)
+    job.step = AWAITING_SPACE._asdict()
 
 
 def postpone_job(

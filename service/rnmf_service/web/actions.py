@@ -8,7 +8,7 @@ from werkzeug.wrappers import Response
 from rnmf.core.errors import InputError
 from rnmf_service.api import jobs, studies
 from rnmf_service.http.context import caller, find_row, store
-from rnmf_service.store import resources
+from rnmf_service.store import resources, space
 from rnmf_service.store.models import load_model, rename_components
 from rnmf_service.store.tables import StoredModel
 from rnmf_service.web.listings import ANY, TABLES, rows_by_id
@@ -34,7 +34,7 @@ def cancel(collection: str, id: str) -> Response | str:
 def delete(collection: str, id: str) -> Response | str:
     table = TABLES[collection]
     if request.method == "POST":
-        with store().write() as session:
+        with space.write_to_free(store()) as session:
             resources.remove(session, table, caller().project, id)
         return redirect(url_for("web.listings.listing", collection=collection), 303)
     row, pairs = find_row(table, id), resources.uses().subquery()
