@@ -28,10 +28,10 @@ class Service:
         self._settings = {"RNMF_DATA_DIR": str(data), "RNMF_API_KEY": KEY}
         if kind == "sqlite":
             self.disk = scope.enter_context(SmallDisk(data, 128))
-            self._prefix = self.disk.prefix
+            self._prefix, self.room_for_a_few = self.disk.prefix, 75 * MB
         else:
             server = scope.enter_context(PostgresServer(disk_megabytes=180))
-            self.disk, self._prefix = server.disk, []
+            self.disk, self._prefix, self.room_for_a_few = server.disk, [], 55 * MB
             self._settings["RNMF_DATABASE_URL"] = server.url()
         self._url = f"http://127.0.0.1:{self._port}"
         self.client = scope.enter_context(rnmf.Client(self._url, KEY))
@@ -83,7 +83,7 @@ def service(shared_service):
 
 
 def test_uploads_stop_short_of_the_end_and_deleting_gives_the_space_back(service):
-    service.disk.fill(leaving=50 * MB)
+    service.disk.fill(leaving=service.room_for_a_few)
     stored, free = [], service.disk.free
     with pytest.raises(DiskFullError, match="disk is full; delete") as refusal:
         stored.extend(service.upload() for _ in count())

@@ -30,9 +30,8 @@ with Cluster(folder, options.workers, DISK_MEGABYTES, checkpoint_seconds=0.3) as
     ((projects, attempts, failures),) = cluster.sql(totals)
 
 resumed = findings.seconds_to_resume or [0]
-print(
-    f"{len(findings.jobs)} jobs of {projects} projects, {attempts} attempts, {failures} counted failures"
-)
+print(f"{len(findings.jobs)} jobs of {projects} projects, ", end="")
+print(f"{attempts} attempts, {failures} counted failures")
 print(f"{findings.faults.total()} faults, after a job that always killed its worker:")
 print(*(f"{count:4} {name}" for name, count in sorted(findings.faults.items())), sep="\n")
 print(f"From a kill to work resuming: median {statistics.median(resumed):.1f} s, ", end="")
