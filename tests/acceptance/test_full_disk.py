@@ -95,7 +95,7 @@ def test_uploads_stop_short_of_the_end_and_deleting_gives_the_space_back(service
     for id in stored:
         service.client.datasets.delete(id)
     assert service.run("prune", "--older-than", "1d").returncode == 0
-    assert service.disk.free > free - 5 * MB
+    assert service.disk.free > free - 7 * MB
 
 
 def test_a_disk_that_others_fill_is_named_and_a_fit_waits_until_something_is_deleted(service):

@@ -138,6 +138,7 @@ def _sqlite(url: URL) -> Engine:
         connection.execute("PRAGMA synchronous = FULL")
         # Some builds overwrite all that is deleted, which needs as much room again in the log.
         connection.execute("PRAGMA secure_delete = FAST")
-        connection.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
+        # The log keeps this much room, in which small writes go on when the disk is full.
+        connection.execute(f"PRAGMA journal_size_limit = {5 * 2**20}")
 
     return engine

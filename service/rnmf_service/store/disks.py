@@ -110,7 +110,7 @@ class SqliteDisk(Disk):
             # Only a script runs this pragma to its end.
             driver.executescript(f"PRAGMA incremental_vacuum({pages}); PRAGMA wal_checkpoint")
             time.sleep(0.002)  # Another process's writer gets in only between two steps.
-        self._empty_log()
+        self._ask("PRAGMA wal_checkpoint")
 
     def rewrite(self) -> None:
         """A file of the first release cannot shrink until it has been rewritten once."""
@@ -118,22 +118,13 @@ class SqliteDisk(Disk):
         if not self._can_shrink() and self.has_free(2 * live + self.margin // 2):
             self._connection.exec_driver_sql("PRAGMA auto_vacuum = INCREMENTAL")
             self._connection.exec_driver_sql("VACUUM")
-            self._empty_log()
+            self._ask("PRAGMA wal_checkpoint")
 
     def _can_shrink(self) -> bool:
         return bool(self._ask("PRAGMA auto_vacuum"))
 
     def _bytes_of(self, pages: str) -> int:
         return int(self._ask(f"PRAGMA {pages}") * self._ask("PRAGMA page_size"))
-
-    def _empty_log(self) -> None:
-        """It blocks writers while it waits for readers, so it must not wait for a backup."""
-        patience = self._ask("PRAGMA busy_timeout")
-        self._ask("PRAGMA busy_timeout = 100")
-        try:
-            self._ask("PRAGMA wal_checkpoint(TRUNCATE)")
-        finally:
-            self._ask(f"PRAGMA busy_timeout = {patience}")
 
 
 def margin_of(database: Path) -> int:
