@@ -16,6 +16,7 @@ from rnmf.core.arrays import Floats, Integers, Matrix
 from rnmf.core.dataset import DatasetRecord
 from rnmf.core.factorization import Factorization
 from rnmf.core.labels import Labels
+from rnmf.core.steps import report_step
 
 FLOOR_SHARE = 1e-3
 """This share of the mean cell is added to each expected one, so that no count is impossible."""
@@ -33,6 +34,7 @@ def column_figures(
     """
     floor = FLOOR_SHARE * typical.mean / len(model.rows) or FLOOR_SHARE
     for at, matrix in enumerate(observed_matrices(data)):
+        report_step("scoring the days", at, len(data.regions))
         profiles = model.basis[data.regions[at]] @ typical.weights[at] + floor
         yield _figures(matrix, data.absent, profiles, typical.kinds[at])
 

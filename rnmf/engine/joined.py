@@ -9,6 +9,7 @@ import numpy as np
 from rnmf.core.arrays import Floats, Integers, Matrix
 from rnmf.core.loss import Loss, is_mostly_zero
 from rnmf.core.matrices import Absent, with_absent_marked
+from rnmf.core.steps import steps
 from rnmf.engine.imputation import (
     IMPUTATION_WEIGHT,
     LEAST_COVERAGE,
@@ -205,7 +206,7 @@ class JoinedMatrix:
     def _impute_holes(
         self, shares_columns: bool, weekdays: Callable[[], Sequence[Integers | None]] | None
     ) -> float:
-        fits = [fit_rank_one(region) for region in self.regions]
+        fits = [fit_rank_one(region) for region in steps(self.regions, "looking at the gaps")]
         if weekdays:
             fits = list(map(add_weekdays, self.regions, fits, weekdays()))
             self._lacks_days = any(f.weekly and f.coverage.min() < LEAST_COVERAGE for f in fits)
@@ -213,7 +214,7 @@ class JoinedMatrix:
         if shares_columns:
             evidence = np.sum(list(map(column_evidence, self.regions, fits)), axis=0)
         loss = 0.0
-        for region, fit in zip(self.regions, fits, strict=True):
+        for region, fit in zip(steps(self.regions, "filling the gaps"), fits, strict=True):
             impute_holes(region, fit, evidence, zeros=self.holds_baskets)
             loss += rank_one_loss(region, fit)
         return loss

@@ -80,7 +80,9 @@ def _measure_errors(solver: Solver[Any], own: list[Pair]) -> dict[str, Any]:
     training, validation = solver.training, solver.problem.inputs.get("validation")
     crew = training.crew
     tasks = list(zip(solver.regions, own, strict=True))
-    sums = training.threads.map(lambda task: training_sums(*task), tasks, training.numpy_work)
+    sums = training.threads.map(
+        lambda task: training_sums(*task), tasks, training.numpy_work, "measuring the fit"
+    )
     errors = training_scores(crew.gather_rows(np.reshape(sums, (len(own), 5))))
 
     def score(name: str, cells: list[HeldOut]) -> None:

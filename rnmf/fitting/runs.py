@@ -1,5 +1,7 @@
 """The runs of the loop that make up one job: trials of settings, then the fit itself."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
@@ -7,7 +9,7 @@ import numpy as np
 
 from rnmf.core.arrays import Arrays, Floats, Integers
 from rnmf.core.loss import Loss
-from rnmf.engine.control import Supervisor
+from rnmf.engine.control import Decision, Stopped, Supervisor
 from rnmf.engine.crew import Crew
 from rnmf.engine.loop import History, iterate
 from rnmf.engine.solver import Solver
@@ -58,6 +60,18 @@ class Runs:
         self._asked, self._rows = 0, compared_rows(len(problem.data.rows))
         self._trial_solvers: dict[Resample, Solver[Any]] = {}
         self._final: Solver[Any] | None = None
+        self._is_iterating = False
+
+    @contextmanager
+    def keeping_trials(self) -> Iterator[None]:
+        """A job that is suspended between two runs loses none of the trials that it finished."""
+        try:
+            yield
+        except Stopped as stop:
+            has_more = self._results and self._checkpoint is None and not self._is_iterating
+            if has_more and stop.decision is Decision.SUSPEND:
+                self._save({})
+            raise
 
     def trial(self, params: Params, resample: Resample, hurried: bool) -> Trial:
         """Fit a resample, and score the fit on the cells that it hides."""
@@ -126,7 +140,11 @@ class Runs:
         # An earlier model may have seen the cells that a trial is scored on.
         solver.start(params, warm=stage == "fit" and self._problem.init is not None)
         checkpoint, self._checkpoint = self._checkpoint, None
-        return iterate(solver, self._supervisor, stage, self._save, checkpoint)
+        state = checkpoint if checkpoint and "steps" in checkpoint else None
+        self._is_iterating = True
+        history = iterate(solver, self._supervisor, stage, self._save, state)
+        self._is_iterating = False
+        return history
 
     def _save(self, state: Arrays) -> None:
         trials = {f"trial.{at}": result for at, result in enumerate(self._results)}

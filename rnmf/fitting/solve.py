@@ -63,8 +63,9 @@ def solve(
         owners = assign_regions(problem.region_graph, work, exchange.size)
     with running_threads(min(problem.params.threads or most, most)) as pool:
         runs = Runs(problem, Crew(exchange, owners), pool, supervisor or Supervisor(), checkpoint)
-        found = search(problem, runs)
-        model = build_model(*runs.fit(found.params))
+        with runs.keeping_trials():
+            found = search(problem, runs)
+            model = build_model(*runs.fit(found.params))
         if model:
             found.annotate(model)
     if model:

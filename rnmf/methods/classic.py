@@ -17,6 +17,7 @@ import numpy as np
 from rnmf.core.arrays import Arrays, Floats, Integers
 from rnmf.core.factorization import Factor
 from rnmf.core.loss import Loss
+from rnmf.core.steps import steps
 from rnmf.engine.packing import PackedRegion
 from rnmf.engine.rounds import Rounds
 from rnmf.engine.solver import Pair, Solver
@@ -49,7 +50,7 @@ class Classic(Solver[ClassicParams]):
     def start(self, params: ClassicParams, warm: bool) -> None:
         self.params = params
         self._state = self._rounds.new_state(self.rank)
-        for at, index in enumerate(self.training.crew.own.tolist()):
+        for at, index in enumerate(steps(self.training.crew.own.tolist(), "finding a start")):
             basis, weights, _ = self._rounds.parts(self._state, at)
             if warm:
                 basis.T[:], weights[:] = self._read_init(index)

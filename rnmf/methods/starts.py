@@ -5,6 +5,7 @@ from scipy.linalg import eigh, qr
 
 from rnmf.core.arrays import Floats
 from rnmf.core.loss import Loss
+from rnmf.core.steps import steps
 from rnmf.engine.compressed import CompressedMatrix
 from rnmf.engine.joined import JoinedMatrix, hals_sweep
 from rnmf.kernels.layout import COLUMNS, ROWS
@@ -49,7 +50,7 @@ def start_factors(
     if joined.listed_only:
         lift_zeros(joined, left, right, share=1.0)
         rounds *= LISTED_SLOWNESS
-    for _ in range(rounds):
+    for _ in steps(range(rounds), "finding a start"):
         if weights:
             _weighted_step(joined, left, right, weights)
         else:

@@ -9,12 +9,17 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import partial
 
+import numpy as np
 import pytest
 
+import rnmf
 from rnmf_service.server.stack import embedded_settings
 from rnmf_service.store import checkpoints
 from rnmf_service.store.database import Store
+from rnmf_service.store.datasets import save_dataset
+from rnmf_service.store.keys import FIRST_PROJECT, create_key
 from rnmf_service.store.presence import live_workers
+from rnmf_service.store.resources import Filing
 from tests.commands import RNMF, Command, await_ready
 from tests.servers import free_port, wait_until
 from tests.workload import ENDLESS, Workload, iterations_lasting
@@ -41,6 +46,55 @@ def test_a_short_job_does_not_wait_for_a_long_one(workload):
     workload.cancel(long)
     assert (short.status, after.failures) == ("succeeded", 0)
     assert after.progress["iteration"] > before.progress["iteration"]
+
+
+@pytest.fixture(scope="module")
+def neighbour(stack):
+    key = create_key(stack.store, "neighbour")[1]
+    with closing(Workload(stack.url, key, stack.store)) as workload:
+        yield workload
+
+
+def test_a_small_job_passes_another_projects_whole_queue(workload, neighbour):
+    crowd = [neighbour.submit(max_iter=ENDLESS) for _ in range(30)]
+    small = workload.ended(workload.submit())
+    started = [job_id for job_id in crowd if neighbour.job(job_id).started_at]
+    for job_id in crowd:
+        neighbour.cancel(job_id)
+    assert workload.is_right(small)
+    assert len(started) < 15
+
+
+@pytest.mark.parametrize("whose", ["neighbour", "workload"])
+def test_a_long_job_ends_while_short_ones_keep_coming(workload, whose, request):
+    busy, short = request.getfixturevalue(whose), []
+    long = workload.submit(max_iter=iterations_lasting(1.5))
+
+    def has_ended():
+        short[:] = [job_id for job_id in short if not busy.job(job_id).finished_at]
+        short.extend(busy.submit(max_iter=100) for _ in range(4 - len(short)))
+        return workload.job(long).finished_at
+
+    wait_until(has_ended, seconds=120)
+    for job_id in short:
+        busy.cancel(job_id)
+    assert workload.is_right(workload.job(long))
+
+
+def test_a_set_up_shows_its_steps_gives_way_and_can_be_cancelled(stack, workload, neighbour):
+    rng = np.random.default_rng(0)
+    cells = np.where(rng.random((30_000, 6, 7)) < 0.1, np.nan, rng.poisson(3, (30_000, 6, 7)))
+    dataset = save_dataset(stack.store, Filing(FIRST_PROJECT), rnmf.Dataset.of(cells)).id
+    created = workload.http.post("/v1/jobs", json={"dataset": dataset, "params": {"rank": 2}})
+    large, url = created.json()["id"], created.headers["Location"]
+    wait_until(lambda: (workload.http.get(url).json()["step"] or {}).get("total") == 30_000)
+
+    assert neighbour.is_right(neighbour.ended(neighbour.submit()))
+
+    job = workload.when(large, lambda job: job.attempt == 2 and job.step and job.step["total"])
+    assert (job.progress, job.failures) == (None, 0)
+    workload.cancel(large)
+    assert workload.ended(workload.submit()).attempt == 1
 
 
 def test_an_answer_passes_a_long_fit_and_outlives_its_worker(workload):

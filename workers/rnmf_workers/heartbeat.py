@@ -58,7 +58,8 @@ class Heartbeat(Supervisor):
         self._step = step
         if self._worker.superseded_at is not None:
             raise Stopped(Decision.CANCEL)
-        if self._progress is None and self.must_let_go():
+        is_finishing = self._progress is not None and self._progress.stage == "fit"
+        if not is_finishing and self.must_let_go():
             raise Stopped(Decision.SUSPEND)
 
     def must_let_go(self) -> bool:

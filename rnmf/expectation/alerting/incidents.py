@@ -18,6 +18,7 @@ import numpy as np
 from scipy import sparse
 
 from rnmf.core.arrays import Floats, Integers
+from rnmf.core.steps import steps
 from rnmf.expectation.levels import weigh_slots
 from rnmf.expectation.regression import regress_on_others, split_regions
 from rnmf.expectation.smoothing import smooth_days
@@ -81,7 +82,7 @@ def scan_days(
     blocks, width = _Blocks(days, causal), -(-slots // MOST_SLOTS)
     found = Stretches(*(np.zeros((regions, days), kind) for kind in (np.float32, int, int)))
     expected = np.empty_like(typical)
-    for group in split_regions(regions, neighbours):
+    for group in steps(list(split_regions(regions, neighbours)), "looking for alerts"):
         observed, due, seen = counts[group], typical[group], ~np.isnan(counts[group])
         parts = [np.nan_to_num(observed), due * seen, seen.astype(np.float32)]
         if width > 1:

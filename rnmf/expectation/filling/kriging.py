@@ -23,6 +23,7 @@ import numpy as np
 from scipy import linalg, ndimage
 
 from rnmf.core.arrays import Floats, Integers
+from rnmf.core.steps import report_step
 from rnmf.expectation.history import History
 
 MOST_SLOTS = 300
@@ -228,7 +229,8 @@ def _solve(
     cells, values = np.zeros_like(roots, order="C"), roots.take(places)
     direction = residual = -gradient.take(places)
     square = float(residual @ residual)
-    for _ in range(steps):
+    for done in range(steps):
+        report_step("estimating gaps", done, steps)
         cells.reshape(-1)[places] = direction
         pull = spectrum.weigh(cells).take(places)
         curvature = float(direction @ pull)
