@@ -122,7 +122,7 @@ def write_chunks(store: Store, rows: Iterable[Row]) -> Iterator[Session]:
                 raise OSError("the upload took so long that its first rows were cleared away")
     except BaseException as error:
         if drafts or is_disk_full(error):
-            with space.write_to_free(store) as session:
+            with space.write_to_free(store, is_asked_for=False) as session:
                 drop(session, *_take_drafts(session, Draft.owner.in_(drafts)))
         raise
 

@@ -48,10 +48,15 @@ def is_short(store: Store) -> bool:
 
 
 @contextmanager
-def write_to_free(store: Store, *, shrink: bool = True) -> Iterator[Session]:
-    """Run a transaction that cancels or deletes, even on a full disk, and give the space back."""
+def write_to_free(
+    store: Store, *, shrink: bool = True, is_asked_for: bool = True
+) -> Iterator[Session]:
+    """Run a transaction that cancels or deletes, even on a full disk, and give the space back.
+
+    The reserve's last piece is kept for one that a person asked for.
+    """
     with _as_far_as_possible(), open_disk(store.engine) as disk:
-        _spend_if_needed(disk, PIECES)
+        _spend_if_needed(disk, PIECES if is_asked_for else PIECES[:1])
     with store.write() as session:
         yield session
     if shrink:
