@@ -46,6 +46,10 @@ def listed(rows, columns, share, absent="zero", regions=1):
     return rnmf.Dataset.of(matrices, absent=absent)
 
 
+def unpacked(*arguments):
+    return rnmf.Dataset.of(listed(*arguments).matrices[0].toarray())
+
+
 def held(share, kind="cells"):
     return {"holdout": {"share": share, "kind": kind}}
 
@@ -95,6 +99,7 @@ CASES = {
     "baskets, auto": (BASKETS, "nmf", AUTO),
     "baskets, wider, holdout": (alone(listed, 2500, 27_000, 0.005), "nmf", held(0.2)),
     "baskets, validation": (alone(listed, 2500, 3300, 0.005, twice=True), "nmf", {}),
+    "baskets, stored densely": (alone(unpacked, 4000, 5000, 0.01), "nmf", {}),
     "baskets, many": (alone(listed, 20_000, 5000, 0.05), "nmf", {}),
     "ratings": (RATINGS, "nmf", {}),
     "ratings, holdout": (RATINGS, "nmf", held(0.2)),

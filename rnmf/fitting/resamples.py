@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,16 +13,13 @@ from rnmf.core.dataset import Tallies
 from rnmf.engine.crew import line_up
 from rnmf.evaluation.holdout import split
 from rnmf.inputs import Dataset
-from rnmf.params import METHODS, Holdout
-from rnmf.problem.costs import SPARSE_BELOW, TRIAL_SHARE
+from rnmf.params import Holdout
+from rnmf.problem import sampling
+from rnmf.problem.costs import TRIAL_SHARE
 from rnmf.problem.definition import Problem
 
-WHOLE_CELLS = 2**18
-"""Past this many non-zero cells, a sample grows with only the root of the data's size."""
-FEWEST_COLUMNS, FEWEST_REGIONS = 64, 256
 QUIET_SHARE, FEWEST_BUSY = 0.1, 32
 """The quietest regions, with this share of the total, cost much and say little of the rank."""
-MOST_CELLS_HOLED = 2**20
 PATCH = 32
 """Regions are sampled in patches of this many, so that most keep their neighbours."""
 FIRST_SEED = 2**32
@@ -47,16 +44,14 @@ def take_part(problem: Problem, resample: Resample) -> Part:
     """Give the problem that a resample poses. No cell is read until a solver asks for it."""
     data, given = problem.data, problem.params.holdout
     seed = FIRST_SEED + resample.number
-    kind: Literal["nonzero", "cells"] = "nonzero" if _hides_purchases(problem) else "cells"
+    kind = sampling.hidden_kind(data, problem.method, problem.params)
     hidden = Holdout.model_construct(kind=kind, share=TRIAL_SHARE, seed=seed)
     params = problem.params.model_copy(update={"seed": resample.number})
     if resample.whole or not is_sampled(problem):
         holdouts = [given, hidden] if given else [hidden]
         return Part(replace(problem, params=params), np.arange(len(data.regions)), holdouts)
 
-    share = _wanted_share(data)
-    column_share = min(max(share, FEWEST_COLUMNS / data.widths.mean()), 1)
-    regions = _pick_regions(problem, share / column_share, seed)
+    column_share, regions = sampling.column_share(data), _pick_regions(problem, seed)
     widths = data.widths[regions].tolist()
     picks = {width: _spread(width, column_share, seed) for width in set(widths)}
     distinct = {id(labels): labels for labels in data.columns}
@@ -80,25 +75,9 @@ def take_part(problem: Problem, resample: Resample) -> Part:
 
 def is_sampled(problem: Problem) -> bool:
     """Whether the search for a rank sees only some of the regions or columns."""
-    data, method = problem.data, METHODS[problem.method]
-    # A shopper's few purchases cannot be thinned, nor columns that other inputs refer to.
-    baskets = data.mostly_zero and data.may_hold_members
-    if baskets or method.inputs or method.graph_over == "columns":
-        return False
-    return _wanted_share(data) < 1 or not _find_busy(data).all()
-
-
-def _hides_purchases(problem: Problem) -> bool:
-    """In large, sparse baskets a tenth of all cells would far outnumber those that a fit visits."""
     data = problem.data
-    sparse = MOST_CELLS_HOLED < data.cell_count > data.tallies.nonzero.sum() / SPARSE_BELOW
-    loss = getattr(problem.params, "loss", None)
-    plain = problem.method in ("nmf", "regional") and loss != "frobenius"
-    return bool(sparse and plain and data.mostly_zero and data.may_hold_members)
-
-
-def _wanted_share(data: Dataset) -> float:
-    return min(math.sqrt(WHOLE_CELLS / max(data.tallies.nonzero.sum(), 1)), 1.0)
+    thinned = sampling.wanted_share(data) < 1 or not _find_busy(data).all()
+    return thinned and sampling.can_be_sampled(data, problem.method)
 
 
 def _find_busy(data: Dataset) -> NDArray[np.bool_]:
@@ -109,10 +88,10 @@ def _find_busy(data: Dataset) -> NDArray[np.bool_]:
     return busy
 
 
-def _pick_regions(problem: Problem, share: float, seed: int) -> Integers:
+def _pick_regions(problem: Problem, seed: int) -> Integers:
     busy = _find_busy(problem.data)
     count = int(busy.sum())
-    share = max(share, FEWEST_REGIONS / count)
+    share = sampling.region_share(problem.data, count)
     if share >= 1:
         return np.flatnonzero(busy)
     line, patches = line_up(problem.region_graph), _spread(math.ceil(count / PATCH), share, seed)

@@ -1,6 +1,4 @@
-"""Estimates of a fit's memory and time, from labels and tallies alone."""
-
-from collections.abc import Sequence
+"""Estimates of a fit's work and time, from labels and tallies alone."""
 
 import numpy as np
 
@@ -8,7 +6,6 @@ from rnmf.core.arrays import Floats
 from rnmf.core.loss import Loss
 from rnmf.core.matrices import Absent
 from rnmf.inputs import Dataset, Graph
-from rnmf.params import Params
 
 SPARSE_BELOW = 0.12
 """The share of non-zero and missing cells below which listing them beats visiting every cell."""
@@ -16,13 +13,6 @@ LISTED_ONLY_BELOW = 0.1
 MOST_CELLS_FILLED = 2**22
 TRIAL_SHARE = 0.1
 """The share of cells that the search for "auto" settings holds out."""
-
-PROCESS_BYTES = 400 * 2**20
-BYTES_PER_LISTED_CELL = 16
-BYTES_PER_HELD_CELL = 40
-READING_COPIES = 5
-GATHERED_COPIES, WORKING_COPIES = 4, 3
-"""Of the factors: all regions' on the leader, and a share on every member."""
 
 SECONDS_PER_MULTIPLY_ADD = 1 / 60e9
 SECONDS_PER_BARRIER = 0.15e-3
@@ -53,25 +43,6 @@ def region_work(data: Dataset, rank: int) -> Floats:
     """Give each region's multiply-adds in one Frobenius iteration."""
     sides = len(data.rows) + data.widths
     return np.asarray(2 * rank * (visited_cells(data) + (rank + 10) * sides))
-
-
-def memory_bytes(datasets: Sequence[Dataset], params: Params, rank: int, crew_size: int) -> int:
-    """Estimate the leader's peak: its share of the first dataset, the others, and all factors."""
-    data = datasets[0]
-    visited = visited_cells(data)
-    hidden = (params.holdout.share if params.holdout else 0) + TRIAL_SHARE * (
-        "auto" in params.model_dump().values()
-    )
-    cells = len(data.rows) * data.widths.astype(np.float64)
-    packed = (
-        4 * visited
-        + BYTES_PER_LISTED_CELL * np.minimum(data.tallies.missing, visited)
-        + BYTES_PER_HELD_CELL * hidden * np.minimum(cells, 100 * visited)
-    )
-    reading = 4 * READING_COPIES * sum(visited_cells(each).max() for each in datasets)
-    copies = GATHERED_COPIES + WORKING_COPIES / crew_size
-    factors = 4 * rank * float((len(data.rows) + data.widths + 32).sum()) * copies
-    return int(PROCESS_BYTES + packed.sum() / crew_size + reading + factors)
 
 
 def iteration_seconds(

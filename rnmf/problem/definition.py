@@ -23,7 +23,7 @@ from rnmf.params import (
     RegionalParams,
     method_named,
 )
-from rnmf.problem import costs
+from rnmf.problem import costs, memory
 from rnmf.problem.sides import check_sides
 from rnmf.problem.warm_start import WarmStart
 
@@ -104,9 +104,9 @@ class Problem:
         return len(self.data.regions) if METHODS[self.method].graph_over == "regions" else 1
 
     def memory_bytes(self, crew_size: int = 1) -> int:
-        """Estimate the peak memory of the busiest worker in a crew."""
-        datasets = [self.data, *self.inputs.values()]
-        return costs.memory_bytes(datasets, self.params, self.largest_rank, crew_size)
+        """Give an upper bound on the memory of the busiest worker in a crew."""
+        request = self.method, self.params, self.data, self.inputs
+        return memory.memory_bytes(*request, self.largest_rank, crew_size)
 
     def useful_crew(self, threads: int) -> int:
         """Give the crew size past which barriers cost more than further workers save."""

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from rnmf.problem.costs import PROCESS_BYTES
+from rnmf.problem.memory import PROCESS_BYTES
 from rnmf_service.store import queue
 from rnmf_workers.worker import WorkerProcess
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from cachetools import LRUCache
 
-CACHE_BYTES = 128 * 2**20
+from rnmf.problem.memory import CACHE_BYTES
 
 Value = TypeVar("Value")
 _entries: LRUCache[tuple[str, str], tuple[Any, int]] = LRUCache(CACHE_BYTES, lambda entry: entry[1])

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from rnmf.core.arrays import Integers
 from rnmf.core.dataset import Tallies
 from rnmf.core.timeline import Timeline
 from rnmf.inputs import Dataset
@@ -53,7 +54,7 @@ def encode_dataset(
 def load_dataset(store: Store, id: str) -> Dataset:
     """Give a dataset whose id has been checked against the caller's project."""
 
-    def load() -> tuple[tuple[dict[str, Any], list[int], bool], int]:
+    def load() -> tuple[tuple[dict[str, Any], tuple[list[int], Integers | None], bool], int]:
         with store.read() as session:
             outline = chunks.get(session, id, "outline")
         header, arrays = outline
@@ -66,11 +67,12 @@ def load_dataset(store: Store, id: str) -> Dataset:
             "absent": header["absent"],
             "about": header["about"],
         }
-        return (fields, header["block_starts"], header.get("dated", False)), outline.memory_bytes()
+        layout = header["block_starts"], arrays.get("sizes")
+        return (fields, layout, header.get("dated", False)), outline.memory_bytes()
 
-    fields, block_starts, dated = get_or_load(id, "outline", load)
+    fields, layout, dated = get_or_load(id, "outline", load)
     timelines = _StoredTimelines(store, id) if dated else ()
-    return Dataset(matrices=StoredMatrices(store, id, block_starts), timelines=timelines, **fields)
+    return Dataset(matrices=StoredMatrices(store, id, *layout), timelines=timelines, **fields)
 
 
 class _StoredTimelines(Sequence[Timeline]):
@@ -93,9 +95,10 @@ class _StoredTimelines(Sequence[Timeline]):
 
 def dataset_parts(data: Dataset) -> Iterator[tuple[str, Part]]:
     """Give the named parts that `load_dataset` reads."""
-    block_starts = [0]
+    block_starts, sizes = [0], []
     for number, block in enumerate(blocks(data.matrices)):
         block_starts.append(block_starts[-1] + block.header["regions"])
+        sizes.append(np.diff(block.arrays["starts"]))
         yield str(number), block
     if timeline := data.timeline:
         yield "timeline", Part({}, timeline._asdict())
@@ -113,4 +116,5 @@ def dataset_parts(data: Dataset) -> Iterator[tuple[str, Part]]:
         "dated": bool(data.timelines),
     }
     column_set = np.array([position[id(labels)] for labels in data.columns])
-    yield "outline", Part(header, {"column_set": column_set, **data.tallies._asdict()})
+    arrays = {"column_set": column_set, "sizes": np.concatenate(sizes), **data.tallies._asdict()}
+    yield "outline", Part(header, arrays)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from rnmf.core.arrays import Matrix
+from rnmf.core.arrays import Integers, Matrix
 from rnmf_service.store import chunks
 from rnmf_service.store.chunks import Part
 from rnmf_service.store.database import Store
@@ -34,7 +34,11 @@ def blocks(matrices: Iterable[Matrix]) -> Iterator[Part]:
 class StoredMatrices(Sequence[Matrix]):
     """Every index gives a new matrix, which is the caller's to keep or change."""
 
-    def __init__(self, store: Store, owner: str, block_starts: list[int]) -> None:
+    def __init__(
+        self, store: Store, owner: str, block_starts: list[int], sizes: Integers | None
+    ) -> None:
+        self.sizes = sizes
+        """The number of values that each matrix stores. The first release did not keep them."""
         self._store = store
         self._owner = owner
         self._starts = block_starts
