@@ -3,7 +3,6 @@
 from rnmf_service.store import keys
 from tests.markup import Page
 
-
 UNSENT = ("file", "radio", "checkbox")
 
 

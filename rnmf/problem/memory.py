@@ -16,7 +16,7 @@ from rnmf.evaluation.validation import MOST_CELLS_SCORED
 from rnmf.inputs import Dataset
 from rnmf.params import METHODS, Holdout, Params
 from rnmf.problem import sampling
-from rnmf.problem.costs import SPARSE_BELOW, TRIAL_SHARE, visited_cells
+from rnmf.problem.costs import SPARSE_BELOW, TRIAL_SHARE, is_listed_only, visited_cells
 from rnmf.shop.together import MOST_ITEMS
 
 PROCESS_BYTES = 400 * 2**20
@@ -28,7 +28,7 @@ DENSE_ABOVE = 1 / 3
 # Kept to the end of the fit, for each cell of these kinds.
 PACKED, HOLE, HELD = 4, 16, 24
 # Taken for a while by the region that a thread reads or scores.
-LOADING, PACKING, SPLITTING, SCORING, RANKING = 12, 12, 56, 40, 64
+LOADING, PACKING, DRAWING, SPLITTING, SCORING, RANKING = 12, 12, 40, 56, 88, 64
 
 SHOP_BYTES_PER_PURCHASE, SHOP_BYTES_PER_PAIR = 60, 20
 GATHERED_COPIES, WORKING_COPIES = 4, 3
@@ -109,8 +109,11 @@ def _stored_cells(data: Dataset) -> Floats:
 def _needs(data: Dataset, holdouts: list[Holdout]) -> _Needs:
     cells, stored, visited = _cells(data), _stored_cells(data), visited_cells(data)
     held = sum((_held_cells(data, each, stored) for each in holdouts), np.zeros(len(cells)))
-    # Where only the observed cells are visited, there are far more missing ones, and no holes.
-    holes = held + np.where(data.tallies.missing > visited, 0, data.tallies.missing)
+    if is_listed_only(data.absent, data.cell_count - data.missing_cells, data.cell_count):
+        # Cells are drawn from all, but only the observed ones are kept, and none is a hole.
+        kept = PACKED * visited + HELD * np.minimum(held, stored)
+        return _Needs(kept, LOADING * stored + PACKING * visited / 2 + DRAWING * held)
+    holes = held + data.tallies.missing
     padded = len(data.rows) * PADDING * np.ceil(data.widths / PADDING)
     visited = np.minimum(cells, visited + held / SPARSE_BELOW) * padded / cells
     return _Needs(
