@@ -40,8 +40,8 @@ def run_capped(regions, workers, cap_mb):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--regions", type=int, default=6000)
+    parser.add_argument("--regions", type=int, default=8000)
     parser.add_argument("--workers", type=int, default=8)
-    parser.add_argument("--cap-mb", type=int, default=1400, help="each worker's memory")
+    parser.add_argument("--cap-mb", type=int, default=1500, help="each worker's memory")
     print_model()
     run_capped(**vars(parser.parse_args()))
