@@ -104,13 +104,16 @@ def sign_in(page, key, address="/ui"):
 def page_faults(page):
     """List what would hinder a reader, at a desk in the light and on a phone in the dark."""
     faults = []
-    for viewport, scheme in ((PHONE, "dark"), (DESKTOP, "light")):
+    for viewport, scheme, rules in (
+        (PHONE, "dark", {}),
+        (DESKTOP, "light", {"runOnly": ["color-contrast", "link-in-text-block"]}),
+    ):
         page.set_viewport_size(viewport)
         page.emulate_media(color_scheme=scheme)
         found = [f"small text: {each}" for each in page.evaluate(_SMALL_TEXTS, SMALLEST_TEXT)[:5]]
         if (beyond := page.evaluate(_OVERFLOW)) > 0:
             found.append(f"{beyond} px are off the screen")
-        options = {"resultTypes": ["violations"], "preload": False}
+        options = {"resultTypes": ["violations"], "preload": False, **rules}
         found += [
             f"{each['id']}: {each['nodes'][0]['html'][:200]} {each['nodes'][0]['failureSummary']}"
             for each in Axe().run(page, options=options).response["violations"]

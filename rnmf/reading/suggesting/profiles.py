@@ -26,7 +26,7 @@ MOST = 0.95
 
 _TRIED = 300
 _CLOCK = r"(?i)^(1899-12-3[01] )?[0-9]{1,2}:[0-9]{2}(:[0-9.]+)? ?([ap]m)?( ?- ?[0-9:]+)?$"
-_NUMBER = r"^[-+]?[0-9][0-9.,' ]*(e[-+]?[0-9]+)?$|^[-+]?[.,][0-9]+$"
+_NUMBER = r"(?i)^[-+]?[0-9][0-9.,'\u{2019}\s]*(e[-+]?[0-9]+)?$|^[-+]?[.,][0-9]+$"
 _YEARS = tuple((year - 1970) * 365 * DAY for year in (1900, 2100))
 
 Holds = Literal["nothing", "time", "clock", "number", "text"]
@@ -69,6 +69,10 @@ class Profile:
     def is_key(self) -> bool:
         return self.distinct == len(self.cells)
 
+    @property
+    def has_digits(self) -> bool:
+        return self._mostly("[0-9]")
+
     @cached_property
     def holds(self) -> Holds:
         if not self.distinct:
@@ -79,7 +83,7 @@ class Profile:
         dotted = self._mostly(r"^[0-9]{1,2}\.[0-9]{1,2}\.")
         if self._mostly(_NUMBER) and not (compact or dotted):
             return "number"
-        if self._mostly("[0-9]") and self.moments is not None:
+        if self.has_digits and self.moments is not None:
             return "time"
         return "number" if compact else "text"
 
@@ -98,6 +102,11 @@ class Profile:
     def moments(self) -> np.ndarray | None:
         """The distinct times in seconds, in order, if the readers take the column for times."""
         some = self.values.filter(self.values.str.contains("[0-9]"))
+        # A stray note must not hide the column's role. Reading it names the line.
+        shapes = pl.DataFrame({"shape": some.str.replace_all(r"[0-9]+|\p{L}+", "x")})
+        some = some.filter(shapes.select(pl.len().over("shape") > len(some) / 20).to_series())
+        if some.is_empty():
+            return None
         for order in (None, "dmy", "mdy"):
             with suppress(InputError):
                 self._parse(some.head(_TRIED), order)

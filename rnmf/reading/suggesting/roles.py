@@ -114,7 +114,8 @@ def _best_amount(columns: Sequence[Profile]) -> Profile | None:
     numbers = [
         each
         for each in columns
-        if each.holds == "number" and not each.named(f"{hints.NO_AMOUNT} {hints.CODE}")
+        if each.holds == "number" or (each.named(hints.AMOUNT) and each.has_digits)
+        if not each.named(f"{hints.NO_AMOUNT} {hints.CODE}")
     ]
     return max(numbers, key=merit, default=None)
 

@@ -120,7 +120,7 @@ def test_trips_and_a_map_on_postgresql_and_redis_behind_tls(browser, cluster, tm
         press(page, "Find")
         arrive_at(page, "Mill Lane")
         page.get_by_role("link", name="Back to the report").click()
-        regions = json.loads(download(page, "GeoJSON", tmp_path).read_text())["features"]
+        regions = json.loads(download(page, "Regions, for a GIS", tmp_path).read_text())["features"]
         assert {each["properties"]["name"] for each in regions} == set(ZONES.values())
 
         page.get_by_role("link", name="Rename").click()

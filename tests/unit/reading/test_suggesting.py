@@ -198,6 +198,17 @@ def test_a_spreadsheets_export_needs_no_fields(encoding):
     assert Dataset.read(text.encode(encoding), **seen.fields).total == 552
 
 
+@pytest.mark.parametrize("spelling", ["{:.3E}", "{:_}", "{} cars"])
+def test_oddly_written_counts_and_a_stray_note_keep_their_roles(spelling):
+    table, _ = counters_by_direction(np.random.default_rng(0))
+    table["flow"] = [spelling.format(1000 * each).replace("_", "\xa0") for each in table["flow"]]
+    table["timestamp"][7] = "see note 3"
+
+    fields = glance(as_csv(table)).fields
+
+    assert (fields["time"], fields["value"]) == (["timestamp"], "flow")
+
+
 def test_a_zip_is_judged_by_its_first_table():
     table, fields = taxi(np.random.default_rng(0))
     with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:

@@ -172,6 +172,4 @@ def fields_of(subject: str) -> list[str]:
 
 def wording_of(subject: str, name: str, wide: bool = False) -> Wording | None:
     found = {"places": PLACES, "shoppers": SHOPPERS}.get(subject, {}).get(name, COMMON.get(name))
-    return (
-        replace(found, blank=_WHEN_WIDE[name]) if found and wide and name in _WHEN_WIDE else found
-    )
+    return replace(found, blank=_WHEN_WIDE.get(name, found.blank)) if found and wide else found

@@ -7,14 +7,11 @@ document.addEventListener("submit", (event) => {
   const message = event.submitter?.dataset.busy;
   if (!message) return;
   form.setAttribute("aria-busy", "true");
-  const button = event.submitter.checkVisibility() ? event.submitter : document.createElement("b");
-  const title = button.textContent;
   const toast = Object.assign(document.createElement("p"), { className: "working", role: "status" });
   document.body.append(toast);
-  toast.textContent = button.textContent = message;
+  toast.textContent = message;
   const restore = () => {
     form.removeAttribute("aria-busy");
-    button.textContent = title;
     toast.remove();
   };
   addEventListener("pageshow", restore, { once: true });
