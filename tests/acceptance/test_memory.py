@@ -140,8 +140,8 @@ def test_an_upload_that_outgrows_a_small_turn_is_stored_once(service):
 
 
 def test_a_job_past_its_workers_memory_fails_alone_with_that_reason(service):
-    def submit(dataset, **params):
-        body = {"dataset": dataset, "method": "nmf", "params": {"rank": 1, **params}}
+    def submit(dataset):
+        body = {"dataset": dataset, "method": "nmf", "params": {"rank": 1, "threads": 1}}
         return service.http.post("/v1/jobs", json=body).raise_for_status().json()["id"]
 
     def ended(id):
