@@ -116,6 +116,8 @@ def krige(roots: Floats, gaps: Floats, history: History, rounds: int) -> Kriged:
     long_gaps = lost.mean() > gaps.mean() / 3
     for tile, kept in _split_tiles(roots.shape, MOST_DAYS * (4 if long_gaps else 1)):
         start, missing, days = roots[tile], gaps[tile], tile[2]
+        if not missing.any():
+            continue
         weekdays = history.weekdays[days]
         steady = _krige_across_midnight(start, missing, weekdays, rounds)
         # A day that no region observed resembles nothing, so it keeps its value.
