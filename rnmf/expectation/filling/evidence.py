@@ -105,7 +105,10 @@ def _find_start(history: History, seen: Floats) -> tuple[Floats, Floats]:
     totals, daily = counts @ kinds, counts.sum((0, 1))
 
     def scale_days(values: Floats) -> Floats:
-        return np.asarray((daily + 30) / (np.einsum("rsd,rsd->d", values, seen) + 30))
+        """Give each day's counts over these values. A lost day follows the days around."""
+        sums = np.stack([daily, np.einsum("rsd,rsd->d", values, seen)])
+        above, below = sums + 0.01 * smooth_days(sums, 3) + 30
+        return np.asarray(above / below)
 
     cells = seen @ kinds
     support = np.minimum(cells, 8) * (cells.sum(2, keepdims=True) > 1)
