@@ -135,7 +135,8 @@ def _steady_values(history: History, first_new: int | None, by_clock: bool) -> F
     causal, week = first_new is not None, count_week(history.step)
     shares = share_slots(history.counts[:, :, :first_new])
     logs = np.log(total_days(history.counts, shares).totals + PADDING)
-    first = np.take_along_axis(logs, np.argmin(np.isnan(logs), axis=1, keepdims=True), 1)
+    earliest = np.cumsum(logs == logs, 1) <= (1 if causal else count_level_columns(history.step))
+    first = take_median(np.where(earliest, logs, np.nan))[:, None]
     first = np.nan_to_num(first, nan=np.log(PADDING))
     usual = take_median(logs[:, :first_new])[:, None]
     usual = np.where(np.isnan(usual), first, usual)
