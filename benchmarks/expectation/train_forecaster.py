@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy.signal import lfilter
 
 from benchmarks.public_data import DEFAULT_FOLDER, as_array, regional_set
 from rnmf.core.special_days import SpecialDay, special_days
@@ -23,9 +22,9 @@ from rnmf.expectation.forecasting.days import Days
 from rnmf.expectation.forecasting.features import Features
 from rnmf.expectation.forecasting.network import WEIGHTS_FILE, Examples, start_network
 
-SERIES = 2400
-EXAMPLES_A_SERIES = 1200
-STEPS = 40_000
+SERIES = 1600
+EXAMPLES_A_SERIES = 1500
+STEPS = 24_000
 
 
 class Source(NamedTuple):
@@ -92,31 +91,10 @@ def draw_share(counts: np.ndarray, share: np.ndarray, random: np.random.Generato
 
 
 def repeat_mean_week(counts: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Give counts as regular as a metro's, or that vary by chance alone as in a simulation."""
+    """Give counts that vary by chance alone, as nothing real does and many simulations do."""
     weekdays = [counts[day::7] for day in range(7)]
     week = np.array([np.nansum(each, 0) / len(each) for each in weekdays])
-    days, regions, _ = counts.shape
-    change = random.normal(0, random.uniform(0, 0.1), counts.shape)
-    for places, memory in ((1, 0), (1, 0.9), (regions, 0), (regions, 0.9)):
-        noise = random.normal(0, random.uniform(0, 0.04), (days, places, 1))
-        change += lfilter([np.sqrt(1 - memory**2)], [1, -memory], noise, 0)
-    size = np.exp(change * (random.random() < 0.65)) * random.choice([1, 1, 5, 20])
-    return random.poisson(week[np.arange(days) % 7] * size).astype(np.float32)
-
-
-def close_doors(counts: np.ndarray, first: int, random: np.random.Generator) -> np.ndarray:
-    """Empty the weekends or the nights, wholly or nearly, as in offices, shops and stations."""
-    days, regions, slots = counts.shape
-    kept = np.ones(counts.shape)
-    places = random.random(regions) < random.choice([0.4, 1, 1])
-    if random.random() < 0.7:
-        off = (first + np.arange(days) + 3) % 7 >= random.choice([5, 6])
-        share = random.choice([0, 0.02, 0.2, 0.5]) * random.uniform(0.5, 1.5, (places.sum(), 1))
-        kept[np.ix_(off, places)] = share
-    if slots >= 8 and random.random() < 0.6:
-        hours = np.arange(slots) * 24 / slots
-        kept[..., (hours < random.uniform(4, 9)) | (hours > random.uniform(18, 26))] = 0
-    return draw_share(counts, kept, random)
+    return random.poisson(week[np.arange(len(counts)) % 7]).astype(np.float32)
 
 
 def add_days_off(
@@ -208,15 +186,12 @@ def disturb(
 
 def draw_series(source: Source, random: np.random.Generator) -> tuple[np.ndarray, Days]:
     counts, first = cut_series(source, random)
-    if regular := random.random() < 0.18:
+    if random.random() < 0.1:
         counts = repeat_mean_week(counts, random)
-    if random.random() < 0.2:
-        counts = close_doors(counts, first, random)
     counts, days_off = (
         add_days_off(counts, first, random) if random.random() < 0.45 else (counts, {})
     )
-    calm = random.random() < (0.5 if regular else 0.1)
-    counts, special = (counts, {}) if calm else disturb(counts, first, random)
+    counts, special = disturb(counts, first, random)
     if named := random.random() < 0.45:
         special |= days_off | special_days(
             {"holidays": source.holidays}, first, first + len(counts) + 14
