@@ -46,8 +46,9 @@ class Network:
         self.layers = [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
 
     def predict(self, features: Floats, base: Floats) -> tuple[Floats, Floats]:
-        """Give the expected values and their spreads."""
-        return self._forward(features, base)[:2]
+        """Give the expected values and their spreads, which are at least what chance gives."""
+        expected, spread, _ = self._forward(features, base)
+        return expected, np.maximum(spread, np.minimum(0.8 * np.sqrt(expected), expected))
 
     def train(self, examples: Examples, steps: int, rate: float, decay: float = 0) -> "Network":
         """Give a network that has gone on learning from shuffled examples."""
