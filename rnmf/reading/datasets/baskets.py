@@ -7,7 +7,8 @@ from itertools import pairwise, takewhile
 
 import polars as pl
 
-from rnmf.core.labels import Labels
+from rnmf.core.labels import Labels, examples
+from rnmf.reading.files.headers import find_first_item
 from rnmf.reading.files.tables import OVERFLOW, Table
 from rnmf.reading.limits import check_limit, most_lines
 from rnmf.reading.notes import Notes
@@ -17,10 +18,18 @@ ITEMS, NUMBER = "items", "basket"
 """The keys of the columns that a table of baskets is given."""
 BETWEEN_ITEMS = "\x1f"
 
-_NUMBERED_HEADER = re.compile(rf"(?i)(?:^|{BETWEEN_ITEMS})(\D+)0?1{BETWEEN_ITEMS}\1 ?0?2\b")
 _COMMENT = re.compile(r"# |sep=")
 _MOST_TITLES = 5
 _SAMPLE = 2000
+
+
+def choose_items(table: Table, keys: list[str], notes: Notes) -> list[str]:
+    """Pass over what stands before `Item 1`, such as the basket's id or size."""
+    titles = [table.titles[key] for key in keys]
+    first = find_first_item(titles) or 0
+    if others := list(filter(None, titles[:first])):
+        notes.warn(f"These columns hold no items and were not read: {examples(others)}.")
+    return keys[first:]
 
 
 def join_fields(table: Table, keys: Sequence[str]) -> Table:
@@ -48,9 +57,6 @@ def number_baskets(lines: Lines, known: Labels) -> None:
     if not lines.table.lines_above:
         items = lines.frame[ITEMS].head(_SAMPLE).fill_null("").to_list()
         above = _count_titles(items, lines.frame[LINE].head(_SAMPLE).to_list())
-        header = _NUMBERED_HEADER.search(items[above])
-        if header and (later := items[above + 1 :]) and not any(header[1] in one for one in later):
-            above += 1
         lines.leave_out(lines.frame[LINE] < lines.frame[LINE][above], "being a header", ITEMS)
     first = 1 + max((int(label) for label in known if label.isdecimal()), default=0)
     lines.add(NUMBER, pl.int_range(first, first + len(lines), eager=True))

@@ -155,6 +155,7 @@ def _join_items(
     if recipe.layout == "baskets":
         keys["column"] = [baskets.ITEMS]
         items = wide.choose_columns(table, used, recipe, notes)
+        items = items if recipe.include else baskets.choose_items(table, items, notes)
         return baskets.join_fields(table, items), baskets.BETWEEN_ITEMS
     if keys["column"] and (listed := baskets.join_list(table, keys["column"][-1])):
         return listed, baskets.BETWEEN_ITEMS

@@ -1,7 +1,8 @@
 """Runs of readings from a dead or stuck sensor, which would be fitted as if they were counts.
 
 A run becomes missing only where nothing else explains it. Zeros stay if the place is often that
-quiet, closes on that weekday, or shares them with the other regions, a holiday or an event.
+quiet, closes on that weekday or in that season, or shares them with the other regions, a holiday
+or an event.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -25,7 +26,8 @@ Mask = NDArray[np.bool_]
 _BUSY_DAY = 50
 """With fewer counts a day than this, an empty day may be chance."""
 _DEAD_DAYS, _DEAD_DAYS_IF_IT_CLOSES = 2, 5
-"""A place with opening hours may well close for a long weekend."""
+"""A place may well close for a long weekend, and daily counts do not show its opening hours."""
+_SEASON_DAYS, _YEAR_DAYS = 28, 364
 _LAPSE_SLOTS, _BUSY_SLOT = 4, 10
 """Zeros for under two days must fill six hours and four slots that usually count ten."""
 _CODE_SLOTS, _CODE_HEIGHT = 4, 3
@@ -203,9 +205,11 @@ def _find_dead(series: _Series, recipe: Recipe) -> Iterator[_Run]:
         values = series.values[region]
         observed = np.flatnonzero(~np.isnan(values))
         usual_days = np.flatnonzero((totals[region] > 0) | (empty[region] & ~closed[region]))
-        open_days = by_day[region, totals[region] > 0]
-        never = np.count_nonzero(open_days > 0, axis=0) <= len(open_days) // 50
-        closes = slots == 1 or never.mean() >= 0.25 or closed[region].any()
+        open_days = np.fmax(by_day[region, totals[region] > 0], 0)
+        profile = np.median(open_days, axis=0)
+        never = np.count_nonzero(open_days, axis=0) <= len(open_days) // 50
+        closes = never.mean() >= 0.25 or closed[region].any()
+        off_season = _find_off_season(empty[region], totals[region] > 0, series.days)
         edges = np.flatnonzero(np.diff(values[observed] == 0, prepend=False, append=False))
         starts, stops = observed[edges[::2]], observed[edges[1::2] - 1] + 1
         for at in np.unique(np.searchsorted(stops, np.flatnonzero(odd[region]) * slots, "right")):
@@ -226,10 +230,23 @@ def _find_dead(series: _Series, recipe: Recipe) -> Iterator[_Run]:
             if 2 * odd_days < np.count_nonzero((empty & ~closed)[region, days]):
                 continue
             long = odd_days >= _DEAD_DAYS_IF_IT_CLOSES or (
-                not closes and len(zeros) >= _DEAD_DAYS * slots
+                slots > 1 and not closes and len(zeros) >= _DEAD_DAYS * slots
             )
+            # A school or a shop closes for whole days, but a sensor fails at any hour.
+            cut = profile[run.start % slots or slots :].sum(), profile[: run.stop % slots].sum()
+            explained = closes and max(cut) < profile.sum() / 5
+            explained |= 2 * np.count_nonzero(off_season[days]) > days.stop - days.start
             # With no other region to compare, a closure cannot be ruled out.
-            yield run._replace(certain=bool(long and np.count_nonzero(busy) > 1))
+            yield run._replace(certain=bool(long and not explained and busy.sum() > 1))
+
+
+def _find_off_season(empty: Mask, counting: Mask, days: Integers) -> Mask:
+    """Mark a region's days that lie outside its one season, or that are empty in another year."""
+    first, last = days[counting][[0, -1]]
+    one_season = min(first - days[0], days[-1] - last) >= _SEASON_DAYS
+    in_year = days % _YEAR_DAYS
+    again = np.bincount(in_year, empty)[in_year] > 1
+    return np.asarray(again | (one_season & ((days < first) | (days > last))))
 
 
 def _find_lapses(series: _Series, recipe: Recipe) -> Iterator[_Run]:

@@ -57,13 +57,21 @@ def _judge_rise(values: Floats) -> int:
     rises = steps[steps > 0]
     if len(rises) < 3 or np.count_nonzero(steps < 0) > len(rises) / 10:
         return 0
-    rises = rises[rises < _LARGEST_JUMP * np.median(rises)]
-    height = np.median(values) / rises.mean()
+    # A meter falls only when it is reset, and then far. Growing counts dip now and then.
+    dips = np.count_nonzero((steps < 0) & (steps > -3 * np.median(rises)))
+    rising = (steps > 0) & (steps < _LARGEST_JUMP * np.median(rises))
+    rises = steps[rising]
     # Traffic is uneven, and a meter stands far above what one interval adds.
+    height = np.median(values) / rises.mean()
     uneven = rises.std() > rises.mean() / 4
     if len(rises) < 10:
-        return int(height > 1000 or (uneven and height > 100))
-    return 2 if height > 1000 or (uneven and (height > 20 or len(rises) > 30)) else int(uneven)
+        return int(height > 1000 or (uneven and height > 100 and not dips))
+    if height > 1000:
+        return 2
+    if not uneven or dips > len(rises) / 30:
+        return 0
+    compounding = np.median(rises[-5:]) > 3 * np.median(rises[:5]) and height < len(rises) / 2
+    return 1 if dips or compounding or (height <= 20 and len(rises) <= 30) else 2
 
 
 def take_differences(

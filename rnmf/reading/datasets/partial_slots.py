@@ -76,7 +76,7 @@ def settle_partial_slots(
     if partial.any():
         ticks = calendar.tick(counts.keys % calendar.covered.size)
         partial &= blank | ~np.isin(ticks, calendar.shortened)
-        lasting = _lasting(regions, ticks, measured, full[regions], lanes, calendar.slots)
+        lasting = _lasting(cells, counts, ticks, full[regions], lanes, calendar.slots)
         partial &= blank | ~lasting
         final = lasting & ~blank & (ticks == ticks.max())
         usual = full.copy()
@@ -168,9 +168,10 @@ def _are_readings(
 
 
 def _lasting(
-    regions: Integers, ticks: Integers, measured: Integers, full: Integers, lanes: bool, slots: int
+    cells: Cells, counts: Cells, ticks: Integers, full: Integers, lanes: bool, slots: int
 ) -> NDArray[np.bool_]:
     """Mark slots in a long run with the same count, as when hours took the place of quarters."""
+    regions, measured = counts.coordinates[0], counts.values.astype(np.int64)
     order = np.argsort(regions * (np.ptp(ticks) + 1) + ticks - ticks.min(), kind="stable")
     changes = (np.diff(regions[order], prepend=-1) != 0) | (
         np.diff(measured[order], prepend=0) != 0
@@ -178,5 +179,15 @@ def _lasting(
     runs = changes.cumsum()
     lengths = np.empty_like(runs)
     lengths[order] = np.bincount(runs)[runs]
-    coarser = (full % measured == 0) & (lengths >= max(7, slots)) & (not lanes)
-    return np.asarray((measured < full) & (coarser | (lengths >= _LASTING_DAYS * slots)))
+    short = measured < full
+    coarser = short & (full % measured == 0) & (lengths >= max(7, slots)) & (not lanes)
+    if coarser.any():  # Longer readings keep the level. With some of them lost, it falls.
+        at, own = cells.find(counts.keys), np.empty_like(runs)
+        own[order] = runs
+        level = np.bincount(own, np.fmax(cells.values[at], 0))[own] / lengths
+        whole = ~np.isnan(cells.values)
+        whole[at[short]] = False
+        others = cells.where(whole)
+        sizes = np.bincount(others.coordinates[0], minlength=cells.shape[0]).clip(1)
+        coarser &= level >= (others.totals(0) / sizes)[regions] * np.sqrt(measured / full.clip(1))
+    return np.asarray(coarser | (short & (lengths >= _LASTING_DAYS * slots)))

@@ -68,7 +68,9 @@ class Part:
     dated: DatedLines | None = None
     """Its lines, where they have a time that is not folded."""
     codes: Cells | None = None
-    """The cells in which a reading is an error code, with that code."""
+    """The cells in which one of several readings is an error code, with that code."""
+    single: bool = False
+    """Whether each cell is one reading, so that codes can be sought in the whole dataset."""
 
     def with_regions_renamed(self, names: Mapping[str, str], recipe: Recipe) -> "Part":
         readings = self.readings and self.readings._replace(
@@ -148,11 +150,11 @@ def _fold(name: str, entries: Entries, recipe: Recipe, context: Context) -> Part
         if not (context.rollups or recipe.meter):
             _warn_of_repeats(repeats // entries.width, cells, entries, recipe)
     summed = values is not None and recipe.aggregate == "sum"
-    codes = None
+    codes, single = None, False
     if timed.values is not None and not recipe.cumulative and _on_whole_minutes(timed.moments):
-        moments, values = np.broadcast_to(timed.moments, timed.values.shape), timed.values.ravel()
-        coded = find_codes(cells, keys, moments, values)
-        codes = Cells.combine(axes, keys[coded], values[coded], "max") if len(coded) else None
+        moments = np.broadcast_to(timed.moments, timed.values.shape)
+        if not (single := len(keys) == len(cells.keys)):
+            codes = find_codes(axes, keys, timed.values.ravel(), lambda at: moments.flat[at])
     return Part(
         name,
         cells.without_unused_labels(1),
@@ -162,6 +164,7 @@ def _fold(name: str, entries: Entries, recipe: Recipe, context: Context) -> Part
         readings=_survey_readings(timed, cells, keys, repeats) if summed else None,
         continues=timed.continues,
         codes=codes,
+        single=single,
     )
 
 

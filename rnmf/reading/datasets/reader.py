@@ -17,6 +17,7 @@ from rnmf.core.writing import unquoted
 from rnmf.reading.datasets.cells import Axes, Cells, union
 from rnmf.reading.datasets.downloads import HEADER, OBSERVED_ONLY
 from rnmf.reading.datasets.entries import Context, note_renames
+from rnmf.reading.datasets.error_codes import find_codes_in_slots
 from rnmf.reading.datasets.faults import blank_faults
 from rnmf.reading.datasets.lookups import read_lookup
 from rnmf.reading.datasets.matrices import from_json, from_npz
@@ -154,6 +155,8 @@ class Reading:
             for fault in earlier
         ]
         codes = [part.codes for part in parts if part.codes]
+        if any(part.single for part in parts) and (coded := find_codes_in_slots(cells, calendar)):
+            codes.append(coded)
         zero = absent == "zero"
         cells, faults = blank_faults(cells, zero, recipe, calendar, earlier, codes, notes)
         cells = cells.with_missing(~calendar.covered, absent)

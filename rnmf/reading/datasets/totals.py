@@ -18,12 +18,19 @@ from rnmf.reading.values.labels import encode
 from rnmf.reading.values.lines import LINE, Lines, is_total
 from rnmf.reading.values.stamps import MOMENT
 
-_TOTAL_WORD = re.compile(
-    r"(?<![^\W_])((sub)?total(s|e|es|t)?|totaal|sum(me|ma)?|(ins)?gesamt|alle?|overall|both"
-    r"|combined|ensemble|razem|ogółem|celkem|yhteensä|toplam|итого|всего)(?![^\W_])"
-    r"|^_?t$|[合総总][計计数]|합계",
-    re.IGNORECASE,
+_WORD = (
+    r"(?<![^\W_])((sub)?total(s|e|es|t)?|(eind)?totaal|sum(me|ma)?|(ins)?gesamt(ergebnis)?|alle?"
+    r"|overall|both|combined|ensemble|razem|ogółem|celkem|yhteensä|toplam|итого|всего)(?![^\W_])"
+    r"|^_?t$|[合総总][計计数]|합계"
 )
+_KIND = (
+    r"(zone|region|area|site|station|sensor|location|store|borough|district|count(ie|rie)?|age|sexe"
+    r"|direction|lane|product|item|member|type|categorie|vehicle|trip|sale|volume"
+    r"|g[eé]n[eé]ral|geral|complessivo)s?"
+)
+_TOTAL_WORD = re.compile(_WORD, re.IGNORECASE)
+_TOTAL_NAME = re.compile(rf"({_WORD})([ _]{_KIND})?\W*$", re.IGNORECASE)
+"""As in Kent total and All zones. Total Wine and All Saints may just as well be places."""
 _MOST_LABELS = 10_000
 """Only so many of the largest labels are looked at."""
 _SURE_PARTS, _SURE_SUM, _SURE_PLACES = 4, 1000, 3
@@ -108,7 +115,7 @@ class Totals:
         return values[~total], list(compress(keys, ~total))
 
     def _find(self, labels: Labels, sums: Floats, axis: str, balance: Balance) -> Mask:
-        total = _find_named(labels, sums, balance)
+        total, doubtful = _find_named(labels, sums, balance)
         if axis == "region":
             # Such as a country among its counties. One night alone may be too small to show it.
             at = int(sums.argmax())
@@ -120,6 +127,11 @@ class Totals:
         for at in np.flatnonzero(total).tolist():
             word = re.escape(labels[at].casefold())
             total[at] = not re.search(rf"(?<!\w){word}(?!\w)", asked_for)
+        if kept := list(compress(labels, doubtful & ~total)):
+            self.lines.notes.warn(
+                f"{examples(kept)} holds about as much as the others together, and was kept. If "
+                "it is a total, leave it out with ignore or filter."
+            )
         return total
 
 
@@ -136,10 +148,11 @@ def _is_exact_sum(at: int, sums: Floats, balance: Balance) -> bool:
     return np.allclose(whole, balance(1 - own)) and int(np.count_nonzero(whole)) >= _SURE_PLACES
 
 
-def _find_named(labels: Labels, sums: Floats, balance: Balance) -> Mask:
+def _find_named(labels: Labels, sums: Floats, balance: Balance) -> tuple[Mask, Mask]:
     """Mark labels that are called a total and hold the others' sum, alone or as subtotals.
 
     A brand called Total holds less. A true total may hold more, from places that are not listed.
+    The second mask has those that may be totals.
     """
     several = np.count_nonzero(sums) > 2
     called, plain = np.zeros((2, len(labels)), dtype=bool)
@@ -149,15 +162,23 @@ def _find_named(labels: Labels, sums: Floats, balance: Balance) -> Mask:
             called[at], plain[at] = True, is_total(labels[at])
     rest, others = sums[~called].sum(), np.count_nonzero(sums[~called])
     if not (rest and called.any()):
-        return np.zeros_like(called)
+        return np.zeros_like(called), np.zeros_like(called)
     # With one other label only, or a looser name, nothing but a close match will do.
     most = np.where(plain & (others > 1), np.inf, 1.1 if others > 2 else 1.001)
     total = called & (sums >= np.minimum(1 / most, 1).clip(0.9) * rest) & (sums <= most * rest)
-    for at in np.flatnonzero(total & ~plain).tolist():
-        # All Saints Road may count as much as the others together, but then it is often below.
-        shortfall = balance(1.0 * ~called - (np.arange(len(sums)) == at)).clip(0)
-        total[at] = shortfall.sum() <= _ROUNDING * rest
+    large = total.copy()
+    for at in np.flatnonzero(large).tolist():
+        # A brand may count as much as the others together, but then it is often below them.
+        own = 1.0 * (np.arange(len(sums)) == at)
+        gaps = balance(1.0 * ~called - own)
+        if plain[at]:
+            total[at] = sums[at] <= 1.1 * rest or gaps.clip(0).sum() <= rest / 10
+        elif _TOTAL_NAME.search(labels[at]):
+            total[at] = gaps.clip(0).sum() <= _ROUNDING * rest
+        else:
+            telling = rest >= _SURE_SUM or np.count_nonzero(balance(own)) >= _SURE_PLACES
+            total[at] = telling and np.abs(gaps).sum() <= _ROUNDING * rest
     subtotals = called & ~total
     if subtotals.sum() > 1 and abs(sums[subtotals].sum() / rest - 1) < 0.02:
-        return np.asarray(called)
-    return np.asarray(total)
+        return called, large
+    return total, large

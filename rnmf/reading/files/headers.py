@@ -5,7 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from itertools import islice
+from itertools import islice, pairwise
 from statistics import multimode
 from typing import NamedTuple
 
@@ -14,6 +14,10 @@ from rnmf.reading.recipe import FileFields
 
 SEARCHED_LINES = 200
 SEPARATORS = {"tab": "\t", ";": ";", "|": "|", ",": ",", "space": " "}
+
+_ITEM_TITLE = re.compile(r"(basket |list of |purchased )?(item|product|article|sku)s?( ?(name|list|bought|purchased))?")
+_FIRST_NUMBERED = re.compile(r"(\D+?)0?([01])")
+_MOST_TITLES = 5
 
 
 class Record(NamedTuple):
@@ -93,6 +97,49 @@ def _best_match(records: Sequence[Record], wanted: Collection[str]) -> tuple[int
     return best
 
 
+def find_first_item(titles: Sequence[str]) -> int | None:
+    """Give the position of the first header such as `Item 1`, `V1` or else `Products`."""
+    names = list(map(folded, titles))
+    for at, (name, following) in enumerate(pairwise(names)):
+        if (match := _FIRST_NUMBERED.fullmatch(name)) and following == (
+            f"{name[:-1]}{int(match[2]) + 1}"
+        ):
+            return at
+    if names[:4] == ["", "0", "1", "2"] or names[:3] == ["0", "1", "2"]:  # As pandas saves lists.
+        return names.index("0")
+    return next((at for at, name in enumerate(names) if _ITEM_TITLE.fullmatch(name)), None)
+
+
+def _find_basket_header(records: Sequence[Record]) -> Record | None:
+    """Give the first line of several fields, or one above it, if it names columns and no goods."""
+    for at, record in enumerate(records[:_MOST_TITLES]):
+        if (first := find_first_item(record.cells)) is not None:
+            shape = re.sub("[0-9]+", "", record.cells[first])
+            later = {
+                re.sub("[0-9]+", "", cell)
+                for one in records[at + 1 :]
+                for cell in one.cells
+                if cell
+            }
+            if later and shape not in later and (_filled(record) > 1 or " " not in shape):
+                return record
+        if _filled(record) > 1:
+            break
+    return None
+
+
+def _find_matrix_header(records: Sequence[Record]) -> Record | None:
+    """Give a first line that repeats the first or last column, and has no name for that."""
+    top, *rest = (record for record in records if _filled(record))
+    labels = [cell for cell in top.cells if cell.strip()]
+    square = len(rest) == len(labels) > 1 or min(len(rest), len(labels)) > 2
+    if square and all(len(record.cells) == len(labels) + 1 for record in rest[:2]):
+        for side, cells in ((0, ["", *labels]), (-1, [*labels, ""])):
+            if all(one.cells[side] == label for one, label in zip(rest, labels, strict=False)):
+                return top._replace(cells=cells)
+    return None
+
+
 def find_header(
     records: Sequence[Record], wanted: Collection[str], fields: FileFields
 ) -> tuple[list[str], int]:
@@ -100,7 +147,10 @@ def find_header(
     named = any(not name.isdigit() for name in wanted)
     if not any(map(_filled, records)):
         raise InputError("the first lines of the file are empty or cannot be split", "file")
-    if fields.header_line == 0 or (fields.ragged and not (fields.header_line or named)):
+    unnamed = fields.ragged and fields.header_line is None and not named
+    if unnamed and (header := _find_basket_header(records)):
+        return header
+    if fields.header_line == 0 or unnamed:
         width = max(len(record.cells) for record in records)
         return [str(number + 1) for number in range(width)], 0
     if fields.header_line:
@@ -111,6 +161,8 @@ def find_header(
     found, at = _best_match(records, wanted)
     if found > 1:
         return records[at]
+    if header := _find_matrix_header(records):
+        return header
     # A title fills fewer cells than a data line. A header may leave its corner empty.
     usual = max(multimode(filter(None, map(_filled, records))))
     full = [

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from os.path import commonprefix
 
 import numpy as np
 import polars as pl
@@ -94,7 +95,8 @@ def _check_both_hold_nodes(lines: Lines, ends: Sequence[str]) -> None:
         unlike = "." in "".join(right) or not any(map(_NUMBER.fullmatch, left))
         suspect = numeric and apart and (unlike or listing)
     elif 2 * len(left & right) >= max(len(left), len(right)):
-        suspect = numeric and listing
+        chain = len(right) == len(lines) and len(right - left) == 1
+        suspect = numeric and listing and not chain
     else:
         suspect = numeric or (apart and listing)
     if suspect and right:
@@ -111,6 +113,7 @@ def _name_a_pair(first: str, second: str) -> bool:
     """Whether two headers are like zone_a and zone_b, or like zone and neighbour."""
     a, b = words(first), words(second)
     twins = a.rstrip("_ .ab12xyij") == b.rstrip("_ .ab12xyij") and not _NUMBER.fullmatch(a)
+    twins |= len(commonprefix([a[::-1], b[::-1]])) > 7  # As in PULocationID and DOLocationID.
     return twins or (a, b) == ("u", "v") or _PAIR_WORD.search(b) is not None
 
 
@@ -181,7 +184,9 @@ def _from_list(table: Table, ends: list[str], recipe: GraphRecipe, notes: Notes)
         lacking = numbers.is_null() & pl.Series(whole)
         lines[weight].refuse(lacking, "edges lack a weight", "Add it", "weight")
         weights = numbers.to_numpy().astype(np.float64)[whole]
-        weights = as_closeness(weights, table.titles[weight], recipe, notes)
+        # In ArcGIS's table of polygon neighbours, LENGTH is that of the shared border.
+        title = "" if table.has("node count") else table.titles[weight]
+        weights = as_closeness(weights, title, recipe, notes)
     elif others := [title for key, title in table.titles.items() if title and key not in ends]:
         notes.warn(f"Edges are unweighted. To use {examples(others)}, give it as weight.")
     if lone := [nodes[code] for code in pairs[~whole].max(axis=1) if code != BLANK]:
@@ -224,6 +229,8 @@ def _read_ends(lines: Lines, ends: Sequence[str]) -> Axis:
 
 
 def _as_matrix(lines: Lines, keys: list[str], recipe: GraphRecipe) -> EdgeList | None:
+    if not lines.table.titles[keys[-1]] and lines.table.titles[keys[0]]:
+        keys = [keys[-1], *keys[:-1]]
     if len(keys) > 3 and len(lines):  # Labels and totals may stand anywhere.
         first = lines.frame.select(pl.col(keys).first().cast(pl.String)).row(0)
         worded = [key for key, cell in zip(keys, first, strict=True) if cell and cell[0].isalpha()]

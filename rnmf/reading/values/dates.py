@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Callable
-from datetime import datetime
+from datetime import datetime, timedelta
+from itertools import product
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 import polars as pl
 
@@ -13,7 +15,7 @@ from rnmf.reading.values.lines import Column
 from rnmf.reading.values.numbers import marked_missing
 
 SECOND = 1_000_000
-REPEATED_HOUR = r"(?i)([0-9m]) ?(?:\(?d?st\)?|\*)$"
+REPEATED_HOUR = r"(?i)([0-9]|[ap]m) ?(?:\(?d?st\)?|\*)$"
 """The mark on one of the two hours that share a name when the clock goes back."""
 
 _SAMPLE = 10_000
@@ -29,7 +31,8 @@ _SPELLING = (
     r"(?:(?:[t:]|[,_ ]+(?:at )?)(?<hour>[0-9]{1,2})"
     r"(?:[:.h ](?<minute>[0-9]{1,2})(?:[:. ](?<second>[0-9]{1,2}(?:[.,][0-9]+)?))?)?"
     r" ?(?:(?<half>[ap])\.?m\.?)?"
-    r" ?(?<zone>z|utc|gmt)? ?(?:(?<sign>[+-])(?<ahead>[0-9]{2}):?(?<ahead_minutes>[0-9]{2})?)?)?$"
+    r" ?(?<zone>z|utc|[a-z]{2,3}t|mes?z)?"
+    r" ?(?:(?<sign>[+-])(?<ahead>[0-9]{2}):?(?<ahead_minutes>[0-9]{2})?)?)?$"
 )
 _TIME_OF_DAY = r"(?:,? at |,? +|T)[0-9]{1,2}:[0-9]{2}.*$"
 _DATE = rf"{_WEEKDAY}(?:(?:{_PART}){_GAP}){{2}}[0-9]+"
@@ -43,6 +46,11 @@ _REWRITES = {
     rf"^({_DATE}[t ][0-9]{{2}})([0-9]{{2}})(z?)$": "$1:$2$3",
     r"^([0-9]{1,2})([a-z]{3})([0-9]{2,4})": "$1-$2-$3",
 }
+_NAMED_ZONES = (
+    *(f"America/{city}" for city in ("New_York", "Chicago", "Denver", "Los_Angeles")),
+    *(f"Europe/{city}" for city in ("London", "Lisbon", "Paris", "Athens")),
+)
+"""Those whose abbreviations, such as EDT, are understood in any `timezone`."""
 _ISO = {10: "%Y-%m-%d", 16: "%Y-%m-%d %H:%M", 19: "%Y-%m-%d %H:%M:%S"}
 _ISO |= dict.fromkeys((23, 26, 29), "%Y-%m-%d %H:%M:%S%.f")
 
@@ -153,7 +161,14 @@ def _from_words(
     for pattern, replacement in _REWRITES.items():
         text = text.str.replace_all(pattern, replacement)
     parts = text.str.extract_groups(_SPELLING).struct.unnest()
-    clock, offset = parts.select(_clock(), _offset())
+    zones = _abbreviations(recipe.timezone)
+    clock, offset = parts.select(_clock(), _offset(zones))
+    refuse(
+        parts["zone"].is_not_null() & offset.is_null() & bool(recipe.timezone),
+        f"these name a time zone that is not {recipe.timezone}",
+        "Give the timezone that they are in",
+        "timezone",
+    )
     orders = [recipe.date_order] if recipe.date_order else _likely_orders(parts)
     days = {order: parts.select(_day(order)).to_series() for order in orders}
     order, *rivals = sorted(days, key=lambda order: days[order].null_count())
@@ -222,8 +237,20 @@ def _clock() -> pl.Expr:
     return pl.when(valid & (seconds <= DAY)).then(seconds * SECOND).cast(pl.Int64).alias("clock")
 
 
-def _offset() -> pl.Expr:
+def _abbreviations(timezone: str | None) -> dict[str, int]:
+    """Give the seconds by which each is ahead of UTC. With no zone, stamps stay as written."""
+    zones = {"z": 0, "utc": 0, "gmt": 0}
+    if timezone:
+        zones |= {"mez": 3600, "mesz": 7200}
+        for name, month in product((*_NAMED_ZONES, timezone), (1, 7)):
+            stamp = datetime(2024, month, 1, tzinfo=ZoneInfo(name))
+            zones[f"{stamp:%Z}".lower()] = int((stamp.utcoffset() or timedelta()).total_seconds())
+    return zones
+
+
+def _offset(zones: dict[str, int]) -> pl.Expr:
     seconds = _number("ahead") * 3600 + _number("ahead_minutes") * 60
     signed = pl.when(pl.col("sign") == "-").then(-seconds).otherwise(seconds)
-    stated = pl.col("sign").is_not_null() | pl.col("zone").is_not_null()
-    return pl.when(stated).then(signed * SECOND).cast(pl.Int64).alias("offset")
+    named = pl.col("zone").replace_strict(zones, default=None)
+    stated = pl.when(pl.col("sign").is_not_null()).then(signed).otherwise(named)
+    return (stated.cast(pl.Int64) * SECOND).alias("offset")

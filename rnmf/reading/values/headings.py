@@ -13,6 +13,7 @@ from rnmf.core.labels import examples
 from rnmf.reading.files.tables import Table
 from rnmf.reading.notes import Notes
 from rnmf.reading.recipe import DAY, Recipe, slot_seconds
+from rnmf.reading.values.dates import REPEATED_HOUR
 from rnmf.reading.values.lines import LINE, Lines
 from rnmf.reading.values.stamps import MOMENT, Extent, read_moments
 
@@ -39,6 +40,13 @@ def read_hours(titles: Mapping[str, str], recipe: Recipe, notes: Notes) -> dict[
     They may be ranges (`7:00-8:00AM`), clock times (`07:15`, `0715`) or slot numbers (`V29`).
     """
     texts = {key: _clock_text(title) for key, title in titles.items()}
+    # The hour that the clock repeats has two columns, as 3A and 3B. Alone, 3a is 3 AM.
+    twins = {text[:-1] for text in texts.values() if re.search("[0-9] ?b$", text)}
+    twins &= {text[:-1] for text in texts.values() if text.endswith("a")}
+    texts = {
+        key: one[:-1].strip() if one[:-1] in twins and one[-1] in "ab" else one
+        for key, one in texts.items()
+    }
     ranges = {key: span for key, text in texts.items() if (span := _read_range(text))}
     points = {key: _seconds(*m.groups()) for key, t in texts.items() if (m := _POINT.fullmatch(t))}
     clocks = {key: at for key, at in points.items() if _CLOCK_MARK.search(texts[key])}
@@ -60,6 +68,7 @@ def read_hours(titles: Mapping[str, str], recipe: Recipe, notes: Notes) -> dict[
 
 def _clock_text(title: str) -> str:
     text = _SHEET_DAY.sub("", title.lower().replace("1900-01-01 00:00:00", "24:00"))
+    text = re.sub(REPEATED_HOUR, r"\1", text)
     return re.sub(r"\b(?:12 ?)?noon", "12pm", re.sub(r"\b(?:12 ?)?midnight", "12am", text))
 
 
