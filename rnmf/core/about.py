@@ -42,6 +42,8 @@ class Carried(TypedDict, total=False):
 
     readings: dict[str, int]
     """By region, the number of readings that fill a slot, where that is several."""
+    timetables: dict[str, list[tuple[int, int, int]]]
+    """By region, slots that always have fewer: every how many slots, which one, and how many."""
     lanes: bool
     """Whether a region has several readings with one stamp."""
     unfinished: list[tuple[str, str, str, float, int]]

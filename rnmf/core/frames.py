@@ -1,5 +1,6 @@
 """pandas and Polars frames as labelled matrices, without importing either library."""
 
+import re
 from collections.abc import Iterable
 from datetime import datetime, time
 from typing import Any
@@ -7,6 +8,8 @@ from typing import Any
 from rnmf.core.errors import InputError
 from rnmf.core.labels import JOINT, Labels, as_label, as_labels, examples, numbered
 from rnmf.core.positions import locate
+
+_ID_TITLE = re.compile(r".*[a-z]I[dD]|(?i:(.*[ _])?id|member|customer|user|household)")
 
 
 def is_frame(source: Any) -> bool:
@@ -47,11 +50,19 @@ def split_frames(
 
 def _split(frame: Any) -> tuple[Any, Labels, Labels]:
     if hasattr(frame, "index"):
+        if frame.shape[1] > 1 and frame.index.names == [None] and frame.index.dtype.kind == "i":
+            first = frame.iloc[:, 0]
+            if _ID_TITLE.fullmatch(str(first.name)) and first.is_unique:
+                frame = frame.set_index(first.name)
         return frame, _labels(frame.index), _labels(frame.columns)
     frame = frame.lazy().collect()
     rows = numbered(frame.height)
     # A Polars frame has no index, so a pivot leaves its labels in the first column.
-    if frame.width > 1 and (frame.dtypes[0].is_temporal() or frame.dtypes[0].to_python() is str):
+    if frame.width > 1 and (
+        frame.dtypes[0].is_temporal()
+        or frame.dtypes[0].to_python() is str
+        or (_ID_TITLE.fullmatch(frame.columns[0]) and frame[:, 0].is_unique().all())
+    ):
         rows, frame = _labels(frame[:, 0]), frame[:, 1:]
     return frame.to_numpy(), rows, tuple(frame.columns)
 

@@ -138,8 +138,8 @@ def read_entries(table: Table, recipe: Recipe, context: Context) -> Entries:
     moments = lines.frame[MOMENT].to_numpy() if recipe.time else None
     if across and across.axis:
         axes[across.axis] = _label_headers(lines, across, recipe, context)
-    elif across and extent:
-        moments, extent = wide.spread_moments(across, lines, extent, recipe)
+    elif across and extent and values is not None:
+        moments, extent = wide.spread_moments(across, lines, values, extent, recipe)
     only = np.zeros(1, dtype=np.int64)
     axes["region"] = axes.get("group") or axes.get("region") or Axis(only, ("0",))
     if recipe.folds_time:  # As the dataset will have them, so that no cell has to move.

@@ -68,8 +68,12 @@ def _judge_rise(values: Floats) -> int:
         return int(height > 1000 or (uneven and height > 100 and not dips))
     if height > 1000:
         return 2
-    if not uneven or dips > len(rises) / 30:
+    if dips > len(rises) / 30:
         return 0
+    # By chance alone, the steps between counts around v change by the root of 6 v.
+    wobble = np.diff(rises) / np.sqrt(6 * np.abs(values[1:][rising][1:]).clip(1))
+    if (like_counts := 0.7 < wobble.std() < 1.5) or not uneven:
+        return int(uneven or not like_counts)
     compounding = np.median(rises[-5:]) > 3 * np.median(rises[:5]) and height < len(rises) / 2
     return 1 if dips or compounding or (height <= 20 and len(rises) <= 30) else 2
 

@@ -23,6 +23,7 @@ from rnmf.reading.values.folding import Folding
 _MANY_CELLS = 20
 _LASTING_DAYS = 28
 """A region that has fewer lines in every slot for this long was changed, and is not broken."""
+_TIMETABLE_DAYS = 3
 
 
 def reopen_slots(stored: Part, carried: Carried) -> Part:
@@ -76,6 +77,7 @@ def settle_partial_slots(
     if partial.any():
         ticks = calendar.tick(counts.keys % calendar.covered.size)
         partial &= blank | ~np.isin(ticks, calendar.shortened)
+        partial &= blank | ~_by_timetable(counts, ticks, partial & ~blank, calendar.slots, carried)
         lasting = _lasting(cells, counts, ticks, full[regions], lanes, calendar.slots)
         partial &= blank | ~lasting
         final = lasting & ~blank & (ticks == ticks.max())
@@ -165,6 +167,43 @@ def _are_readings(
         len(excess) > own and not (full[full > 1] % per_slot).any()
     )
     return bool(even and capped and enough)
+
+
+def _by_timetable(
+    counts: Cells, ticks: Integers, short: NDArray[np.bool_], slots: int, carried: Carried
+) -> NDArray[np.bool_]:
+    """Mark slots that are as short each day or week, as is 08:00 in a shop that opens at 08:30."""
+    labels, regions = counts.axes[0], counts.coordinates[0]
+    measured, top = counts.values.astype(np.int64), int(counts.values.max()) + 1
+    known = {
+        region: {(a, b, c) for a, b, c in own}
+        for region, own in carried.get("timetables", {}).items()
+    }
+    # Days on which every slot is short are a loss or a change, and no timetable.
+    day = np.unique(
+        regions * (np.ptp(ticks) + slots) + (ticks // slots - ticks.min() // slots),
+        return_inverse=True,
+    )[1]
+    amid_whole = np.bincount(day, ~short)[day] > 0 if slots > 1 else True
+    usual = np.zeros_like(short)
+    for cycle in (slots, 7 * slots)[slots == 1 :]:
+        places = regions * cycle + ticks % cycle
+        left = np.flatnonzero(short & ~usual & amid_whole)
+        kinds, kind, times = np.unique(
+            places[left] * top + measured[left], return_inverse=True, return_counts=True
+        )
+        seen, sizes = np.unique(places[np.isin(regions, regions[left])], return_counts=True)
+        regular = times >= np.maximum(_TIMETABLE_DAYS, 0.6 * sizes[seen.searchsorted(kinds // top)])
+        for at in range(len(kinds)) if known else np.flatnonzero(regular).tolist():
+            place, count = divmod(int(kinds[at]), top)
+            label, entry = labels[place // cycle], (cycle, place % cycle, count)
+            if regular[at]:
+                known.setdefault(label, set()).add(entry)
+            regular[at] = entry in known.get(label, ())
+        usual[left] = regular[kind]
+    if known:
+        carried["timetables"] = {region: sorted(own) for region, own in known.items()}
+    return usual
 
 
 def _lasting(

@@ -151,7 +151,7 @@ def _fold(name: str, entries: Entries, recipe: Recipe, context: Context) -> Part
             _warn_of_repeats(repeats // entries.width, cells, entries, recipe)
     summed = values is not None and recipe.aggregate == "sum"
     codes, single = None, False
-    if timed.values is not None and not recipe.cumulative and _on_whole_minutes(timed.moments):
+    if timed.values is not None and not recipe.cumulative and _are_regular(timed, cells, slot):
         moments = np.broadcast_to(timed.moments, timed.values.shape)
         if not (single := len(keys) == len(cells.keys)):
             codes = find_codes(axes, keys, timed.values.ravel(), lambda at: moments.flat[at])
@@ -177,10 +177,11 @@ def _as_timed(entries: Entries) -> _Timed:
         return _Timed(regions, moments, values, extent)
     # A wide line is counted with its last cell, which is the last to leave a window.
     lines = np.zeros(values.shape, dtype=np.int64)
-    lines[-1] = 1
     inside = (moments >= extent.first * _DAY) & (moments < (extent.last + 1) * _DAY)
     if inside.all():
+        lines[-1] = 1
         return _Timed(regions, moments, values, extent, lines)
+    lines[-1 - inside[::-1].argmax(axis=0), np.arange(len(lines.T))] = 1
     regions = np.broadcast_to(regions, inside.shape)  # Hours across spill over start or end.
     return _Timed(regions[inside], moments[inside], values[inside], extent, lines[inside])
 
@@ -214,11 +215,25 @@ def _survey_readings(timed: _Timed, cells: Cells, keys: Integers, repeats: int) 
     else:
         measured = np.where(blank, 0.0, 1 if listed is None else listed)
         counts = Cells.combine(cells.axes, keys, measured, lines=listed)
-    stamps = timed.moments.ravel()
-    stamps = np.concatenate([stamps[:_SAMPLE], stamps[:: len(stamps) // _SAMPLE + 1]])
-    step = int(np.gcd.reduce((stamps - stamps[0]) // SECOND))
-    lanes = 10 * repeats > len(keys)
+    step, lanes = _find_step(timed.moments), 10 * repeats > len(keys)
     return Readings(counts, bool(blank.any()), step, lanes, float(np.fmin.reduce(values)))
+
+
+def _find_step(moments: Integers) -> int:
+    stamps = moments.ravel()
+    stamps = np.concatenate([stamps[:_SAMPLE], stamps[:: len(stamps) // _SAMPLE + 1]])
+    return int(np.gcd.reduce((stamps - stamps[0]) // SECOND))
+
+
+def _are_regular(timed: _Timed, cells: Cells, slot: int) -> bool:
+    """Whether lines come at a sensor's even pace. Among sales, 999 is a price and no code."""
+    if not _on_whole_minutes(timed.moments):
+        return False
+    if timed.lines is not None or timed.moments.size == len(cells.keys):
+        return True
+    per_slot = slot // int(np.gcd(slot, _find_step(timed.moments) * SECOND))
+    even = np.count_nonzero(np.diff(cells.lines) == 0) >= 0.6 * (len(cells.lines) - 1)
+    return bool(even and 4 * cells.lines.mean() >= per_slot)
 
 
 def _last_whole_tick(moments: Integers, slot: int, last_day: int) -> int:

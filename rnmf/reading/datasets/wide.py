@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 import numpy as np
+import polars as pl
 
-from rnmf.core.arrays import Integers
+from rnmf.core.arrays import Floats, Integers
 from rnmf.core.errors import InputError
 from rnmf.core.labels import examples
 from rnmf.reading.files.headers import folded
@@ -20,7 +21,7 @@ from rnmf.reading.values.filters import find_owners
 from rnmf.reading.values.folding import day_number, day_start_seconds
 from rnmf.reading.values.headings import find_dates, find_years, read_dates, read_hours
 from rnmf.reading.values.lines import Lines
-from rnmf.reading.values.stamps import MOMENT, Extent, holds_only_dates, read_moments
+from rnmf.reading.values.stamps import MOMENT, Extent, clock_after, holds_only_dates, read_moments
 
 _PANDAS_INDEX = re.compile(r"unnamed: 0|index level [0-9]")
 
@@ -36,6 +37,8 @@ class Across:
     """By key, in microseconds: the header's date, or its time of day if lines have the date."""
     extent: Extent | None = None
     """The days that dates across the top cover."""
+    elapsed: bool = False
+    """Whether the times of day count time as it passed, up to a 25th hour."""
 
 
 def choose_columns(table: Table, used: Collection[str], recipe: Recipe, notes: Notes) -> list[str]:
@@ -92,7 +95,7 @@ def read_headers(table: Table, used: Collection[str], recipe: Recipe, notes: Not
 
 
 def _hours_across(titles: dict[str, str], recipe: Recipe, notes: Notes) -> Across:
-    hours = read_hours(titles, recipe, notes)
+    hours, elapsed = read_hours(titles, recipe, notes)
     if 0 < 2 * len(set(hours.values())) <= len(hours) and not recipe.include:
         first = min(hours.values())
         twins = examples([titles[key] for key, second in hours.items() if second == first])
@@ -100,7 +103,8 @@ def _hours_across(titles: dict[str, str], recipe: Recipe, notes: Notes) -> Acros
         raise InputError(
             f"each time of day has several columns, such as {twins}. {remedy}", "include"
         )
-    return Across(list(hours), None, {key: second * SECOND for key, second in hours.items()})
+    moments = {key: second * SECOND for key, second in hours.items()}
+    return Across(list(hours), None, moments, elapsed=elapsed)
 
 
 def _note_others(table: Table, keys: Sequence[str], timed: Sequence[str], notes: Notes) -> None:
@@ -139,7 +143,7 @@ def read_line_dates(lines: Lines, time: Sequence[str], recipe: Recipe) -> Extent
 
 
 def spread_moments(
-    across: Across, lines: Lines, extent: Extent, recipe: Recipe
+    across: Across, lines: Lines, values: Floats, extent: Extent, recipe: Recipe
 ) -> tuple[Integers, Extent]:
     """Give the moments of the stacked columns, to broadcast against the lines."""
     assert across.moments
@@ -147,11 +151,40 @@ def spread_moments(
     if across.extent:
         return moments, extent
     day, day_start = DAY * SECOND, day_start_seconds(recipe.day_start) * SECOND
+    if across.elapsed:
+        moments = _on_the_clock(moments, across, lines, values, recipe)
+    real = moments < day if across.elapsed else np.True_
     moments = moments - day_start
     if recipe.service_dates:
         moments %= day
     # Hours may spill over into the day before or after, but not past start and end.
-    first, last = extent.first + int(moments.min()) // day, extent.last + int(moments.max()) // day
+    latest = int(moments.max(where=real, initial=0))
+    first, last = extent.first + int(moments.min()) // day, extent.last + latest // day
     first = max(first, day_number(recipe.start)) if recipe.start else first
     last = min(last, day_number(recipe.end)) if recipe.end else last
-    return moments + lines.frame[MOMENT].to_numpy(), replace(extent, first=first, last=last)
+    moments = moments + lines.frame[MOMENT].to_numpy()
+    if across.elapsed:  # The hours that a day lacks are put outside the extent.
+        moments[~real] = (last + 1) * day
+    return moments, replace(extent, first=first, last=last)
+
+
+def _on_the_clock(
+    elapsed: Integers, across: Across, lines: Lines, values: Floats, recipe: Recipe
+) -> Integers:
+    """Give the time of day of each column on each line. It is 24:00 or more if there is none."""
+    dates, lined = np.unique(lines.frame[MOMENT].to_numpy(), return_inverse=True)
+    starts, passed = (pl.Series(one.ravel()) for one in np.broadcast_arrays(dates, elapsed))
+    clocks = clock_after(starts, passed, recipe.timezone) - starts
+    clocks_by_line = clocks.to_numpy().reshape(len(elapsed), -1)[:, lined]
+    day = DAY * SECOND
+    # Some publishers leave the skipped hour blank, and go on to hour 24.
+    by_clock = ((clocks_by_line >= day) & (values > 0)).any(axis=0)
+    times = np.where(by_clock, elapsed, clocks_by_line)
+    lines.stacked(across.keys).refuse(
+        pl.Series(((times >= day) & (values > 0)).ravel()),
+        f"these days have no 25th hour in {recipe.timezone}",
+        "Check timezone, or ignore the column if it is a total",
+        "timezone",
+    )
+    lines.notes.inferred["hours"] = "counted as they passed on days of 23 and 25 hours"
+    return times

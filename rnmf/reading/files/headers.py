@@ -15,7 +15,9 @@ from rnmf.reading.recipe import FileFields
 SEARCHED_LINES = 200
 SEPARATORS = {"tab": "\t", ";": ";", "|": "|", ",": ",", "space": " "}
 
-_ITEM_TITLE = re.compile(r"(basket |list of |purchased )?(item|product|article|sku)s?( ?(name|list|bought|purchased))?")
+_ITEM_TITLE = re.compile(
+    r"(basket |list of |purchased )?(item|product|article|sku)s?( ?(name|list|bought|purchased))?"
+)
 _FIRST_NUMBERED = re.compile(r"(\D+?)0?([01])")
 _MOST_TITLES = 5
 

@@ -28,7 +28,9 @@ Kind = Literal["parquet", "xlsx", "xls", "npz", "json", "text", "gpkg", "zip"]
 _JSON = re.compile(r'\s*(\{\s*["}]|\[\s*[\[{\]])')
 _MAGIC: dict[bytes, Kind] = {b"PAR1": "parquet", b"\xd0\xcf\x11\xe0": "xls"}
 _TABLE_NAME = re.compile(r"\.([ctp]sv|txt|tab|dat|parquet|xls[xm]?|(nd)?jsonl?|gz|zip)$", re.I)
+_MAP_NAME = re.compile(r"\.(gpkg|(geo|topo)json|shp)$", re.I)
 _NO_DATA = re.compile(r"(^|/)(__MACOSX/|\.[^/]|~\$|readme|licen[cs]e)|/$", re.I)
+SHAPEFILE_MAGIC = b"\0\0\x27\x0a"
 _DEEPEST_ARCHIVE = 3
 _MOST_MEMBERS = 10_000
 
@@ -145,14 +147,22 @@ def _unpack(file: File, encoding: str) -> File:
     magic = _magic(file.content)
     if magic[:4] in _MAGIC or magic == b"SQLite format 3\0":
         return replace(file, kind=_MAGIC.get(magic[:4], "gpkg"))
+    if magic.startswith(SHAPEFILE_MAGIC):
+        message = f"{file.name} is one part of a shapefile. Zip it together with its .shx and .dbf"
+        raise InputError(message, "file")
     if magic.startswith(b"PK\x03\x04"):
-        names = [member.filename for member in _members(file)]
+        members = _members(file)
+        names = [member.filename for member in members]
         if all(name.endswith(".npy") for name in names):
             return replace(file, kind="npz")
         if any(name.startswith("xl/") for name in names):
             return replace(file, kind="xlsx")
-        if len(names) == 1:
-            return _extract(file, _members(file)[0], encoding)
+        # Its metadata and styles may come with a table or a map.
+        main = [
+            name for name in names if _TABLE_NAME.search(name) or _MAP_NAME.search(name)
+        ] or names
+        if len(main) == 1 and not main[0].lower().endswith(".shp"):
+            return _extract(file, members[names.index(main[0])], encoding)
         return replace(file, kind="zip")
     with io.TextIOWrapper(file.open(), encoding) as text:
         head = text.read(CHUNK).lstrip("\ufeff")

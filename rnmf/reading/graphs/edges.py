@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from os.path import commonprefix
 
 import numpy as np
 import polars as pl
@@ -113,7 +112,7 @@ def _name_a_pair(first: str, second: str) -> bool:
     """Whether two headers are like zone_a and zone_b, or like zone and neighbour."""
     a, b = words(first), words(second)
     twins = a.rstrip("_ .ab12xyij") == b.rstrip("_ .ab12xyij") and not _NUMBER.fullmatch(a)
-    twins |= len(commonprefix([a[::-1], b[::-1]])) > 7  # As in PULocationID and DOLocationID.
+    twins |= len(a) > 8 and a[-8:] == b[-8:]  # As in PULocationID and DOLocationID.
     return twins or (a, b) == ("u", "v") or _PAIR_WORD.search(b) is not None
 
 

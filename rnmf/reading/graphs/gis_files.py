@@ -20,7 +20,7 @@ import shapely
 
 from rnmf.core.errors import InputError
 from rnmf.core.labels import examples
-from rnmf.reading.files.sources import File
+from rnmf.reading.files.sources import SHAPEFILE_MAGIC, File
 from rnmf.reading.files.tables import parsing
 from rnmf.reading.graphs.maps import stated_crs, to_label
 from rnmf.reading.graphs.places import Features
@@ -30,7 +30,6 @@ from rnmf.reading.limits import MAX_LABELS, check_limit
 MOST_POINTS = 20_000_000
 
 _SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")
-_SHAPEFILE_MAGIC = b"\0\0\x27\x0a"
 _SHAPEFILE_HEADER_BYTES = 100
 _GEOPACKAGE_IDS = (b"GPKG", b"GP10", b"GP11")
 
@@ -100,7 +99,7 @@ def _copy(source: IO[bytes], path: Path) -> None:
 
 def _check_shapefile(path: Path) -> None:
     with path.open("rb") as stream:
-        if stream.read(4) != _SHAPEFILE_MAGIC:
+        if stream.read(4) != SHAPEFILE_MAGIC:
             raise ValueError("its .shp part is no shapefile")
     index = np.fromfile(path.with_suffix(".shx"), ">u4", offset=_SHAPEFILE_HEADER_BYTES)
     if 2 * int(index[1::2].sum(dtype=np.int64)) > path.stat().st_size:

@@ -29,6 +29,11 @@ _BAD = re.compile(
     r"(bad|defect(ive)?|err(or)?|fail(ed|ure)?|faulty?|invalid|malfunction|missing|offline|outage)"
     r"|no data|not (ok|valid)|nok|out of (order|service)"
 )
+_GOOD = re.compile(
+    r"ok(ay)?|good|valid(ated)?|normal|active|online|pass(ed)?|fine|healthy|working|operational"
+    r"|running|up|in service|measured|observed|actual|raw|verified|approved|true|yes|none|no \w+"
+    r"|.?|[-0-9.]+"
+)
 _OWN_STATUS = re.compile(r"\b(status|quality|valid|validity|qc|qa|flags?)\b")
 _VALIDITY = re.compile(r"(\w+ )?(is )?valid")
 _NO = {"false", "no", "n", "0"}
@@ -143,9 +148,10 @@ def find_flags(
                 continue
             *rare, usual = found = counts[key].fill_null("").to_list()
             denials = _NO if _VALIDITY.fullmatch(words(title)) else ()
-            if bad := [
-                one for one in found if _BAD.fullmatch(words(one)) or one.lower() in denials
-            ]:
+            bad = [one for one in found if _BAD.fullmatch(words(one)) or one.lower() in denials]
+            # Beside "delivered" or "paid", "failed" tells what was counted, not how well.
+            others = (words(one) for one in found if one not in bad)
+            if bad and any(_GOOD.fullmatch(one) or "ok" in one.split() for one in others):
                 text = f"{title} in {','.join(bad)}"
                 flags.append(Filter(text, key, "in", ",".join(bad), "missing_if"))
                 notes.inferred["missing_if"] = text

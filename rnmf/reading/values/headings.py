@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from itertools import pairwise
 from statistics import multimode
+from typing import NamedTuple
 
 import polars as pl
 
@@ -34,8 +35,15 @@ _DERIVED = re.compile(r"%|change|growth|share|rank|percent|diff|average")
 _YEAR = re.compile(r"(?<![0-9])(1[89]|20)[0-9]{2}(?![0-9])")
 
 
-def read_hours(titles: Mapping[str, str], recipe: Recipe, notes: Notes) -> dict[str, int]:
-    """Give, by key, a second within each column's part of the day, for the headers that tell one.
+class Hours(NamedTuple):
+    seconds: dict[str, int]
+    """By key, a second within each column's part of the day."""
+    elapsed: bool = False
+    """Whether the columns go on to a 25th hour, and so count time as it passed."""
+
+
+def read_hours(titles: Mapping[str, str], recipe: Recipe, notes: Notes) -> Hours:
+    """Read the headers that tell a time of day.
 
     They may be ranges (`7:00-8:00AM`), clock times (`07:15`, `0715`) or slot numbers (`V29`).
     """
@@ -55,7 +63,7 @@ def read_hours(titles: Mapping[str, str], recipe: Recipe, notes: Notes) -> dict[
     numbers = {key: m[2] for key, m in numbered.items() if (m[1], m[3]) in forms}
     starts = _without_summaries(ranges)
     if len(starts) >= max(1, len(clocks), len(numbers)):
-        return _over_midnight(starts, notes)
+        return Hours(_over_midnight(starts, notes))
     if len(clocks) < len(numbers) > 1:
         found = {key: int(number) for key, number in numbers.items()}
         # 0730, or 730 after a spreadsheet, is a time. Slot numbers follow each other.
@@ -63,7 +71,8 @@ def read_hours(titles: Mapping[str, str], recipe: Recipe, notes: Notes) -> dict[
         if not spaced or any(number % 100 >= 60 for number in found.values()):
             return _from_numbers(found, recipe, notes)
         clocks = {key: at // 100 * _HOUR + at % 100 * 60 for key, at in found.items()}
-    return _from_clocks({key: at for key, at in clocks.items() if at <= DAY}, recipe, notes)
+    clocks = {key: at for key, at in clocks.items() if at <= DAY}
+    return Hours(_from_clocks(clocks, recipe, notes))
 
 
 def _clock_text(title: str) -> str:
@@ -118,9 +127,15 @@ def _over_midnight(seconds: dict[str, int], notes: Notes) -> dict[str, int]:
     return {key: order[at] + DAY * (at >= falls[0]) for at, key in enumerate(seconds)}
 
 
-def _from_numbers(numbers: dict[str, int], recipe: Recipe, notes: Notes) -> dict[str, int]:
+def _from_numbers(numbers: dict[str, int], recipe: Recipe, notes: Notes) -> Hours:
     low, high = min(numbers.values()), max(numbers.values())
     count = len(set(numbers.values()))
+    if low == 1 and high == count in (25, 50, 100):
+        if not recipe.timezone:
+            message = "the columns go on to a 25th hour, as on the day that the clock goes back"
+            raise InputError(f"{message}. Give timezone, or ignore the last", "timezone")
+        step = (DAY + _HOUR) // count
+        return Hours({key: (number - 1) * step for key, number in numbers.items()}, elapsed=True)
     whole_day = low <= 1 and high - low + 1 == count in (24, 48, 96, 144, 288, 1440)
     step = DAY // count if whole_day else slot_seconds(recipe.slot or "1d")
     first = recipe.first_slot
@@ -132,7 +147,7 @@ def _from_numbers(numbers: dict[str, int], recipe: Recipe, notes: Notes) -> dict
         raise InputError(f"{message} of {recipe.slot}. Check slot, or ignore the others", "slot")
     if first is None or first > low:
         raise InputError("the columns may be numbered from 0 or 1; give first_slot", "first_slot")
-    return {key: (number - first) * step for key, number in numbers.items()}
+    return Hours({key: (number - first) * step for key, number in numbers.items()})
 
 
 def read_dates(

@@ -172,6 +172,14 @@ def _existing(wall: pl.Series, column: Column, recipe: Recipe, shift: int) -> pl
     return wall + skipped.cast(pl.Int64) * shift
 
 
+def clock_after(starts: pl.Series, elapsed: pl.Series, zone: str | None) -> pl.Series:
+    """Give what the wall clock shows when so many microseconds have passed."""
+    if not zone:
+        return starts + elapsed
+    instants = _instants(starts, zone).fill_null(_instants(starts + _HOUR, zone))
+    return _on_wall(instants + elapsed, zone)
+
+
 def _numbered(column: Column, day_starts: pl.Series, recipe: Recipe) -> pl.Series:
     """Count slots from each day's start: on a day of 23 or 25 hours, as they passed."""
     assert recipe.slot
@@ -186,10 +194,7 @@ def _numbered(column: Column, day_starts: pl.Series, recipe: Recipe) -> pl.Serie
             raise InputError("slots may be numbered from 0 or 1; give first_slot", "first_slot")
         column.lines.notes.inferred["first_slot"] = str(first)
     elapsed = (numbers.cast(pl.Int64) - first) * slot
-    wall = day_starts + elapsed
-    if zone := recipe.timezone:
-        starts = _instants(day_starts, zone).fill_null(_instants(day_starts + _HOUR, zone))
-        wall = _on_wall(starts + elapsed, zone)
+    wall = clock_after(day_starts, elapsed, recipe.timezone)
     column.refuse(
         (wall < day_starts) | (wall >= day_starts + _DAY),
         f"a day has no such slot of {recipe.slot}, counting from {first}",
