@@ -161,7 +161,7 @@ def _times_across(columns: Sequence[Profile], timing: Timing | None) -> Fields |
     if timing and timing.step >= DAY:
         for slot in ("1h", "15min"):
             with suppress(InputError):
-                hours = read_hours(titles, Recipe(slot=slot), Notes())
+                hours = read_hours(titles, Recipe(slot=slot), Notes()).seconds
                 if len(hours) >= FEWEST_HOURS and (len(hours) >= 24 or ":" in titles[min(hours)]):
                     timed, fields = list(hours), {"time": timing.fields()["time"], "slot": "1h"}
                     break
