@@ -48,6 +48,11 @@ class Carried(TypedDict, total=False):
     """Whether a region has several readings with one stamp."""
     unfinished: list[tuple[str, str, str, float, int]]
     """The region, row, column, sum and readings of each partly measured slot at the end."""
+    whole_slots: bool
+    """Where slots are weeks or months: whether a line holds a whole one."""
+    open_spans: list[tuple[int, int]]
+    open_days: list[tuple[str, int, float | None]]
+    """The days that an unfinished last week or month has so far, and each region's values."""
     meters: dict[str, tuple[int, float]]
     """Each cumulative meter's last moment, in microseconds, and its reading then."""
     ids: dict[str, str]

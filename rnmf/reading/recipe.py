@@ -20,6 +20,8 @@ LOOKUP_ROLES = tuple(f"{axis}_lookup" for axis in AXES)
 """The names of the further files that may come with a dataset."""
 _SINGLE = ("value", "slot_number")
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": DAY}
+_LONG_SLOTS = {"1w": "week", "1mo": "month"}
+_LONG_SPELLINGS = dict.fromkeys(("w", "1w", "7d"), "1w") | dict.fromkeys(("mo", "1mo"), "1mo")
 
 
 def _as_texts(value: Any) -> Any:
@@ -33,10 +35,14 @@ Repeatable = Annotated[tuple[str, ...], BeforeValidator(_as_texts)]
 
 
 def slot_seconds(slot: str) -> int:
+    """Weeks and months are read by the day."""
+    if slot in _LONG_SLOTS:
+        return DAY
     match = re.fullmatch(r"([0-9]{0,6}) ?(s|m|min|h|d)", slot.strip().lower())
     seconds = int(match[1] or 1) * _SECONDS[match[2]] if match else 0
     if not seconds or DAY % seconds:
-        raise ValueError(f"give a length that divides a day, such as 10min, 1h or 1d, not {slot!r}")
+        lengths = "a length that divides a day, such as 10min, 1h or 1d, or else 1w or 1mo"
+        raise ValueError(f"give {lengths}, not {slot!r}")
     return seconds
 
 
@@ -77,7 +83,8 @@ class Recipe(FileFields):
     time: Repeatable = ()
     """The timestamp column; repeat it when date and hour stand apart."""
     slot: str | None = None
-    """Fold time into rows of this length, such as 10min, 1h or 1d."""
+    """Fold time into rows of this length, such as 10min, 1h or 1d. With 1w or 1mo, each week or
+    month is a column."""
     period: Literal["day", "week", "year"] = "day"
     """Fold time into columns of this length. Weeks start on Monday."""
     timezone: str | None = None
@@ -186,6 +193,7 @@ class Recipe(FileFields):
     @classmethod
     def _known_slot(cls, slot: str | None) -> str | None:
         if slot is not None:
+            slot = _LONG_SPELLINGS.get(slot.replace(" ", "").lower(), slot)
             slot_seconds(slot)
         return slot
 
@@ -211,6 +219,16 @@ class Recipe(FileFields):
         if end and (start := known.data.get("start")) and start > end:
             raise ValueError(f"{end} is before the start, {start}")
         return end
+
+    @property
+    def long_slot(self) -> str | None:
+        """The word for a slot that is longer than a day."""
+        return _LONG_SLOTS.get(self.slot or "")
+
+    @property
+    def by_day(self) -> "Recipe":
+        """The recipe that lines are read by, before long slots are put together."""
+        return self.model_copy(update={"slot": "1d"}) if self.long_slot else self
 
     @property
     def folds_time(self) -> bool:
@@ -273,6 +291,7 @@ class Recipe(FileFields):
             ("time", not (self.time or self.row or across or self.ragged),
              "or else row and column must be given; for one basket a line, give layout=baskets"),
             ("slot", self.folds_time and not self.slot, "is needed with time, such as 1h"),
+            ("period", self.long_slot and self.period != "day", "needs a slot of a day or less"),
             ("day_start", self.service_dates and "day_start" not in given, "is needed"),
             ("aggregate", self.aggregate in ("mean", "max") and not (self.value or wide),
              "needs a value column"),

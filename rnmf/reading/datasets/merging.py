@@ -14,7 +14,7 @@ from rnmf.reading.notes import EXAMPLES, Notes
 from rnmf.reading.recipe import AXES, Recipe
 from rnmf.reading.values.folding import Folding, day_number, iso_date
 
-_PERIOD_DAYS = {"day": 1, "week": 7, "year": 366}
+_PERIOD_DAYS = {"day": 1, "week": 7, "month": 31, "year": 366}
 
 
 def refuse_stray_dates(parts: Sequence[Part], recipe: Recipe) -> None:
@@ -26,7 +26,7 @@ def refuse_stray_dates(parts: Sequence[Part], recipe: Recipe) -> None:
     if not dated or (recipe.start and recipe.end):
         return
     days = np.unique(np.concatenate([own for _, own in dated]))
-    window = (recipe.window or 0) * _PERIOD_DAYS[recipe.period]
+    window = (recipe.window or 0) * _PERIOD_DAYS[recipe.long_slot or recipe.period]
     settled = parts[0].days if parts[0].stored else None
     for at in np.flatnonzero(np.diff(days) > 7).tolist():
         before, after = days[: at + 1], days[at + 1 :]

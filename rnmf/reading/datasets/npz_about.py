@@ -2,10 +2,10 @@
 
 import json
 from datetime import date
-from typing import Annotated, Any, Literal, cast
+from typing import Annotated, Any, Literal, Self, cast
 
 import numpy as np
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from rnmf.core.about import About
 from rnmf.core.dataset import DatasetRecord
@@ -17,6 +17,7 @@ from rnmf.reading.values.folding import Folding, day_number
 MEMBER = "about"
 
 _Count = Field(ge=0, lt=2**31)
+_Day = Annotated[int, Field(gt=-(10**6), lt=10**6)]
 
 
 class _Calendar(BaseModel):
@@ -35,11 +36,23 @@ class _Fault(BaseModel):
 
 class _Carried(BaseModel, allow_inf_nan=False):
     readings: dict[str, Annotated[int, _Count]] = {}
+    timetables: dict[str, list[tuple[int, int, int]]] = {}
     lanes: bool = False
+    whole_slots: bool = False
+    open_spans: list[tuple[_Day, _Day]] = []
+    open_days: list[tuple[str, _Day, float | None]] = []
     unfinished: list[tuple[str, str, str, float, Annotated[int, _Count]]] = []
     meters: dict[str, tuple[Annotated[int, Field(gt=-(2**58), lt=2**58)], float]] = {}
     ids: dict[str, str] = {}
     totals: list[str] = []
+
+    @model_validator(mode="after")
+    def _days_lie_in_spans(self) -> Self:
+        spans, days = self.open_spans, {day for _, day, _ in self.open_days}
+        held = {day for first, last in spans[:31] for day in range(first, last + 1)[:31]}
+        if len(held) != sum(max(1, last - first + 1) for first, last in spans) or days - held:
+            raise ValueError("its unfinished days do not lie in one month")
+        return self
 
 
 class _About(BaseModel):

@@ -14,6 +14,7 @@ from rnmf.core.labels import Labels, examples
 from rnmf.core.matrices import Absent
 from rnmf.core.spelling import spell_like
 from rnmf.core.writing import unquoted
+from rnmf.reading.datasets import long_slots
 from rnmf.reading.datasets.cells import Axes, Cells, union
 from rnmf.reading.datasets.downloads import HEADER, OBSERVED_ONLY
 from rnmf.reading.datasets.entries import Context, note_renames
@@ -87,6 +88,8 @@ class Reading:
         if stored.keys() & {"time", "row", "layout"}:
             before = Recipe.parse(stored)
             recipe = _grow(before, recipe)
+            if recipe.slot == "1d" and about.get("carried", {}).get("whole_slots"):
+                recipe = recipe.model_copy(update={"slot": before.slot})  # As it was found then.
             _check_same_folding(before, recipe, (*_FIXED, "absent") if before.absent else _FIXED)
         reading = cls(recipe, dict(about.get("names", {})), dict(about.get("rollups", {})))
         reading.stored, reading.carried = stored, deepcopy(about.get("carried", {}))
@@ -120,15 +123,51 @@ class Reading:
         if parts[0].spans:
             records = [one for one in (extend, *found) if isinstance(one, DatasetRecord)]
             faults = [fault for one in records for fault in one.about.get("faults", ())]
+            refuse_stray_dates(parts, self.recipe)
+            if not records:
+                self._settle_pace(parts)
+            if self.recipe.long_slot and any(isinstance(one, Part) for one in found):
+                if any(isinstance(one, DatasetRecord) for one in found):
+                    raise InputError("read the download by itself, and then extend it", "file")
+                parts = self._in_long_slots(parts)
             return self._over_time(parts, faults)
         cells = trim(self.merged(parts, extend)[0], self.recipe, self.notes)
         warn_of_cells(cells, self.recipe, None, self.notes)
         dataset, dated = cells.to_dataset(self._absent(cells, None)), [one.dated for one in parts]
         return self.finish(with_dates(dataset, dated, self.recipe.overlap == "replace"), None)
 
-    def _over_time(self, parts: list[Part], earlier: list[Fault]) -> DatasetRecord:
+    def _settle_pace(self, parts: Sequence[Part]) -> None:
+        """Read totals whose dates are a week or a month apart as such."""
+        recipe = self.recipe
+        daily = recipe.slot == "1d" and recipe.period == "day" and recipe.reads_values
+        if not (daily and (slot := long_slots.find_pace(parts))):
+            return
+        if recipe.absent:
+            self.notes.warn(f"The dates are {slot} apart. For a column each, give slot as {slot}.")
+        else:
+            self.notes.inferred["slot"] = slot
+            self.recipe = recipe.model_copy(update={"slot": slot})
+
+    def _in_long_slots(self, parts: list[Part]) -> list[Part]:
+        """Give the stored part, if any, and one that has the new lines by week or month."""
+        origin = long_slots.settle_origin(parts, self.recipe, self.carried, self.notes)
+        stored, new = parts[: parts[0].stored], parts[parts[0].stored :]
+        if stored:
+            stored[0], days = long_slots.reopen_days(stored[0], self.recipe, self.carried)
+            new = days + new
+        daily = replace(self, recipe=self.recipe.by_day)
+        cells, calendar = daily._joined(new)
+        if not self.carried.get("whole_slots"):
+            absent = daily._absent(cells, calendar)
+            cells = daily._without_faults(cells, absent, calendar, new, [])[0]
+        regions = stored[0].cells.axes[0] if stored else ()
+        part = long_slots.put_together(
+            cells, calendar, self.recipe, origin, regions, self.carried, self.notes
+        )
+        return [*stored, part]
+
+    def _joined(self, parts: list[Part]) -> tuple[Cells, Folding]:
         recipe, notes = self.recipe, self.notes
-        refuse_stray_dates(parts, recipe)
         for at in range(1, len(parts)):
             same = match_by_counts([part.cells for part in parts[:at]], parts[at].cells, notes)
             note_renames(same, "the same counts", notes)
@@ -136,7 +175,25 @@ class Reading:
         cells, calendar = self.merged(parts)
         assert calendar
         rule = recipe.model_copy(update={"absent": recipe.absent_cells or self.unsaid})
-        cells = settle_partial_slots(cells, parts, rule, calendar, self.carried, notes)
+        if not recipe.long_slot:
+            cells = settle_partial_slots(cells, parts, rule, calendar, self.carried, notes)
+        return cells, calendar
+
+    def _without_faults(
+        self, cells: Cells, absent: Absent, calendar: Folding, parts: list[Part], old: list[Fault]
+    ) -> tuple[Cells, list[Fault]]:
+        if self.recipe.long_slot:  # Its days were judged.
+            return cells, []
+        renames = self.recipe.renames
+        old = [{**one, "region": renames.get(one["region"], one["region"])} for one in old]
+        codes = [part.codes for part in parts if part.codes]
+        if any(part.single for part in parts) and (coded := find_codes_in_slots(cells, calendar)):
+            codes.append(coded)
+        return blank_faults(cells, absent == "zero", self.recipe, calendar, old, codes, self.notes)
+
+    def _over_time(self, parts: list[Part], earlier: list[Fault]) -> DatasetRecord:
+        recipe, notes = self.recipe, self.notes
+        cells, calendar = self._joined(parts)
         cells = trim(cells, recipe, notes)
         if recipe.window:
             first = day_number(cells.axes[2][0])
@@ -150,15 +207,7 @@ class Reading:
             cells = cells.on((cells.axes[0], calendar.rows, calendar.columns))
         absent = self._absent(cells, calendar)
         warn_of_cells(cells, recipe, calendar, notes)
-        earlier = [
-            {**fault, "region": recipe.renames.get(fault["region"], fault["region"])}
-            for fault in earlier
-        ]
-        codes = [part.codes for part in parts if part.codes]
-        if any(part.single for part in parts) and (coded := find_codes_in_slots(cells, calendar)):
-            codes.append(coded)
-        zero = absent == "zero"
-        cells, faults = blank_faults(cells, zero, recipe, calendar, earlier, codes, notes)
+        cells, faults = self._without_faults(cells, absent, calendar, parts, earlier)
         cells = cells.with_missing(~calendar.covered, absent)
         dataset = self.finish(cells.to_dataset(absent), calendar)
         if (until := max(part.until for part in parts)) >= calendar.spans[0][0] * calendar.slots:
@@ -243,7 +292,7 @@ class Reading:
         if table.lines_above > 1:
             self.notes.inferred["header_line"] = str(table.lines_above)
         context = Context(self.notes, self.rollups, None if download else self.known, self.carried)
-        part = read_part(table, self.recipe, context)
+        part = read_part(table, self.recipe.by_day, context)
         self.known = [union(pair) for pair in zip(self.known, part.cells.axes, strict=True)]
         if self.notes.inferred.get("aggregate"):
             _check_membership(part, None if self.recipe.header_line == 0 else titles[-1])

@@ -40,6 +40,16 @@ def day_start_seconds(clock: str) -> int:
     return int(hours) * 3600 + int(minutes or 0) * 60
 
 
+def long_slot_bounds(days: Integers, slot: str, origin: int) -> tuple[Integers, Integers]:
+    """Give the start of each day's week or month, and of the next. A week starts at `origin`."""
+    if slot == "1w":
+        starts = days - (days - origin) % 7
+        return starts, starts + 7
+    months = days.astype("datetime64[D]").astype("datetime64[M]")
+    starts, stops = (one.astype("datetime64[D]").astype(np.int64) for one in (months, months + 1))
+    return starts, stops
+
+
 def joined_spans(spans: Iterable[Span]) -> list[Span]:
     joined: list[Span] = []
     for first, last in sorted(spans):
@@ -86,6 +96,9 @@ class Folding:
     def days(self) -> Integers:
         """Days of a period x periods. A year without 29 February repeats the 28th there."""
         first, last = self.spans[0][0], self.spans[-1][1]
+        if self.recipe.slot and self.recipe.long_slot:  # One row, with each slot's first day.
+            bounds = long_slot_bounds(np.arange(first, last + 1), self.recipe.slot, first)
+            return np.unique(bounds[0])[None]
         if self.recipe.period != "year":
             length = 7 if self.recipe.period == "week" else 1
             starts = np.arange(first - (first + 3) % length, last + 1, length)  # Day 0: Thursday.
@@ -115,6 +128,8 @@ class Folding:
     def _places(self) -> Integers:
         """For each tick from the first period's start, its flat position in a matrix."""
         width = self.days.shape[1]
+        if self.recipe.long_slot:
+            return np.repeat(np.arange(width), np.diff(self.days[0], append=self.spans[-1][1] + 1))
         rows, columns = np.divmod(np.unique(self.days, return_index=True)[1], width)
         slots = rows[:, None] * self.slots + np.arange(self.slots)
         return np.ravel(slots * width + columns[:, None])
@@ -172,7 +187,7 @@ class Folding:
         shortened: list[int] = []
         skipped: list[int] = []
         doubled: list[int] = []
-        if self.recipe.timezone:
+        if self.recipe.timezone and not self.recipe.long_slot:
             zone = ZoneInfo(self.recipe.timezone)
             start = day_start_seconds(self.recipe.day_start)
             step = int(np.gcd(self.slot, 900))

@@ -28,6 +28,7 @@ _NUMBERED = re.compile(r"([^0-9]*)([0-9]{1,4})([^0-9]*)")
 _SHEET_DAY = re.compile(r"^(1899-12-3[01]|19[07]0-01-01) ")
 _DATE = re.compile(
     r"([0-9]{1,4}[-/. _][0-9]{1,2}[-/. _][0-9]|[0-9]{8}|^[2-5][0-9]{4}$"
+    r"|^(19|20)[0-9]{2}[-/m](0[1-9]|1[0-2])$"
     r"|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/., ]*[0-9])",
     re.IGNORECASE,
 )
