@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from sqlalchemy import delete, select, update
 
-from rnmf_service.store import chunks
+from rnmf_service.store import chunks, space
 from rnmf_service.store.chunks import BATCH_BYTES, DRAFT_SECONDS, Part
 from rnmf_service.store.database import DatabaseNow, Store
 from rnmf_service.store.errors import NotFoundError, QueueFullError
@@ -75,13 +75,13 @@ def copy_file(store: Store, project: str, id: str, key: str, size: int, target: 
 
 def drop_file(store: Store, project: str, id: str, key: str) -> None:
     pieces = Chunk.owner == _owner(project, id), Chunk.part.startswith(f"{key} ")
-    with store.write() as session:
+    with space.write_to_free(store) as session:
         session.execute(delete(Chunk).where(*pieces))
 
 
 def discard(store: Store, project: str, id: str) -> None:
     owner = _owner(project, id)
-    with store.write() as session:
+    with space.write_to_free(store) as session:
         session.execute(delete(Draft).where(Draft.owner == owner))
         chunks.drop(session, owner)
 

@@ -70,7 +70,7 @@ def describe(
 def _choices(info: FieldInfo) -> dict[str, str]:
     kinds = (info.annotation, *get_args(info.annotation))
     if bool in kinds:
-        return {"true": "Yes", "false": "No"}
+        return {"true": "Yes (true)", "false": "No (false)"}
     literals = (kind for kind in kinds if get_origin(kind) is Literal)
     return {value: value for kind in literals for value in get_args(kind)}
 

@@ -20,7 +20,7 @@ from rnmf_service.http.collection import ListQuery, read_page
 from rnmf_service.http.context import caller, find_row, store
 from rnmf_service.http.intake import GraphForm, add_graph, preview_graph
 from rnmf_service.jobs.submission import refit_job
-from rnmf_service.store import resources
+from rnmf_service.store import resources, space
 from rnmf_service.store.datasets import load_dataset
 from rnmf_service.store.graphs import load_graph
 from rnmf_service.store.job_tables import Job
@@ -172,7 +172,7 @@ def _start(setup: Setup) -> Response:
     try:
         return _submit(setup, filing, columns | {"graph": graph.id})
     except Exception:
-        with store().write() as session:
+        with space.write_to_free(store(), is_asked_for=False) as session:
             resources.remove(session, StoredGraph, filing.project, graph.id)
         raise
 

@@ -13,7 +13,7 @@ from rnmf.reading.files.sources import Upload
 from rnmf.reading.suggesting.roles import Subject
 from rnmf_service.http.context import caller, find_row, store
 from rnmf_service.http.uploads import this_request
-from rnmf_service.store import resources, setups
+from rnmf_service.store import resources, setups, space
 from rnmf_service.store.errors import ConflictError, NotFoundError, NotReadyError, QueueFullError
 from rnmf_service.store.tables import Document, StoredDataset
 
@@ -106,7 +106,7 @@ class Setup(BaseModel):
         with suppress(NotFoundError, ConflictError):
             if self.dataset and self.files_gave_dataset:
                 row = find_row(StoredDataset, self.dataset)
-                with store().write() as session:
+                with space.write_to_free(store()) as session:
                     for id in filter(None, (row.id, row.totals, row.membership, self.membership)):
                         resources.remove(session, StoredDataset, row.project, id)
         self.dataset = self.membership = None

@@ -18,7 +18,11 @@ COMMON = {
         "they were down.",
         choices={"zero": "Nothing happened (zero)", "missing": "It is unknown (missing)"},
     ),
-    "aggregate": Wording("Combine lines by"),
+    "aggregate": Wording(
+        "Combine lines by",
+        "Where several fall on the same place and time, or member and item.",
+        choices={"sum": "Sum", "mean": "Mean", "max": "Largest (max)", "any": "Yes or no (any)"},
+    ),
     "holidays": Wording("Public holidays", "A country or region, such as DE, GB-ENG or US-NY."),
     "events": Wording("Your own special days", "One a line, such as: 2024-11-03 Marathon"),
     "timezone": Wording("Time zone", "Such as America/New_York. It handles changes of the clock."),
@@ -63,8 +67,21 @@ COMMON = {
     "missing_if": Wording("A value is missing where", "One test a line, such as: status != ok"),
     "ignore": Wording("Columns to pass over", "One a line, such as a total."),
     "include": Wording("Columns to read", "One a line. Leave it empty for all."),
-    "partial": Wording("Partly measured slots"),
-    "faults": Wording("Dead or stuck sensors"),
+    "partial": Wording(
+        "Partly measured steps",
+        "Such as an hour with three of its four readings.",
+        "Treat as unknown (missing)",
+        {"scale": "Scale them up (scale)", "keep": "Keep as they are (keep)"},
+    ),
+    "faults": Wording(
+        "Dead or stuck sensors",
+        "Which runs of zeros, or of one value, to treat as unknown.",
+        choices={
+            "auto": "Those beyond doubt",
+            "missing": "All that are suspected (missing)",
+            "keep": "None (keep)",
+        },
+    ),
     "day_start": Wording("A day starts at"),
     "window": Wording("Days to keep", "Keep only this many of the latest. Leave it empty for all."),
     "decimal": Wording(
