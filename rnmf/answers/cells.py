@@ -143,7 +143,7 @@ def filled(model: Factorization, region: object) -> Floats:
     cells = observed.astype(np.float64)
     i, j = np.nonzero(np.isnan(cells))
     source = _Source(model, warn=True, wanted=len(i) > 0, gaps_only=True)
-    cells[i, j] = source.improve(model.reconstruct(label)[i, j], label, i, j, 0.9).expected
+    cells[i, j] = source.improve(model.reconstruct(label)[i, j], label, i, j, None).expected
     return cells
 
 
@@ -170,7 +170,7 @@ class _Source:
             warnings.warn(obstacle, stacklevel=4)
 
     def improve(
-        self, fitted: Floats, region: str, i: Integers, j: Integers, level: float
+        self, fitted: Floats, region: str, i: Integers, j: Integers, level: float | None
     ) -> _Values:
         """Give the values at rows `i` and columns `j`. `fitted` stands where there is no other."""
         if not self._layout:

@@ -103,15 +103,18 @@ def add_observed(history: History, estimates: Arrays) -> Arrays:
 
 
 def read_estimates(
-    estimates: Arrays, cells: tuple[int, Integers, Integers], level: float
+    estimates: Arrays, cells: tuple[int, Integers, Integers], level: float | None
 ) -> tuple[Floats, Floats, Floats]:
-    """Give the expected value, low and high of a region's slots and days, in the data's units."""
+    """Give the expected value, low and high of a region's slots and days, in the data's units.
+
+    With no `level`, the bounds are NaN.
+    """
     expected, spread = (
         estimates[name][cells].astype(np.float64) for name in ("expected", "spread")
     )
-    low, high, gap = np.empty_like(expected), np.empty_like(expected), estimates["gap"][cells]
+    (low, high), gap = np.full((2, *expected.shape), np.nan), estimates["gap"][cells]
     for kind, chosen in (("gap_", gap), ("observed_", ~gap)):
-        if chosen.any():
+        if level and chosen.any():
             table = {key[len(kind) :]: estimates[key] for key in estimates if key.startswith(kind)}
             low[chosen], high[chosen] = bounds(table, expected[chosen], spread[chosen], level)
     if estimates["whole"]:
