@@ -38,11 +38,13 @@ def print_header(*names):
     print("|---" * len(names) + "|")
 
 
-def held_out_cells(folder):
+def held_out_cells(folder, days=None):
     print_header("Data", *BASELINES, *OURS, "auto chose", "auto / best other")
     ratios = []
     for name in REGIONAL_SETS:
         data, graph = regional_set(folder, name)
+        if days:
+            data = dict(zip(data.regions, as_array(data)[:, :, -days:], strict=True))
         errors = []
         for params in (BASELINES | OURS).values():
             coupled = params.get("method", "regional").startswith("regional")
@@ -51,6 +53,10 @@ def held_out_cells(folder):
         ratios.append(errors[-1] / min(errors[: len(BASELINES)]))
         print_row(name, *errors, "{loss}, {alpha:g}, {beta:g}".format(**model.params), ratios[-1])
     print(f"\nGeometric mean of the last column: {np.exp(np.log(ratios).mean()):.3f}")
+
+
+def last_25_days(folder):
+    held_out_cells(folder, days=25)
 
 
 def hidden_days(folder):
@@ -90,7 +96,8 @@ def training_error(folder):
 
 
 def main():
-    parts = {part.__name__: part for part in (held_out_cells, hidden_days, training_error)}
+    every = held_out_cells, last_25_days, hidden_days, training_error
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--part", choices=parts, action="append", help="default: all")
     parser.add_argument("--data", type=Path, default=DEFAULT_FOLDER, help="the public data sets")

@@ -85,9 +85,10 @@ class GraphParams(Params):
 
 class RegionalParams(GraphParams, EitherLossParams):
     alpha: Weight = 10.0
-    """How strongly neighbours share their patterns."""
+    """How strongly a region's patterns are drawn to its neighbours' and the city's."""
     beta: Weight | None = None
-    """How strongly neighbours share their weights. Default: 10, or 0 if their columns differ."""
+    """The same for its weights. Default: 10, or 1 if the search for a rank favours that, or 0 if
+    the regions' columns differ."""
 
 
 class ClassicParams(GraphParams):
