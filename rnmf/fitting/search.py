@@ -43,7 +43,7 @@ RANK_RULE = (
     "The rank is the one past which a pattern lowers the held-out loss by too little, or the "
     "nearest below it whose patterns all come back when the data is resampled."
 )
-WEIGHT_RULE = "The weights are those with the lowest held-out loss."
+WEIGHT_RULE = "The weights were moved for as long as that clearly lowered the held-out loss."
 
 Setting = dict[str, float]
 Key = tuple[tuple[str, float], ...]
@@ -137,7 +137,13 @@ class _Trials:
         self._recurrences: dict[Key, Recurrence] = {}
 
     def loss(self, setting: Setting) -> float:
-        return float(np.mean([trial.losses for trial in self._run(setting, self._splits)]))
+        return float(self._block_losses(setting).mean())
+
+    def beats(self, setting: Setting, rival: Setting) -> bool:
+        """Whether it gains over a standard error. A few odd cells could decide a smaller gain."""
+        theirs, ours = self._block_losses(rival), self._block_losses(setting)
+        choice = simplest_near_best(np.array([theirs, ours]))
+        return bool(choice.excess[0] > max(choice.standard_error[0], LEAST_GAIN * theirs.mean()))
 
     def recurrence(self, setting: Setting) -> Recurrence:
         key = _key(setting)
@@ -153,8 +159,7 @@ class _Trials:
 
     def tabulate(self, settings: list[Setting], chosen: Setting | None) -> list[dict[str, Any]]:
         keys = list(map(_key, settings))
-        # Splits share some cells, so each block's losses are averaged before their spread is taken.
-        losses = np.mean([[t.losses for t in self._trials[k][: self._splits]] for k in keys], 1)
+        losses = np.array(list(map(self._block_losses, settings)))
         choice = simplest_near_best(losses)
         lowest = {key: float(each.cosines.min()) for key, each in self._recurrences.items()}
         return [
@@ -169,6 +174,10 @@ class _Trials:
             }
             for at, key in enumerate(keys)
         ]
+
+    def _block_losses(self, setting: Setting) -> Floats:
+        """Splits share some cells, so a block's losses are averaged before any spread is taken."""
+        return np.asarray(np.mean([each.losses for each in self._run(setting, self._splits)], 0))
 
     def _run(self, setting: Setting, count: int) -> list[Trial]:
         trials = self._trials.setdefault(_key(setting), [])
@@ -251,13 +260,13 @@ def _choose_weights(trials: _Trials, start: Setting, free: list[str]) -> Setting
         moved = zip(free, factors.tolist(), strict=True)
         return start | {name: float(f"{start[name] * factor:.3g}") for name, factor in moved}
 
-    def loss(point: Floats) -> float:
-        return trials.loss(at(point)) if np.abs(point).max() <= FURTHEST else np.inf
+    def helps(point: Floats) -> bool:
+        return bool(np.abs(point).max() <= FURTHEST) and trials.beats(at(point), at(best))
 
     best: Floats = np.zeros(len(free))
     for stride in STRIDES:
         for axis in (np.ones(len(free)), *np.eye(len(free))):
             for move in (stride * axis, -stride * axis):
-                while loss(best) * (1 - LEAST_GAIN) > loss(best + move):
+                while helps(best + move):
                     best = best + move
     return at(best)

@@ -56,6 +56,9 @@ def test_answers_are_those_of_the_library(api):
         assert ok(response)["items"] == [pytest.approx(line) for line in frame.to_dicts()]
     components = ok(api.client.get(f"{url}/components?top=2"))["items"]
     assert components == [each.model_dump() for each in model.components(2)]
+    types = ok(api.client.get(f"{url}/region-types?count=2"))["items"]
+    assert types == [each.model_dump() for each in model.region_types(2)]
+    assert api.client.get(f"{url}/region-types?count=0").is_client_error
 
 
 def test_cells_and_gaps_download(api):
