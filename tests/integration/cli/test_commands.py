@@ -156,16 +156,16 @@ def test_users_text_is_neither_markup_nor_an_escape(run, till):
 
 def test_the_summary_names_and_rates_patterns_and_gives_types_of_region(run):
     lines = (
-        f"{zone},2024-01-{day:02} {hour}:00,{(200 if hour == busy else 20) * (1 + day % every)}"
-        for zone, busy in (("a", "08"), ("b", "08"), ("c", "20"), ("d", "20"))
+        f"{zone},2024-01-{day:02} {hour}:00,{(200 if hour == top else 20) * size * (1 + day % n)}"
+        for zone, top, size in (("a", "08", 2), ("b", "08", 1), ("c", "20", 2), ("d", "20", 1))
         for day in range(1, 29)
-        for hour, every in (("08", 2), ("09", 2), ("20", 3), ("21", 3))
+        for hour, n in (("08", 2), ("09", 2), ("20", 3), ("21", 3))
     )
     Path("counts.csv").write_text("\n".join(["zone,at,n", *lines]))
     fields = ["--region", "zone", "--time", "at", "--value", "n", "--slot", "1h"]
     printed = " ".join(run("fit", "counts.csv", *fields, "--absent", "zero").out.split())
     assert re.search(r"Mornings: \d+% of the total, stability 1.00", printed)
-    assert re.search(r"High in evenings \(\d+% of the total\): zone c and zone d", printed)
+    assert re.search(r"High in evenings \(\d+% of the total\): c and d", printed)
 
 
 @pytest.mark.parametrize(("holiday", "told"), [(100, []), (10, ["Wed 17 Jan"])])

@@ -91,8 +91,9 @@ def test_a_lone_region_with_odd_hours_keeps_versions_of_the_citys_patterns():
 
 
 def test_a_search_on_a_sample_gives_the_same_bits_for_any_crew(monkeypatch):
-    for name, value in {"WHOLE_CELLS": 2000, "FEWEST_COLUMNS": 20, "FEWEST_BUSY": 4}.items():
-        monkeypatch.setattr(f"rnmf.fitting.resamples.{name}", value)
+    monkeypatch.setattr("rnmf.problem.sampling.WHOLE_CELLS", 2000)
+    monkeypatch.setattr("rnmf.problem.sampling.FEWEST_COLUMNS", 20)
+    monkeypatch.setattr("rnmf.fitting.resamples.FEWEST_BUSY", 4)
     problem = grid_problem("regional", rank="auto")
     sample = take_part(problem, Resample(0)).problem.data
     assert (len(sample.regions), sample.widths[0]) < (21, 41)
