@@ -5,13 +5,14 @@ A file may instead hold each week's or month's total, under one of its dates.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
 from rnmf.core.about import Carried
 from rnmf.core.arrays import Integers
 from rnmf.core.errors import InputError
-from rnmf.core.labels import Labels, examples
+from rnmf.core.labels import examples
 from rnmf.core.positions import locate
 from rnmf.reading.datasets.cells import Cells, union
 from rnmf.reading.datasets.parts import Part
@@ -84,19 +85,22 @@ def put_together(
     daily: Folding,
     recipe: Recipe,
     origin: int,
-    regions: Labels,
+    stored: Cells | None,
     carried: Carried,
     notes: Notes,
 ) -> Part:
-    """Combine days into slots, of which those that lack a day are missing in all `regions`."""
+    """Combine days into slots, of which those that lack a day are missing in all regions."""
     assert recipe.slot
-    cells = cells.on((union([cells.axes[0], regions]), *cells.axes[1:]))
+    cells = cells.on((union([cells.axes[0], stored.axes[0] if stored else ()]), *cells.axes[1:]))
+    days = daily.tick(cells.coordinates[2])
     firsts, lasts = np.array(daily.spans).T
+    if carried.get("whole_slots"):  # Start and end may lie between the dates.
+        firsts, lasts = (one.clip(days.min(), days.max()) for one in (firsts, lasts))
     starts = long_slot_bounds(firsts, recipe.slot, origin)[0].tolist()
     stops = long_slot_bounds(lasts, recipe.slot, origin)[1].tolist()
     spans: list[Span] = [(start, stop - 1) for start, stop in zip(starts, stops, strict=True)]
     calendar = Folding.over(recipe, spans)
-    days, width = daily.tick(cells.coordinates[2]), len(calendar.columns)
+    width = len(calendar.columns)
     axes = (cells.axes[0], calendar.rows, calendar.columns)
     keys = cells.coordinates[0] * width + calendar.place(days)
     whole = Cells.combine(axes, keys, cells.values, recipe.aggregate, cells.lines)
@@ -110,6 +114,7 @@ def put_together(
             lacking |= Cells.combine(axes, keys, None).values < lengths[whole.coordinates[2]]
         lacking &= recipe.aggregate == "sum"
         short = np.flatnonzero((seen > 0) & (seen < lengths))
+        _refuse_parts_of_finished([axes[2][at] for at in short], stored, recipe)
         unfinished = (np.arange(len(axes[0]))[:, None] * width + short).ravel()
         if len(gone := np.union1d(whole.keys[lacking], unfinished)):
             names = examples([axes[2][at] for at in np.unique(gone % width)])
@@ -120,6 +125,16 @@ def put_together(
         until = last - 1
     covered = np.concatenate([np.arange(first, last + 1) for first, last in calendar.spans])
     return Part("the new data", whole, calendar.spans, days=covered, until=until)
+
+
+def _refuse_parts_of_finished(short: Sequence[str], stored: Cells | None, recipe: Recipe) -> None:
+    held = compress(stored.axes[2], stored.totals(2) > 0) if stored else ()
+    if both := sorted(set(short).intersection(held)):
+        raise InputError(
+            f"the dataset has the whole {recipe.long_slot} of {both[0]}, and the new lines have "
+            'some of its days. To correct it, send all of them, with overlap as "replace"',
+            "overlap",
+        )
 
 
 def _keep_open(cells: Cells, daily: Folding, first: int, carried: Carried) -> None:

@@ -115,7 +115,7 @@ def take_differences(
     # An interval must lie in one slot, or be so short that its middle tells well enough.
     too_long = lengths > _LONGEST_INTERVAL * slot
     if too_long.all():
-        raise InputError("the meters are read less often than once a slot; lengthen it", "slot")
+        raise InputError("the meters must be read once a slot and once a day at least", "slot")
     if reset.any() or too_long.any():
         notes.warn(
             f"Meters were reset or exchanged {reset.sum():,} times, and went unread for over a "

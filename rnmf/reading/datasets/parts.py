@@ -21,7 +21,7 @@ from rnmf.reading.values.folding import Folding, Span
 from rnmf.reading.values.labels import Axis, join_axes
 from rnmf.reading.values.stamps import Extent
 
-__all__ = ["ANONYMOUS", "DatedLines", "Part", "Readings", "read_part"]
+__all__ = ["ANONYMOUS", "DatedLines", "Part", "Readings", "check_membership", "read_part"]
 
 _MINUTE, _DAY = 60 * SECOND, DAY * SECOND
 _SAMPLE = 5000
@@ -107,6 +107,20 @@ def read_part(table: Table, recipe: Recipe, context: Context) -> Part:
         )
         dated = DatedLines(each, entries.moments // _DAY)
     return Part(table.name, cells.without_unused_labels(3), dated=dated)
+
+
+def check_membership(part: Part, group_title: str | None) -> None:
+    """Two columns with no fields are taken for members and groups only if that loses no line."""
+    if group_title in part.cells.axes[2]:
+        message = f"{group_title!r} heads a column of {part.name} and also stands in it"
+        raise InputError(f"{message}. If there is no header, give header_line as 0", "header_line")
+    if repeats := int(part.cells.lines.sum()) - len(part.cells.keys):
+        raise InputError(
+            f"{repeats:,} lines of {part.name} repeat an earlier one, so it is no plain list of "
+            "members and groups. To count its lines, give time and slot, or row and column; "
+            'add aggregate as "any" to count each pair once',
+            "row",
+        )
 
 
 def _flatten(axes: Axes, regions: Integers, places: Integers) -> Integers:

@@ -24,7 +24,7 @@ from rnmf.reading.datasets.lookups import read_lookup
 from rnmf.reading.datasets.matrices import from_json, from_npz
 from rnmf.reading.datasets.merging import merge, refuse_stray_dates, trim
 from rnmf.reading.datasets.partial_slots import reopen_slots, settle_partial_slots
-from rnmf.reading.datasets.parts import Part, read_part
+from rnmf.reading.datasets.parts import Part, check_membership, read_part
 from rnmf.reading.datasets.renames import match_by_counts
 from rnmf.reading.datasets.report import report, warn_of_cells
 from rnmf.reading.datasets.timelines import list_lines, with_dates
@@ -160,9 +160,9 @@ class Reading:
         if not self.carried.get("whole_slots"):
             absent = daily._absent(cells, calendar)
             cells = daily._without_faults(cells, absent, calendar, new, [])[0]
-        regions = stored[0].cells.axes[0] if stored else ()
+        earlier = stored[0].cells if stored else None
         part = long_slots.put_together(
-            cells, calendar, self.recipe, origin, regions, self.carried, self.notes
+            cells, calendar, self.recipe, origin, earlier, self.carried, self.notes
         )
         return [*stored, part]
 
@@ -295,7 +295,7 @@ class Reading:
         part = read_part(table, self.recipe.by_day, context)
         self.known = [union(pair) for pair in zip(self.known, part.cells.axes, strict=True)]
         if self.notes.inferred.get("aggregate"):
-            _check_membership(part, None if self.recipe.header_line == 0 else titles[-1])
+            check_membership(part, None if self.recipe.header_line == 0 else titles[-1])
         if download and table.separator:
             regions, rows, columns = (tuple(map(unquoted, axis)) for axis in part.cells.axes)
             part = replace(part, cells=replace(part.cells, axes=(regions, rows, columns)))
@@ -393,17 +393,3 @@ def _check_same_folding(before: Recipe, recipe: Recipe, names: Sequence[str]) ->
     for name in names:
         if (was := getattr(before, name)) != getattr(recipe, name):
             raise InputError(f"{name} must stay as the dataset has it: {was}", name)
-
-
-def _check_membership(part: Part, group_title: str | None) -> None:
-    """Two columns with no fields are taken for members and groups only if that loses no line."""
-    if group_title in part.cells.axes[2]:
-        message = f"{group_title!r} heads a column of {part.name} and also stands in it"
-        raise InputError(f"{message}. If there is no header, give header_line as 0", "header_line")
-    if repeats := int(part.cells.lines.sum()) - len(part.cells.keys):
-        raise InputError(
-            f"{repeats:,} lines of {part.name} repeat an earlier one, so it is no plain list of "
-            "members and groups. To count its lines, give time and slot, or row and column; "
-            'add aggregate as "any" to count each pair once',
-            "row",
-        )

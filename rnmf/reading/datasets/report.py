@@ -93,8 +93,8 @@ def _warn_of_totals(labels: Labels, totals: Floats, axis: str, notes: Notes) -> 
 
 
 def _warn_of_periods(cells: Cells, calendar: Folding, notes: Notes) -> None:
-    totals, labels, period = cells.totals(2), cells.axes[2], calendar.recipe.period
-    period = calendar.recipe.long_slot or period
+    totals, labels = cells.totals(2), cells.axes[2]
+    period = calendar.recipe.long_slot or calendar.recipe.period
     if empty := [labels[at] for at in np.flatnonzero(totals == 0)]:
         notes.warn(f"These {period}s are empty in every region: {examples(empty)}.")
     if len(cells.keys) > 100 and calendar.slots > 1 and cells.grid is None:

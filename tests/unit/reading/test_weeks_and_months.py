@@ -72,6 +72,21 @@ def test_an_unfinished_week_goes_on_from_a_download(tmp_path):
     assert values(Dataset.read(frame[~early], extend=Dataset.read(tmp_path / "a.npz"))) == [70, 70]
 
 
+def test_a_finished_week_is_corrected_only_as_a_whole(refusal):
+    data = Dataset.read(lines("2024-03-04", 17, "D"), **FIELDS, slot="1w")
+    refusal("overlap", Dataset.read, lines("2024-03-06", 1, "D"), extend=data, overlap="replace")
+    data = Dataset.read(lines("2024-03-04", 7, "D", 1), extend=data, overlap="replace")
+    assert values(Dataset.read(lines("2024-03-21", 4, "D"), extend=data)) == [7, 70, 70]
+
+
+def test_a_start_between_two_totals_adds_no_week():
+    dates = {"start": "2024-03-05", "end": "2024-03-20"}
+    assert values(Dataset.read(lines("2024-03-03", 4, "7D"), **FIELDS, slot="1w", **dates)) == [
+        10,
+        10,
+    ]
+
+
 def test_weeks_are_forecast():
     model = rnmf.fit(Dataset.read(lines("2024-01-01", 140, "D"), **FIELDS, slot="1w"), rank=1)
     frame = model.forecast(14, region="A")
