@@ -141,6 +141,8 @@ def history_of(
 
 def close_up_weeks(history: History, layout: Layout) -> tuple[History, Layout]:
     """Drop the days between weekly totals, which reading their lines as daily ones has added."""
+    if layout.calendar["slot"] == "1mo":
+        raise InputError("forecasts and alerts need slots of a week or less, not months", "data")
     counted = np.flatnonzero((history.counts > 0).any((0, 1)))
     daily = history.step == 1 and len(layout.rows) == 1
     if not daily or len(counted) < 3 or (np.diff(counted) % 7).any():

@@ -73,7 +73,8 @@ def _judge_rise(values: Floats) -> int:
     # By chance alone, the steps between counts around v change by the root of 6 v.
     wobble = np.diff(rises) / np.sqrt(6 * np.abs(values[1:][rising][1:]).clip(1))
     if (like_counts := 0.7 < wobble.std() < 1.5) or not uneven:
-        return int(uneven or not like_counts)
+        ramp = np.median(np.abs(wobble)) == 0  # No traffic is that even.
+        return int(uneven or not (like_counts or ramp))
     compounding = np.median(rises[-5:]) > 3 * np.median(rises[:5]) and height < len(rises) / 2
     return 1 if dips or compounding or (height <= 20 and len(rises) <= 30) else 2
 

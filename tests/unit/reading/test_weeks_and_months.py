@@ -87,6 +87,11 @@ def test_a_start_between_two_totals_adds_no_week():
     ]
 
 
+def test_months_have_no_forecast(refusal):
+    model = rnmf.fit(Dataset.read(lines("2021-01-01", 36, "MS"), **FIELDS, slot="1mo"), rank=1)
+    assert "months" in refusal("data", model.forecast)
+
+
 def test_weeks_are_forecast():
     model = rnmf.fit(Dataset.read(lines("2024-01-01", 140, "D"), **FIELDS, slot="1w"), rank=1)
     frame = model.forecast(14, region="A")
