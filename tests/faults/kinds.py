@@ -65,6 +65,8 @@ def fill_the_disk(cluster, crew):
         disk.fill()
         time.sleep(0.1)
     disk.unfill()
+    if cluster.postgres.process.poll() is not None:  # Its own checkpoint found no room.
+        cluster.postgres.start()
 
 
 def kill_whoever_leads(cluster, job_id):

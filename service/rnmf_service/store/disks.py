@@ -184,6 +184,7 @@ class PostgresDisk(Disk):
         rows = 22 * self.margin // 8192  # So many integers fill a tenth of a page.
         run(f"SELECT pg_advisory_xact_lock({zlib.crc32(table.encode())})")
         if not self.has_piece(piece):
+            # Recovery empties an unlogged table, so a server that ran out of room can start again.
             run(f"CREATE UNLOGGED TABLE IF NOT EXISTS {table} (n int) WITH (fillfactor = 10)")
             run(f"INSERT INTO {table} SELECT generate_series(1, {rows})")
         self._connection.commit()

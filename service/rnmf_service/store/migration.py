@@ -13,7 +13,6 @@ from sqlalchemy import Connection, MetaData
 from rnmf.core.errors import RnmfError
 from rnmf_service.store import space
 from rnmf_service.store.database import Store, take_turns
-from rnmf_service.store.disks import disk_under
 from rnmf_service.store.tables import Base
 
 
@@ -56,6 +55,6 @@ def _prepare_sqlite(store: Store) -> None:
             path.touch(mode=0o600)
             with store.engine.connect() as connection:
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-                disk_under(connection).rewrite()
+            space.make_sqlite_shrinkable(store)
     except OSError as error:
         raise RnmfError(f"cannot use the database {path}: {error.strerror}") from None

@@ -71,6 +71,12 @@ def compact(store: Store) -> None:
         disk.rewrite()
 
 
+def make_sqlite_shrinkable(store: Store) -> None:
+    """Without the room for that, the file is used as it is."""
+    with _as_far_as_possible(), open_disk(store.engine) as disk:
+        disk.rewrite()
+
+
 def tend(store: Store) -> None:
     """Spend or restore the reserve, and give back what is left over. Call it every few seconds."""
     with store.read() as session:  # Each checkpoint reuses the space of the last but one.

@@ -112,3 +112,14 @@ def test_a_database_from_a_later_release_is_refused(tmp_path):
 
         with pytest.raises(RnmfError, match="later release"):
             migrate(store)
+
+
+def test_a_file_of_the_first_release_shrinks_when_something_is_deleted(tmp_path):
+    path = tmp_path / "rnmf.sqlite"
+    restore("0001", Settings(data_dir=tmp_path))
+    with migrated_app(tmp_path) as app, ExitStack() as scope:
+        api = Api(app, scope)
+        dataset = api.dataset(np.random.default_rng(0).random((8, 512, 256)))
+        large = path.stat().st_size
+        assert api.client.delete(f"/v1/datasets/{dataset}").status_code == 204
+        assert path.stat().st_size < large / 4
