@@ -51,10 +51,10 @@ def smooth_slots(values: Floats, tau: float) -> Floats:
         lags = np.abs(np.arange(slots)[:, None] - np.arange(-reach, slots + reach))
         weights = np.where(lags <= reach, np.exp(-np.minimum(lags / tau, 30)), 0)
         before, same, after = np.hsplit(weights.astype(np.float32), [reach, reach + slots])
-        sums, evening = same @ values, slice(slots - reach, None)
-        sums[..., :reach, 1:] += before[:reach] @ values[..., evening, :-1]
-        sums[..., evening, :-1] += after[evening] @ values[..., :reach, 1:]
-        return np.asarray(sums)
+        near, evening = same @ values, slice(slots - reach, None)
+        near[..., :reach, 1:] += before[:reach] @ values[..., evening, :-1]
+        near[..., evening, :-1] += after[evening] @ values[..., :reach, 1:]
+        return np.asarray(near)
     by_day = np.swapaxes(values, -1, -2)
     sums = smooth_days(by_day.reshape(*values.shape[:-2], -1), tau)
     return np.ascontiguousarray(np.swapaxes(sums.reshape(by_day.shape), -1, -2))
