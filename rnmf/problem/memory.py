@@ -28,7 +28,7 @@ DENSE_ABOVE = 1 / 3
 # Kept to the end of the fit, for each cell of these kinds.
 PACKED, HOLE, HELD = 4, 16, 24
 # Taken for a while by the region that a thread reads or scores.
-LOADING, PACKING, DRAWING, SPLITTING, SCORING, RANKING = 12, 12, 40, 56, 88, 64
+LOADING, PACKING, DRAWING, SPLITTING, SCORING, RANKING = 12, 12, 40, 56, 104, 64
 
 SHOP_BYTES_PER_PURCHASE, SHOP_BYTES_PER_PAIR = 60, 20
 GATHERED_COPIES, WORKING_COPIES = 4, 3
