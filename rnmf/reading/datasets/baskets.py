@@ -8,7 +8,7 @@ from itertools import pairwise, takewhile
 import polars as pl
 
 from rnmf.core.labels import Labels, examples
-from rnmf.reading.files.headers import find_first_item
+from rnmf.reading.files.headers import find_item_columns
 from rnmf.reading.files.tables import OVERFLOW, Table
 from rnmf.reading.limits import check_limit, most_lines
 from rnmf.reading.notes import Notes
@@ -24,12 +24,16 @@ _SAMPLE = 2000
 
 
 def choose_items(table: Table, keys: list[str], notes: Notes) -> list[str]:
-    """Pass over what stands before `Item 1`, such as the basket's id or size."""
+    """Pass over named columns beside `Item 1` and `Item 2`, such as the basket's id or size."""
     titles = [table.titles[key] for key in keys]
-    first = find_first_item(titles) or 0
-    if others := list(filter(None, titles[:first])):
+    if not (items := set(find_item_columns(titles))):
+        return keys
+    # Long baskets run on past the header, into columns that have a number or no name.
+    later = range(min(items), len(keys))
+    items.update(at for at in later if not titles[at] or titles[at].isdigit())
+    if others := [title for at, title in enumerate(titles) if title and at not in items]:
         notes.warn(f"These columns hold no items and were not read: {examples(others)}.")
-    return keys[first:]
+    return [keys[at] for at in sorted(items)]
 
 
 def join_fields(table: Table, keys: Sequence[str]) -> Table:

@@ -5,7 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from itertools import islice, pairwise
+from itertools import islice
 from statistics import multimode
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ SEPARATORS = {"tab": "\t", ";": ";", "|": "|", ",": ",", "space": " "}
 _ITEM_TITLE = re.compile(
     r"(basket |list of |purchased )?(item|product|article|sku)s?( ?(name|list|bought|purchased))?"
 )
-_FIRST_NUMBERED = re.compile(r"(\D+?)0?([01])")
+_NUMBERED = re.compile(r"(\D+)([0-9]{1,6})")
 _MOST_TITLES = 5
 
 
@@ -99,24 +99,26 @@ def _best_match(records: Sequence[Record], wanted: Collection[str]) -> tuple[int
     return best
 
 
-def find_first_item(titles: Sequence[str]) -> int | None:
-    """Give the position of the first header such as `Item 1`, `V1` or else `Products`."""
+def find_item_columns(titles: Sequence[str]) -> list[int]:
+    """Give the positions of headers such as `Item 1` and `Item 2`, or else of one like `Items`."""
     names = list(map(folded, titles))
-    for at, (name, following) in enumerate(pairwise(names)):
-        if (match := _FIRST_NUMBERED.fullmatch(name)) and following == (
-            f"{name[:-1]}{int(match[2]) + 1}"
-        ):
-            return at
+    numbered: dict[str, dict[int, int]] = {}
+    for at, name in enumerate(names):
+        if match := _NUMBERED.fullmatch(name):
+            numbered.setdefault(match[1].strip(" .#"), {})[int(match[2])] = at
+    for stem, places in numbered.items():
+        if len(places) > 1 and ({1, 2} <= places.keys() or _ITEM_TITLE.fullmatch(stem)):
+            return sorted(places.values())
     if names[:4] == ["", "0", "1", "2"] or names[:3] == ["0", "1", "2"]:  # As pandas saves lists.
-        return names.index("0")
-    return next((at for at, name in enumerate(names) if _ITEM_TITLE.fullmatch(name)), None)
+        return [names.index("0")]
+    return [at for at, name in enumerate(names) if _ITEM_TITLE.fullmatch(name)]
 
 
 def _find_basket_header(records: Sequence[Record]) -> Record | None:
     """Give the first line of several fields, or one above it, if it names columns and no goods."""
     for at, record in enumerate(records[:_MOST_TITLES]):
-        if (first := find_first_item(record.cells)) is not None:
-            shape = re.sub("[0-9]+", "", record.cells[first])
+        if items := find_item_columns(record.cells):
+            shape = re.sub("[0-9]+", "", record.cells[items[0]])
             later = {
                 re.sub("[0-9]+", "", cell)
                 for one in records[at + 1 :]

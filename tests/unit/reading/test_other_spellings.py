@@ -76,6 +76,7 @@ def test_the_repeated_hour_may_have_two_columns(read, cells):
         "0,1,2 / tea,milk, / beer,,",
         "basket,items / 71,tea,milk / 72,beer",
         "Item(s),Item 1,Item 2 / 2,tea,milk / 1,beer,",
+        "Item 2,Item 1,till / tea,milk,7 / ,beer,7",
         ",V1,V2 / 1,tea,milk / 2,beer,",
     ],
 )
