@@ -122,7 +122,8 @@ class Profile:
         if not len(gaps):
             return DAY if self.moments is not None and self.moments[0] % DAY == 0 else 1
         usual = int(np.quantile(gaps, 0.05, method="lower"))
-        return usual if np.mean(gaps % usual == 0) >= MOST else int(np.gcd.reduce(gaps))
+        by_month = 28 * DAY <= usual <= 31 * DAY and not (gaps % DAY).any()
+        return usual if by_month or np.mean(gaps % usual == 0) >= MOST else int(np.gcd.reduce(gaps))
 
     @cached_property
     def amount_likeness(self) -> float:

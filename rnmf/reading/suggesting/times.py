@@ -11,6 +11,7 @@ from rnmf.reading.suggesting import hints
 from rnmf.reading.suggesting.profiles import Profile
 
 HOUR = 3600
+MONTH = 28 * DAY
 
 
 class Timing(NamedTuple):
@@ -32,8 +33,10 @@ class Timing(NamedTuple):
 
 def folding(step: int) -> dict[str, str]:
     """Fold readings as they come, but those finer than half an hour into hours."""
+    if step >= 7 * DAY:
+        return {"slot": "1w" if step < MONTH else "1mo"}
     if step >= DAY:
-        return {"slot": "1d", "period": "week" if step < 7 * DAY else "year"}
+        return {"slot": "1d", "period": "week"}
     return {"slot": spell_slot(step) if step >= HOUR / 2 and DAY % step == 0 else "1h"}
 
 

@@ -81,13 +81,15 @@ def test_files_that_come_together_are_sorted_by_what_they_hold(api):
 
 def test_a_table_of_members_groups_goes_into_the_fit(api):
     till = "card,item\n" + "".join(f"{at % 9},i{at % 7}\n" for at in range(80))
-    homes = "card,age\n" + "".join(f"{at},{'old' if at % 2 else 'young'}\n" for at in range(8))
+    homes = "card,age\n" + "".join(f"{at},{'old' if at % 2 else 'young'}\n" for at in range(9))
 
-    Person(api).choose({"till.csv": till, "homes.csv": homes}).send("continue").send("fit")
+    person = Person(api).choose({"till.csv": till, "homes.csv": homes})
+    assert "Groups, of 9 members 2" in person.page.text
+    person.send("continue").send("fit")
 
     (job,) = stored(api, "jobs")
     groups = api.client.get(f"/v1/datasets/{job['membership']}").json()
-    assert (job["method"], groups["shape"]["rows"], groups["shape"]["columns"]) == ("mixed", 8, 2)
+    assert (job["method"], groups["shape"]["rows"], groups["shape"]["columns"]) == ("mixed", 9, 2)
 
 
 def test_a_day_that_one_stray_line_made_is_cut_off_in_plain_view(api):
@@ -97,6 +99,18 @@ def test_a_day_that_one_stray_line_made_is_cut_off_in_plain_view(api):
 
     assert person.form["end"] == ["2024-03-09"]
     assert "3,001 read, 3,000 kept" in person.page.text
+
+    later = [line.replace("-03-0", "-03-1") for line in trips]
+    person.send(files={"later.csv": "\n".join(["zone,at", *later])})
+    assert "6,001 read, 6,001 kept" in person.page.text
+
+
+def test_monthly_totals_are_shown_as_months(api):
+    lines = [f"s{at % 3},2024-{1 + at // 3:02}-01,{at % 7}" for at in range(36)]
+
+    person = Person(api).choose({"months.csv": "\n".join(["shop,month,visits", *lines])})
+
+    assert "Months 12" in person.page.text
 
 
 def test_a_night_that_is_sent_again_is_refused_beside_the_field_that_settles_it(api):

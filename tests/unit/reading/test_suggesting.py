@@ -209,6 +209,17 @@ def test_oddly_written_counts_and_a_stray_note_keep_their_roles(spelling):
     assert (fields["time"], fields["value"]) == (["timestamp"], "flow")
 
 
+@pytest.mark.parametrize("step", ["1w", "1mo"])
+def test_weekly_and_monthly_totals_keep_their_step(step):
+    dates = pl.date_range(START.replace(day=1), datetime(2025, 6, 1), step, eager=True)
+    table = pl.DataFrame({"date": dates}).join(pl.DataFrame({"shop": [*"abc"]}), how="cross")
+    file = table.with_row_index("visits", 10).write_csv().encode()
+
+    data = Dataset.read(file, **glance(file).fields)
+
+    assert data.shape == {"regions": 3, "rows": 1, "columns": len(dates)}
+
+
 def test_a_zip_is_judged_by_its_first_table():
     table, fields = taxi(np.random.default_rng(0))
     with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:

@@ -56,6 +56,8 @@ def show(id: str) -> Response | str:
 @takes_large_form
 def change(id: str) -> Response:
     """Go on only with a reading that has been shown. After any change, show the new one."""
+    if job := fit.job_of(id):
+        return fit.follow(job)
     setup = Setup.load(id)
     if not setup.files_gave_dataset:
         return setup.show("fit")
@@ -66,13 +68,28 @@ def change(id: str) -> Response:
     with step.trying():
         _change_files(setup, before)
         shown = (setup.files, step.fields) == (before.files, before.columns.fields)
-        if not (shown and before.columns.preview and "continue" in request.form):
+        if setup.used_as("data") != before.used_as("data"):
+            try_new_files(setup)
+        elif not (shown and before.columns.preview and "continue" in request.form):
             try_reading(setup)
         else:
             step.preview = before.columns.preview
             _store(setup)
             return fit.refit(setup) if setup.model else fit.enter(setup)
     return setup.show("columns", "read" if step.preview and "read" in request.form else None)
+
+
+def try_new_files(setup: Setup) -> None:
+    """Suggest the dates to keep afresh, since the earlier ones would cut a further month off."""
+    step = setup.columns
+    step.fields = {name: one for name, one in step.fields.items() if setup.dates.get(name) != one}
+    setup.dates = {}
+    try_reading(setup)
+    if step.preview and not (setup.model or step.fields.keys() & {"start", "end"}):
+        setup.dates = step.preview.get("full_days", {})
+    if setup.dates:
+        step.fields |= setup.dates
+        try_reading(setup)
 
 
 def try_reading(setup: Setup) -> None:
@@ -113,25 +130,25 @@ def _fields(setup: Setup) -> list[Field]:
 def _change_files(setup: Setup, before: Setup) -> None:
     """Apply new uses, removals and further files, and suggest again what they have outdated."""
     for file in list(setup.files):
-        use = request.form.get(f"use {file.key}", file.use)
-        if use in get_args(Use) and use != file.use:
-            file.use = use  # type: ignore[assignment]
-            setup.map = OWN_MAP if setup.used_as("map", "neighbours") else ""
+        chosen = request.form.get(f"use {file.key}")
+        file.use = next((use for use in get_args(Use) if use == chosen), file.use)
         if request.form.get("remove") == file.key:
             setup.remove(file)
+    if setup.used_as("map", "neighbours") != before.used_as("map", "neighbours"):
+        setup.map = OWN_MAP if setup.used_as("map", "neighbours") else ""
     switched = (each for each in get_args(Subject) if each == request.form.get("subject"))
     subject = next((each for each in switched if each != setup.subject), None)
-    leads = [[each.key for each in one.used_as("data")[:1]] for one in (setup, before)]
-    rewritten = files.file_fields(setup) != files.file_fields(before)
-    unseen = not all(each.titles for each in setup.used_as("data")[:1])
-    if leads[0] and (rewritten or subject or unseen or leads[0] != leads[1]):
-        seen = files.look(setup, setup.used_as("data")[0], subject)
-        earlier = [each.titles for each in before.used_as("data")[:1]]
-        if subject or [setup.used_as("data")[0].titles] != earlier:
-            files.adopt(setup, seen)
+    earlier = before.used_as("data")[:1]
+    for lead in setup.used_as("data")[:1]:
+        rewritten = files.file_fields(setup) != files.file_fields(before)
+        if subject or rewritten or [lead] != earlier or not lead.titles:
+            with suppress(InputError):  # Reading it says why.
+                seen = files.look(setup, lead, subject)
+                if subject or [lead.titles] != [each.titles for each in earlier]:
+                    files.adopt(setup, seen)
     if uploads := files.sent_files():
         files.take_in(setup, uploads)
-    if [each.use for each in setup.files] != [each.use for each in before.files]:
+    if subject or setup.files != before.files:
         files.suggest_for_tables(setup)
     known = {each.name for each in _fields(setup)}
     setup.columns.fields = {
@@ -141,14 +158,11 @@ def _change_files(setup: Setup, before: Setup) -> None:
 
 def _dataset_form(setup: Setup) -> DatasetForm:
     if not (data := setup.used_as("data")):
-        raise InputError(
-            "none of these files holds counts or till lines; add one that does", "file"
-        )
+        raise InputError("no file here holds counts or till lines; add one that does", "file")
     given = setup.columns.fields
     fields = {name: one for name, one in given.items() if name in Recipe.model_fields}
-    for use, what in (("names", "names"), ("groups", "members' groups")):
-        if len(setup.used_as(use)) > 1:  # type: ignore[arg-type]
-            raise InputError(f"only one file can give the {what}", "file")
+    if max(len(setup.used_as("names")), len(setup.used_as("groups"))) > 1:
+        raise InputError("only one file can give the names, and one the members' groups", "file")
     for table in setup.used_as("names"):
         fields[f"{files.NAMED_AXIS[setup.subject]}_lookup"] = setup.fetch(table)
     if setup.model:

@@ -60,8 +60,8 @@ def show(id: str) -> Response | str:
 @routes.post("/setups/<id>/fit")
 @takes_large_form
 def change(id: str) -> Response:
-    if job := _started(id):
-        return _follow(job)
+    if job := job_of(id):
+        return follow(job)
     setup = Setup.load(id)
     if setup.model or not _has_dataset(setup):
         return setup.show("columns")
@@ -73,7 +73,9 @@ def change(id: str) -> Response:
     with step.trying(**_AS_FILE):
         if uploads := files.sent_files():
             files.take_in_map(setup, uploads)
-            step.fields = own
+            step.fields, setup.properties = own, []
+        if step.fields.get("layer") != before[1].get("layer"):
+            setup.properties = []
         if uploads or not step.preview or before != (setup.map, _map_settings(setup)):
             _try_map(setup)
         if "fit" in request.form and not uploads:
@@ -82,7 +84,9 @@ def change(id: str) -> Response:
 
 
 def enter(setup: Setup) -> Response:
-    setup.fit.refusals = {}
+    setup.fit.refusals, setup.properties = {}, []
+    for name in ("id_property", "name_property"):  # The places or the map may be others now.
+        setup.fit.fields.pop(name, None)
     if len(_data(setup).regions) == 1:
         setup.map = ""
     with setup.fit.trying(**_AS_FILE):
@@ -136,8 +140,7 @@ def _try_map(setup: Setup) -> None:
     step, regions = setup.fit, _data(setup).regions
     step.preview = None
     if setup.map == OWN_MAP:
-        setup.properties = []
-        for file in setup.used_as("map")[:1]:
+        for file in [] if setup.properties else setup.used_as("map")[:1]:
             found = read_apart(
                 partial(suggest_map, **_map_settings(setup)), setup.fetch(file), regions
             )
@@ -182,25 +185,24 @@ def _filing(setup: Setup) -> Filing:
     return Filing(caller().project, idempotency_key=f"setup {setup.id}")
 
 
-def _started(id: str) -> Job | None:
+def job_of(id: str) -> Job | None:
+    """Give the job that a set-up has already started."""
+    if not id.isalnum():
+        return None
     with store().read() as session:
-        return (
-            resources.find_by_key(session, Job, caller().project, f"setup {id}")
-            if id.isalnum()
-            else None
-        )
+        return resources.find_by_key(session, Job, caller().project, f"setup {id}")
 
 
 def _submit(setup: Setup, filing: Filing, columns: dict[str, Any]) -> Response:
     with suppress(IntegrityError):
         submit(filing, **columns)
-    job = _started(setup.id)
+    job = job_of(setup.id)
     assert job
     setup.discard()
-    return _follow(job)
+    return follow(job)
 
 
-def _follow(job: Job) -> Response:
+def follow(job: Job) -> Response:
     return redirect(
         url_for("web.pages.single", collection="jobs", id=job.id, _anchor="follow"), 303
     )

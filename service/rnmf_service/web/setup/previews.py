@@ -11,6 +11,7 @@ from rnmf.core.kind import Kind
 from rnmf.core.labels import Labels
 from rnmf.core.spelling import spell_like
 from rnmf.inputs import Dataset, Graph
+from rnmf.reading.recipe import Recipe
 from rnmf.report.wording import day
 from rnmf_service.store import datasets, graphs
 from rnmf_service.store.tables import Document
@@ -45,8 +46,8 @@ def describe_dataset(data: Dataset) -> Document:
     if calendar := data.calendar:
         covered = calendar["covered"] or [[columns[0], columns[-1]]]
         dates = [day(date.fromisoformat(each)) for each in (covered[0][0], covered[-1][-1])]
-        summary["period"] = calendar["period"]
-        if calendar["period"] == "day":
+        summary["period"] = Recipe(slot=calendar["slot"]).long_slot or calendar["period"]
+        if summary["period"] == "day":
             summary["full_days"] = _full_days(columns, by_column)
         summary["by_column"] = {"ends": dates, "bars": _bars(by_column)}
         summary["by_row"] = {"ends": [data.rows[0], data.rows[-1]], "bars": _bars(by_row)}

@@ -102,8 +102,5 @@ def _begin(setup: Setup, uploads: Sequence[Upload], **fields: str) -> Response:
     with setup.columns.trying():
         take_in(setup, uploads)
         setup.columns.fields |= fields
-        columns.try_reading(setup)
-        if not setup.model and (dates := (setup.columns.preview or {}).get("full_days")):
-            setup.columns.fields |= dates
-            columns.try_reading(setup)
+        columns.try_new_files(setup)
     return setup.show("columns")

@@ -60,6 +60,8 @@ class Setup(BaseModel):
     model: str | None = None
     """The model to refit, whose dataset the files continue."""
     columns: Step = Step()
+    dates: dict[str, str] = {}
+    """The `start` and `end` among its fields, if they were suggested."""
     dataset: str | None = None
     membership: str | None = None
     """With `dataset`, what has been stored of the files."""

@@ -10,6 +10,8 @@ SLOTS = {
     "1h": "1 hour",
     **{f"{hours}h": f"{hours} hours" for hours in (2, 3, 4, 6, 12)},
     "1d": "1 day",
+    "1w": "1 week",
+    "1mo": "1 month",
 }
 COMMON = {
     "absent": Wording(
