@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from rnmf.core.arrays import Arrays, Integers
 from rnmf.core.factorization import Factorization
@@ -12,6 +13,7 @@ from rnmf.core.machine import usable_cores
 from rnmf.engine.control import Progress, Reporter, Supervisor
 from rnmf.engine.crew import Crew, assign_regions
 from rnmf.engine.exchange import Alone, Exchange
+from rnmf.engine.packing import FEWEST_COMPRESSED_CELLS
 from rnmf.engine.threads import running_threads
 from rnmf.fitting.outcome import build_model
 from rnmf.fitting.runs import Runs
@@ -78,4 +80,8 @@ def warm_up() -> None:
     holed = np.array([[[1, 1], [1, np.nan]]] * 2)
     for method in ("regional", "regional-classic", "nmf"):
         solve_alone(holed, None, method, rank=1, loss="kl", max_iter=2)
+    bands = sparse.diags_array(
+        [1.0] * 20, offsets=range(20), shape=(FEWEST_COMPRESSED_CELLS // 16,) * 2
+    )
+    solve_alone(bands.tocsr(), None, "nmf", rank=1, max_iter=2)
     projection.warm_up()

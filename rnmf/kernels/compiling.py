@@ -1,7 +1,9 @@
 """How kernels are compiled and cached."""
 
+import logging
 import zlib
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, TypeVar, cast
@@ -56,8 +58,16 @@ class _UnbuiltLibrary(JITCodeLibrary):  # type: ignore[misc]
         return 0
 
 
+@cache
+def _announce_compiling() -> None:
+    logging.getLogger("rnmf").warning(
+        "Compiling for this CPU. It takes about ten seconds, and is kept for later runs."
+    )
+
+
 class _InnerCompiler(Compiler):  # type: ignore[misc]
     def __init__(self, typing: Any, target: Any, library: Any, *others: Any) -> None:
+        _announce_compiling()
         super().__init__(typing, target, _UnbuiltLibrary(target.codegen(), "inner"), *others)
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
-from markupsafe import Markup
+from markupsafe import Markup, escape
 from PIL import Image, ImageDraw
 from shapely.geometry import shape
 
@@ -120,27 +120,26 @@ class Atlas:
     ) -> Markup:
         """Give each region its `chosen` paint, a tip that `tell` ends, and a link to its card."""
         radii = self._measure_dots(amounts)
-        if not self._has_room(copies):
-            address = picture(self._rasterize(chosen, radii), paints)
-            body = Markup('<image width="100%" height="100%" href="{}"/>').format(address)
-        else:
-            area = Markup('<use href="#shape-{}"/>')
-            dot = Markup('<circle cx="{}" cy="{}" r="{}"/>')
-            shapes = {at: area.format(at) for at in self.outlines}
-            shapes |= {at: dot.format(*self.points[at], radius) for at, radius in radii.items()}
-            link = Markup(
-                '<a href="#region-{}" tabindex="-1" class="{}" fill-opacity="{}">'
-                "<title>{}: {}</title>{}</a>"
-            )
+        if self._has_room(copies):
+            shapes = {at: f'<use href="#shape-{at}"/>' for at in self.outlines}
+            for at, radius in radii.items():
+                shapes[at] = '<circle cx="{}" cy="{}" r="{}"/>'.format(*self.points[at], radius)
+            looks = [f'class="{tone}" fill-opacity="{opacity}"' for tone, opacity in paints]
             names = self.subject.region_names
-            body = Markup('<use href="#links" class="links"/>') + Markup().join(
-                link.format(at, *paints[chosen[at]], names[at], tell(at), each)
-                for at, each in shapes.items()
+            body = '<use href="#links" class="links"/>' + "".join(
+                f'<a href="#region-{at}" tabindex="-1" {looks[chosen[at]]}>'
+                f"<title>{escape(names[at])}: {escape(tell(at))}</title>{shape}</a>"
+                for at, shape in shapes.items()
             )
+        else:
+            address = picture(self._rasterize(chosen, radii), paints)
+            body = f'<image width="100%" height="100%" href="{address}"/>'
         return Markup(
             '<svg class="map" viewBox="0 0 {} {}" stroke-width="{:.1f}" role="group" '
             'aria-label="{}">{}</svg>'
-        ).format(*self.size, np.clip(20 / np.sqrt(len(chosen)), 0.3, 1.5), description, body)
+        ).format(
+            *self.size, np.clip(20 / np.sqrt(len(chosen)), 0.3, 1.5), description, Markup(body)
+        )
 
     def _has_room(self, copies: int) -> bool:
         corners = sum(len(ring) for rings in self.outlines.values() for ring in rings)

@@ -4,11 +4,13 @@ Shapes lie in an inner drawing that is stretched. Text lies outside it, placed b
 styling is by class, since the content security policy allows no inline style.
 """
 
+import math
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from rnmf.core.arrays import Floats
 from rnmf.report.ticks import Tick, amount_ticks
@@ -21,6 +23,8 @@ TOP, BOTTOM = 12, 24
 WIDTHS = {"from-l": 650, "from-m": 390, "from-s": 240, "": 110}
 """The narrowest plot in which the style sheet shows each class of tick."""
 LETTER_WIDTH, LABEL_GAP = 6.8, 12
+LAST_LONG_TICK = 97
+"""In percent. A long label beyond this would hang out of the plot."""
 
 
 class Plot:
@@ -28,8 +32,8 @@ class Plot:
 
     def __init__(self, across: tuple[float, float], up: tuple[float, float], height: int) -> None:
         self.across, self.up, self.height = _widened(across), _widened(up), height
-        self._shapes: list[Markup] = []
-        self._marks: list[Markup] = []
+        self._shapes: list[str] = []
+        self._marks: list[str] = []
 
     @classmethod
     def from_zero(cls, across: tuple[float, float], *series: Floats, height: int) -> "Plot":
@@ -64,17 +68,16 @@ class Plot:
 
     def image(self, address: str) -> None:
         self._shapes.append(
-            Markup(
-                '<image width="100%" height="100%" preserveAspectRatio="none" href="{}"/>'
-            ).format(address)
+            f'<image width="100%" height="100%" preserveAspectRatio="none" href="{address}"/>'
         )
 
     def dot(self, x: float, y: float, radius: int, look: str, text: str = "") -> None:
-        place = self._percent(x), self._pixel(y)
-        mark = Markup('<circle cx="{}%" cy="{}" r="{}" class="{}"/>').format(*place, radius, look)
+        across, down = self._percent(x), self._pixel(y)
+        self._marks.append(f'<circle cx="{across}%" cy="{down}" r="{radius}" class="{look}"/>')
         if text:
-            mark += Markup('<text x="{}%" y="{}" class="on-dot">{}</text>').format(*place, text)
-        self._marks.append(mark)
+            self._marks.append(
+                f'<text x="{across}%" y="{down}" class="on-dot">{escape(text)}</text>'
+            )
 
     def svg(
         self,
@@ -83,47 +86,45 @@ class Plot:
         levels: Sequence[Tick] | Callable[[float], str] = brief,
     ) -> Markup:
         """Give the markup. `levels` label the left side, or spell the amounts on its grid lines."""
-        grid: list[Markup] = []
+        grid = ""
         if callable(levels):
             levels = amount_ticks(*self.up, max(4, self.height // 30), levels)
-            rule = Markup('<line x2="100%" y1="{0}" y2="{0}"/>')
-            grid = [rule.format(self._pixel(level.at)) for level in levels]
-        label = Markup('<text x="-6" y="{}">{}</text>')
+            rules = (self._pixel(level.at) for level in levels)
+            grid = "".join(f'<line x2="100%" y1="{y}" y2="{y}"/>' for y in rules)
+        side = "".join(
+            f'<text x="-6" y="{self._pixel(at)}">{escape(text)}</text>' for at, text in levels
+        )
+        height, shapes = TOP + self.height + BOTTOM * bool(ticks), "".join(self._shapes)
         return Markup(
-            '<div class="plot"><svg height="{}" role="img" aria-label="{}"><g class="grid">{}</g>'
-            '<svg y="{}" height="{}" viewBox="0 0 {} {}" preserveAspectRatio="none">{}</svg>'
-            '<g class="levels">{}</g><g class="ticks">{}</g>{}</svg></div>'
-        ).format(
-            *(TOP + self.height + BOTTOM * bool(ticks), description, Markup().join(grid)),
-            *(TOP, self.height, GRID, self.height * UNITS_PER_PIXEL, Markup().join(self._shapes)),
-            Markup().join(label.format(self._pixel(each.at), each.text) for each in levels),
-            Markup().join(self._label_ticks(ticks)),
-            Markup().join(self._marks),
+            f'<div class="plot"><svg height="{height}" role="img" '
+            f'aria-label="{escape(description)}"><g class="grid">{grid}</g>'
+            f'<svg y="{TOP}" height="{self.height}" preserveAspectRatio="none" '
+            f'viewBox="0 0 {GRID} {self.height * UNITS_PER_PIXEL}">{shapes}</svg>'
+            f'<g class="levels">{side}</g>{self._label_ticks(ticks)}{"".join(self._marks)}'
+            "</svg></div>"
         )
 
-    def _label_ticks(self, ticks: Sequence[Tick]) -> list[Markup]:
+    def _label_ticks(self, ticks: Sequence[Tick]) -> str:
         """Give each tick the class of the narrowest plot that has room for it."""
-        ticks = [tick for tick in ticks if len(tick.text) < 6 or self._percent(tick.at) < 97]
-        if not ticks:
-            return []
-        places = [self._percent(tick.at) for tick in ticks]
-        apart = max(0.01, min(np.diff(places), default=100)) / 100
-        room = LETTER_WIDTH * max(len(tick.text) for tick in ticks) + LABEL_GAP
+        placed = [(self._percent(at), text) for at, text in ticks]
+        placed = [(x, text) for x, text in placed if x < LAST_LONG_TICK or len(text) < 6]
+        if not placed:
+            return ""
+        apart = max(0.01, min((b[0] - a[0] for a, b in pairwise(placed)), default=100)) / 100
+        room = LETTER_WIDTH * max(len(text) for _, text in placed) + LABEL_GAP
         classes: dict[int, str] = {}
         for name, width in WIDTHS.items():
-            stride = 2 ** max(0, int(np.ceil(np.log2(room / (apart * width)))))
-            classes |= dict.fromkeys(range(0, len(ticks), stride), name)
-        label = Markup('<text x="{}%" y="{}"{}>{}</text>')
-        return [
-            label.format(
-                places[at], TOP + self.height + 17, name and _classed(name), ticks[at].text
-            )
-            for at, name in sorted(classes.items())
-        ]
+            stride = 2 ** max(0, math.ceil(math.log2(room / (apart * width))))
+            classes |= dict.fromkeys(range(0, len(placed), stride), name and f' class="{name}"')
+        below = TOP + self.height + 17
+        return "".join(
+            f'<text x="{placed[at][0]}%" y="{below}"{shown}>{escape(placed[at][1])}</text>'
+            for at, shown in sorted(classes.items())
+        )
 
     def _add_path(self, outline: str, look: str) -> None:
         if outline:
-            self._shapes.append(Markup('<path class="{}" d="{}"/>').format(look, outline))
+            self._shapes.append(f'<path class="{look}" d="{outline}"/>')
 
     def _trace(self, x: Floats, y: Floats) -> str:
         return " ".join(map(str, np.column_stack([self._x(x), self._y(y)]).ravel().tolist()))
@@ -139,10 +140,6 @@ class Plot:
 
     def _pixel(self, y: float) -> int:
         return round(TOP + self.height * (1 - float(_share(y, self.up))))
-
-
-def _classed(name: str) -> Markup:
-    return Markup(' class="{}"').format(name)
 
 
 def _share(value: Any, ends: tuple[float, float]) -> Any:

@@ -37,7 +37,7 @@ def count_recent_days(subject: Subject, count: int, region: str | None) -> Recen
         rows, at = np.nonzero(days[:, late] >= max(start, 0))
         places = days[rows, late[at]] - start, layout.row_slots[rows]
         for label in regions if region is None else {region} & set(regions):
-            cells = to_dense(model.observed(label)[:, late], model.absent)
+            cells = to_dense(model.observed(label), model.absent)[:, late]
             fitted = model.basis[label] @ model.weights[label][:, late]
             counts[places] += np.where(np.isnan(cells), fitted, cells)[rows, at]
             seen[places] |= ~np.isnan(cells[rows, at])
