@@ -97,22 +97,25 @@ def _scan_lines(later: Floats, usual: Floats, week: int, hindsight: bool) -> lis
     least = np.maximum(_DEPARTURES * noise, np.log(LEAST_CHANGE))
     found = (np.abs(change) > least) & (holding >= needed)
 
+    # A shift dates from when the days came halfway, or sooner if they were then far out.
+    at_line, at_start = np.nonzero(found)
+    earlier = changes[at_line[:, None], 0, at_start[:, None] + np.arange(-week, 0)]
+    days = np.hstack([earlier, soon[found]]) * np.sign(change[found])[:, None]
+    half = np.minimum(np.abs(change) / 2, least)[found][:, None]
+    gain = np.nan_to_num(np.clip(days - half, -half, half), nan=-1e-6)
+    dates = np.zeros(found.shape, np.int64)
+    dates[found] = at_start - week + np.cumsum(gain[:, ::-1], 1)[:, ::-1].argmax(1)
+    found &= dates <= np.arange(starts)
+
     shifts = []
     for line in np.flatnonzero(found.any(1)).tolist():
         told: list[Shift] = []
         passing: list[Shift] = []
         for start in np.flatnonzero(found[line]).tolist():
-            size = float(change[line, start])
-            # It dates from when the days came halfway, or sooner if they were then far out.
-            days = np.append(changes[line, 0, start - week : start], soon[line, start])
-            half = min(abs(size) / 2, float(least[line, start]))
-            gain = np.nan_to_num(np.clip(days * np.sign(size) - half, -half, half), nan=-1e-6)
-            day = start - week + int(np.argmax(np.cumsum(gain[::-1])[::-1]))
+            size, day = float(change[line, start]), int(dates[line, start])
             confirmed = start + weeks * week - 1
             score = abs(size) / float(noise[line, start]) * np.sqrt(soon.shape[2]) / 2
             shift = Shift(line, day, confirmed, np.zeros(0), float(np.exp(size)), float(score))
-            if day > start:
-                continue
             if _echoes(shift, told, week) or _echoes(shift, passing, week, either_way=True):
                 continue
             afterwards = take_median(windows[line, start, weeks:].ravel())

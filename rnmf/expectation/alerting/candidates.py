@@ -30,6 +30,8 @@ from rnmf.expectation.shifts import EVERYWHERE, find_shifts, move_together
 
 Candidates = NDArray[Any]
 """Records of `CANDIDATE`."""
+_MANY_REGIONS, _RANKED_DAYS = 14, 119
+"""So many days of so many regions are all that new days are ranked among."""
 _LEAST_SHARED = 0.1
 """The sum over regions is so steady that a smaller change can be rare and still not matter."""
 
@@ -58,7 +60,10 @@ def find_candidates(
     known = _mark_known(live, causal)
     counts = np.where(started[:, None] & known, counts, np.nan)
 
-    found, scores, expected = _scan(counts, typical, silent, causal, history.neighbours)
+    lately = started[:, : first_new or 0] & ~np.isnan(history.counts[..., : first_new or 0]).all(1)
+    skipped = int(np.count_nonzero(np.cumsum(lately.sum(0)[::-1] >= _MANY_REGIONS) > _RANKED_DAYS))
+    found, scores, expected = _scan(counts, typical, silent, causal, history.neighbours, skipped)
+    scores[:, :skipped] = np.nan
     scores[np.isnan(history.counts).all(1) | (started & (silent | ~known.any(1)))] = np.nan
     regions, starts, stops = np.array([each[:3] for each in outages], int).reshape(-1, 3).T
     found = np.append(found, _list(regions, DEAD, starts, stops, score=0, rarity=0))
@@ -97,11 +102,12 @@ def _scan(
     silent: NDArray[np.bool_],
     causal: bool,
     neighbours: sparse.csr_array | None = None,
+    skipped: int = 0,
 ) -> tuple[Candidates, Floats, Floats]:
     """Give the stretches and runs of zeros, each region-day's score, and the expected cells."""
     slots = counts.shape[1]
     live = np.where(silent[:, None], np.nan, counts)
-    stretches, expected = scan_days(live, typical, causal, neighbours)
+    stretches, expected = scan_days(live, typical, causal, neighbours, skipped)
     runs = find_silences(counts, np.minimum(typical, expected), silent, causal)
     at = runs.region, (runs.stop - 1) // slots
     starts, stops = (each + slots * np.arange(counts.shape[2]) for each in stretches[1:])

@@ -50,6 +50,8 @@ class _Blocks:
 
     days: int
     causal: bool
+    skipped: int
+    """So many of the first days are learnt from, and need no score."""
 
     @cached_property
     def starts(self) -> Integers:
@@ -72,14 +74,19 @@ class _Blocks:
 
 
 def scan_days(
-    counts: Floats, typical: Floats, causal: bool, neighbours: sparse.csr_array | None = None
+    counts: Floats,
+    typical: Floats,
+    causal: bool,
+    neighbours: sparse.csr_array | None = None,
+    skipped: int = 0,
 ) -> tuple[Stretches, Floats]:
     """Give the worst stretches, and what each cell should have held given the other regions.
 
     Both arrays are regions x slots x days. With `causal`, no day has a say in an earlier one.
+    The first `skipped` days may get no score.
     """
     regions, slots, days = counts.shape
-    blocks, width = _Blocks(days, causal), -(-slots // MOST_SLOTS)
+    blocks, width = _Blocks(days, causal, skipped), -(-slots // MOST_SLOTS)
     found = Stretches(*(np.zeros((regions, days), kind) for kind in (np.float32, int, int)))
     expected = np.empty_like(typical)
     for group in steps(list(split_regions(regions, neighbours)), "looking for alerts"):
@@ -184,6 +191,8 @@ def _match(
     shapes = (blocks.pool_days(change * seen) + 1) / (blocks.pool_days(seen) + 1)
     found = Stretches(*(np.zeros((regions, days), kind) for kind in (np.float32, int, int)))
     for at, span in enumerate(blocks.spans):
+        if span.stop <= blocks.skipped:
+            continue
         precision = np.linalg.inv(covariances[at])
         day, shape = residuals[:, :, span].transpose(0, 2, 1), shapes[:, None, :, at]
         signals = boxes * shape
@@ -193,7 +202,9 @@ def _match(
         # A stretch must itself depart that way, with the other regions' say and without it.
         plain = day @ means
         own = alone[:, :, span].transpose(0, 2, 1) @ means
-        matched *= (matched * plain > 0) & (own * plain > np.square(plain) / 3)
+        own -= plain / 3
+        own *= plain
+        matched *= np.minimum(own, matched * plain, out=own) > 0
         # A single slot is far out by chance more often than a normal law allows.
         matched *= np.sqrt(widths / (widths + slots / 48))
         best = np.abs(matched).argmax(2)[..., None]
@@ -207,7 +218,9 @@ def _match(
         # The match favours sharp edges, so the stretch grows to take in its shoulders. It pays
         # a little for width, or a slow day would stretch every dip over all of it.
         plain *= widths**-0.15
-        widest = (plain * np.sign(score)[..., None] * holds[best[..., 0]]).argmax(2)
+        plain *= np.sign(score)[..., None]
+        plain *= holds[best[..., 0]]
+        widest = plain.argmax(2)
         found.start[:, span], found.stop[:, span] = starts[widest], stops[widest]
     return found
 

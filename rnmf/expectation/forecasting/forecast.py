@@ -154,7 +154,7 @@ def _find_measured(counts: Floats, week: int, days: int) -> Floats:
 
 
 def _forecast_series(features: Features, days: int, adapt: bool) -> Arrays:
-    """Give each cell's `expected` value and `spread`, and the tables that make intervals of them."""
+    """Give each cell's `expected` value and `spread`, and the tables for their intervals."""
     _, regions, slots = features.counts.shape
     today, begun = len(features.counts) - 1, int(features.known > 0)
     expected, spread = np.zeros((2, days, regions, slots), np.float32)
