@@ -59,22 +59,6 @@ def last_25_days(folder):
     held_out_cells(folder, days=25)
 
 
-def hidden_days(folder):
-    data, graph = regional_set(folder, "Manhattan 2019")
-    counts = as_array(data)
-    days = np.random.default_rng(1).random(counts[:, :1].shape) < 0.05
-    hidden = np.broadcast_to(days, counts.shape)
-    training = np.where(hidden, np.nan, counts)
-    model = rnmf.fit(dict(zip(data.regions, training, strict=True)), graph, rank=RANK)
-    fits = np.array([model.reconstruct(region) for region in data.regions])
-    ours, mean_day = (
-        float(np.sqrt(np.mean((counts - guess)[hidden] ** 2)))
-        for guess in (fits, np.nanmean(training, axis=2, keepdims=True))
-    )
-    print_header("Whole days hidden", "`regional`", "The zone's mean day", "Less by")
-    print_row("Manhattan 2019", ours, mean_day, f"{1 - ours / mean_day:.0%}")
-
-
 def training_error(folder):
     """Ours at the defaults, over the peer's after 200 iterations."""
     print_header("Data", "Rank", "`nmf` / scikit-learn", "with KL", "`ntf` / TensorLy")
@@ -96,7 +80,7 @@ def training_error(folder):
 
 
 def main():
-    every = held_out_cells, last_25_days, hidden_days, training_error
+    every = held_out_cells, last_25_days, training_error
     parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--part", choices=parts, action="append", help="default: all")

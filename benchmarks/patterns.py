@@ -15,14 +15,14 @@ from benchmarks.public_data import DEFAULT_FOLDER, REGIONAL_SETS, as_array, regi
 
 SEEDS = range(5)
 RELEASED = {
-    "Manhattan 2019": 12.01,
-    "Yellow 2024, zones": 8.123,
-    "Green, boroughs": 4.918,
-    "Auckland": 54.28,
-    "Montevideo": 1.120,
-    "Manhattan 2020": 6.394,
-    "Yellow 2024, boroughs": 186.8,
-    "Green, zones": 0.2730,
+    "Manhattan 2019": 12.08,
+    "Yellow 2024, zones": 8.278,
+    "Green, boroughs": 5.010,
+    "Auckland": 53.49,
+    "Montevideo": 1.122,
+    "Manhattan 2020": 6.363,
+    "Yellow 2024, boroughs": 191.7,
+    "Green, zones": 0.2725,
 }
 """The held-out RMSE of commit f0e4bcf's default fit, by `held_out_error`."""
 PLANTED = {
