@@ -79,10 +79,9 @@ def training_error(folder):
             print_row(name, str(rank), *ratios)
 
 
-def main():
-    every = held_out_cells, last_25_days, training_error
+def run_parts(description, *every):
     parts = {part.__name__: part for part in every}
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--part", choices=parts, action="append", help="default: all")
     parser.add_argument("--data", type=Path, default=DEFAULT_FOLDER, help="the public data sets")
     options = parser.parse_args()
@@ -91,4 +90,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, held_out_cells, last_25_days, training_error)

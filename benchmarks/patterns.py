@@ -1,17 +1,15 @@
 """Whether the patterns of a default fit are true of the raw counts, and whether its rank holds."""
 
-import argparse
 import time
 from functools import cache
 from itertools import combinations
-from pathlib import Path
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 import rnmf
-from benchmarks.accuracy import print_header, print_row
-from benchmarks.public_data import DEFAULT_FOLDER, REGIONAL_SETS, as_array, regional_set
+from benchmarks.accuracy import print_header, print_row, run_parts
+from benchmarks.public_data import REGIONAL_SETS, as_array, regional_set
 
 SEEDS = range(5)
 RELEASED = {
@@ -179,16 +177,5 @@ def timing(folder):
         print_row(name, auto, fixed, round(auto / fixed, 1))
 
 
-def main():
-    every = where, seeds, held_out_error, planted_ranks, stacked_days, timing
-    parts = {part.__name__: part for part in every}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--part", choices=parts, action="append", help="default: all")
-    parser.add_argument("--data", type=Path, default=DEFAULT_FOLDER, help="the public data sets")
-    options = parser.parse_args()
-    for name in options.part or parts:
-        parts[name](options.data)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, where, seeds, held_out_error, planted_ranks, stacked_days, timing)
