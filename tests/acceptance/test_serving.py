@@ -38,7 +38,7 @@ def test_an_upload_streams_to_disk_while_other_requests_are_answered(stack, http
 
     with ThreadPoolExecutor(1) as pool:
         upload = pool.submit(http.post, "/v1/datasets", content=form(), headers=FORM)
-        wait_until(lambda: any(path.stat().st_size > 2**19 for path in folder.iterdir()))
+        wait_until(lambda: any(path.stat().st_size > 2**19 for path in folder.glob("*/*")))
         meanwhile = http.post("/v1/graphs", json={"edges": [[1, 2]]})
         go_on.set()
 

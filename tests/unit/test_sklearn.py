@@ -180,8 +180,8 @@ def test_a_custom_start_takes_scikit_learns_step():
     model = NMF(init="custom", max_iter=1)
     found = model.fit_transform(DIGITS, W=W, H=H)
     # It updates H first, which for scikit-learn is the transposed problem.
-    twin = decomposition.NMF(init="custom", max_iter=1)
-    assert relative_gap(model.components_.T, twin.fit_transform(DIGITS.T, W=H.T, H=W.T)) < 1e-4
+    twin, start = decomposition.NMF(init="custom", max_iter=1), np.ascontiguousarray(H.T)
+    assert relative_gap(model.components_.T, twin.fit_transform(DIGITS.T, W=start, H=W.T)) < 1e-4
     assert relative_gap(found.T, twin.components_) < 1e-4
 
 
