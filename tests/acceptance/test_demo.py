@@ -30,7 +30,7 @@ def test_the_demo_tells_both_stories_and_leaves_only_its_reports(demo, tmp_path)
     printed = (tmp_path / "printed").read_text()
     assert status == 0, printed
     auckland, shop = printed.split("(simulated data)")
-    for told in ("CC BY 4.0", "98,687,644", "Fitting", "Pattern 3", "Queen Street"):
+    for told in ("CC BY 4.0", "98,687,644", "Fitting", "Weekday mornings", "Queen Street"):
         assert told in auckland
     assert shop.index("M0001") < shop.index("107 Quay Street") < shop.index("Sun 7 Jan 2024")
     assert "6 segments in 150 members" in shop
