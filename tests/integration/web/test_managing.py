@@ -74,6 +74,15 @@ def test_deleting_names_what_is_in_the_way_and_leaves_no_dead_link(api):
         assert {person.open(each).status for each in links(person.open(address))} == {200}
 
 
+def test_a_jobs_page_repeats_its_datasets_warnings(api):
+    lines = [{"member": member, "item": "tea"} for member in ("ann", "bob", None)]
+    body = {"lines": lines, "row": "member", "column": "item"}
+    dataset = api.client.post("/v1/datasets", json=body).json()
+    job = api.job(dataset=dataset["id"], params={"rank": 1})
+
+    assert dataset["report"]["warnings"][0] in Person(api).open(f"/ui/jobs/{job}").page.text
+
+
 def test_a_refused_name_is_kept_in_the_form(api):
     model = api.model(dataset=api.dataset(SAMPLE_COUNTS), params={"rank": 2})
     person = Person(api).open(f"/ui/models/{model}/names")
