@@ -27,6 +27,8 @@ class Settings(BaseSettings):
     """PostgreSQL or SQLite. Default: SQLite in the data folder."""
     redis_url: str | None = Field(None, repr=False)
     """Set it to run as a cluster."""
+    crew_redis_urls: str | None = Field(None, repr=False)
+    """Servers that share crews' messages, separated by spaces. Default: the one above."""
     api_key: SecretStr | None = None
     """The first project's key. Default: one made at the first start, kept in the data folder."""
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
@@ -78,6 +80,15 @@ class Settings(BaseSettings):
         if url:
             connection_options(url)
         return url
+
+    @field_validator("crew_redis_urls")
+    @classmethod
+    def _known_servers(cls, urls: str | None) -> str | None:
+        if re.search(r"[,;]\s*rediss?://", urls or ""):
+            raise ValueError("separate the URLs with spaces alone")
+        for url in (urls or "").split():
+            connection_options(url)
+        return urls
 
     @field_validator("api_key")
     @classmethod

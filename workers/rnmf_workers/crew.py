@@ -1,9 +1,11 @@
 """Forming a crew in Redis, and keeping one's place in it.
 
 The leader lays out numbered seats, and each helper that comes takes the lowest. Then the leader
-removes the rest. So nobody ever waits for a task that has not started.
+removes the rest. So nobody ever waits for a task that has not started. The roster
+also names the servers for the crew's messages: those that every member can reach.
 """
 
+import json
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -16,6 +18,7 @@ from rnmf.engine.crew import LEADER
 from rnmf_service.processes import pulse
 from rnmf_service.redis_options import connect
 from rnmf_workers.exchange import Keys, RedisExchange
+from rnmf_workers.servers import find_servers
 from rnmf_workers.worker import WorkerProcess
 
 ROSTER_SECONDS = 4
@@ -41,10 +44,12 @@ class Crew:
         lease = worker.settings.lease_seconds
         self._keys = Keys(job_id, attempt, round(1000 * lease))
         self._client: Any = scope.enter_context(connect(str(worker.settings.redis_url), lease))
+        self._servers: dict[int, redis.Redis] = {}
 
     def recruit_helpers(self, size: int, memory_bytes: int) -> list[int]:
         """Invite helpers that have this much memory, and give the memory of each that came."""
         keys, seats = self._keys, self._keys("seats")
+        self._servers = find_servers(self._worker.settings, keys, self._scope, leads=True)
         laying = self._client.pipeline()
         laying.set(keys("alive", 0), 1, px=keys.lifetime_ms)
         laying.rpush(seats, *range(1, size)).pexpire(seats, 2000 * ROSTER_SECONDS).execute()
@@ -58,12 +63,20 @@ class Crew:
             time.sleep(POLL_SECONDS)
         vacant, _ = self._client.pipeline().llen(seats).delete(seats).execute()
         answers = self.exchange.receive("seated", range(1, size - vacant))
-        return [int(memory) for memory in answers.values()]
+        helpers = [json.loads(answer) for answer in answers.values()]
+        self._servers = {
+            mark: server
+            for mark, server in self._servers.items()
+            if all(mark in helper["servers"] for helper in helpers)
+        }
+        return [helper["memory"] for helper in helpers]
 
     def announce_roster(self, size: int) -> None:
-        """Tell those who came how many they are."""
-        self.exchange.size = size
-        self.exchange.send("roster", dict.fromkeys(range(1, size), b"%d" % size))
+        """Tell those who came how many they are, and which servers they use."""
+        marks = list(self._servers)[:size]
+        roster = json.dumps([size, marks]).encode()
+        self.exchange.send("roster", dict.fromkeys(range(1, size), roster))
+        self._follow_roster(size, marks)
 
     def take_seat(self) -> bool:
         """Join the crew, unless its roster is closed."""
@@ -74,13 +87,29 @@ class Crew:
         return seat is not None
 
     def await_roster(self) -> None:
-        self.exchange.send("seated", {0: b"%d" % self._worker.memory_bytes})
-        self.exchange.size = int(self.exchange.receive("roster", [0])[0])
+        self._servers = find_servers(self._worker.settings, self._keys, self._scope, leads=False)
+        answer = {"memory": self._worker.memory_bytes, "servers": list(self._servers)}
+        self.exchange.send("seated", {LEADER: json.dumps(answer).encode()})
+        self._follow_roster(*json.loads(self.exchange.receive("roster", [LEADER])[LEADER]))
 
     def check_leader(self, _: Step) -> None:
         """Leave a long set-up with the leader, rather than at the next barrier."""
         if self._leader_has_left:
             self.exchange.check_on(LEADER)
+
+    def _follow_roster(self, size: int, marks: list[int]) -> None:
+        self.exchange.size = size
+        if servers := [self._servers[mark] for mark in marks]:
+            self.exchange.spread(servers)
+            self._home = servers[self.exchange.member % len(servers)]
+            # On a thread of its own, so that a stalled server is not taken for a lost member.
+            self._scope.enter_context(pulse(self._renew_inbox, BEAT_SECONDS))
+
+    def _renew_inbox(self) -> None:
+        keys, renewal = self._keys, self._home.pipeline(transaction=False)
+        for key in (keys("server"), keys("inbox", self.exchange.member)):
+            renewal.pexpire(key, keys.lifetime_ms)
+        renewal.execute()
 
     @contextmanager
     def _seated(self, member: int) -> Iterator[None]:

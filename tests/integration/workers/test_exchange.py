@@ -6,6 +6,7 @@ import pytest
 import redis
 
 from rnmf_workers.exchange import PIECE_BYTES, Keys, KeysLostError, MemberLostError, RedisExchange
+from tests.servers import RedisServer
 
 KEYS = Keys("job", attempt=1, lifetime_ms=60_000)
 
@@ -67,3 +68,37 @@ def test_unread_messages_expire(crew, client):
     crew[1].send("step", {0: b"unread"})
     crew[1].close()
     assert 0 < client.pttl(KEYS("inbox", 0)) <= KEYS.lifetime_ms
+
+
+@pytest.fixture
+def servers(crew):
+    """A server of its own for each member's inbox."""
+    with ExitStack() as scope:
+        urls = [scope.enter_context(RedisServer()).url for _ in crew]
+        for member in crew:
+            member.spread([scope.enter_context(redis.Redis.from_url(url)) for url in urls])
+        clients = [scope.enter_context(redis.Redis.from_url(url)) for url in urls]
+        for client in clients:
+            client.set(KEYS("server"), 1)
+        yield clients
+
+
+def test_spread_messages_pass_only_their_receivers_server(crew, servers, client):
+    for step in range(100):
+        crew[0].send(str(step), {1: b"%d" % step, 2: b"other"})
+    crew[0].close()
+    assert [len(each.keys("*inbox*")) for each in (client, *servers)] == [0, 0, 1, 1]
+    assert [int(crew[1].receive(str(step), [0])[0]) for step in range(100)] == list(range(100))
+
+
+def test_a_member_whose_server_is_emptied_does_not_wait_for_ever(crew, servers):
+    servers[1].flushall()
+    with pytest.raises(KeysLostError):
+        crew[1].receive("step", [0])
+
+
+def test_a_sender_learns_that_another_server_refused_its_message(crew, servers):
+    servers[1].config_set("maxmemory", 1)
+    crew[0].send("step", {1: b"refused"})
+    with pytest.raises(redis.OutOfMemoryError):
+        crew[0].receive("answer", [1])
