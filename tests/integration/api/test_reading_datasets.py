@@ -1,24 +1,19 @@
-"""Files that are easily misread give the right values, through the library and over HTTP alike."""
+"""Tables that are easily misread give the right values, through the library and over HTTP alike."""
 
 import io
-import json
 import uuid
-import zipfile
 from datetime import UTC, date, datetime, timedelta, timezone
 
-import geopandas
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-import shapely
 import xlsxwriter
 import xlwt
 from pyarrow import parquet
 
 import rnmf
-from rnmf_service.store.datasets import load_dataset
-from rnmf_service.store.graphs import load_graph
+from tests.integration.api.files import table, text, zipped
 
 S = {"region": "sensor", "time": "time", "value": "count", "slot": "1h"}
 Z = {"region": "zone", "time": "time", "slot": "1h"}
@@ -28,14 +23,6 @@ ACROSS = {"layout": "wide", "region": "site", "time": "date", "slot": "1h"}
 MONDAY = datetime(2024, 3, 4)
 STAMPS = [datetime(2024, 3, 4, 13), datetime(2024, 3, 5, 13), datetime(2024, 3, 4, 14)]
 SHEET = [("zone", "time", "trips"), ("A", 45355.5, 3), ("A", 45356.5, 5), ("B", 45355.5, 4)]
-
-
-def text(lines):
-    return lines.replace(" / ", "\n").encode()
-
-
-def table(header, rows):
-    return text(" / ".join([header, *(",".join(map(str, row)) for row in rows)]))
 
 
 def hour(at):
@@ -102,13 +89,6 @@ def old_workbook():
         for column, cell in enumerate(row):
             sheet.write(at, column, cell)
     book.save(file := io.BytesIO())
-    return file.getvalue()
-
-
-def zipped(files):
-    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
-        for name, content in files.items():
-            archive.writestr(name, content)
     return file.getvalue()
 
 
@@ -278,26 +258,6 @@ DATASETS = {
 }
 
 
-@pytest.fixture(params=["library", "http"])
-def read(request, api):
-    """Read files as `datasets` or `graphs`. Over HTTP, give what was then stored."""
-
-    def in_the_library(kind, files, fields):
-        if kind == "graphs":
-            return rnmf.Graph.read(*files, **fields)
-        return rnmf.Dataset.read(files, **fields)
-
-    def over_http(kind, files, fields):
-        named = [("file", ("data", file)) for file in files]
-        response = api.client.post(f"/v1/{kind}", files=named, data=fields)
-        if response.status_code == 422:
-            raise rnmf.InputError(response.text)
-        assert response.status_code == 201, response.text
-        return (load_graph if kind == "graphs" else load_dataset)(api.store, response.json()["id"])
-
-    return in_the_library if request.param == "library" else over_http
-
-
 @pytest.mark.parametrize("name", DATASETS)
 def test_a_dataset(name, read):
     files, fields, shape, total, missing, cell, says = DATASETS[name]
@@ -311,101 +271,6 @@ def test_a_dataset(name, read):
         assert matrix[data.rows.index(row), data.columns[0].index(column)] == value
 
 
-def test_meter_readings_and_tables_of_counts_are_refused(read):
+def test_meter_readings_are_refused(read):
     with pytest.raises(rnmf.InputError, match="cumulative"):
         read("datasets", [meters()], S | {"slot": "4h", "absent": "missing"})
-    with pytest.raises(rnmf.InputError, match="no list of edges"):
-        read("graphs", [text("sensor_id,count / 1,12 / 2,30 / 3,7 / 4,12")], {})
-
-
-def zones(names="ABCD", size=0.01, gap=0.0, crs="EPSG:4326", places=(0, 1, 2, 5)):
-    wests = 10 + (size + gap) * np.array(places)
-    boxes = shapely.box(wests, 50, wests + size, 50 + size)
-    return geopandas.GeoDataFrame({"zone": list(names)}, geometry=boxes, crs=crs)
-
-
-def saved(frame, form, folder):
-    frame.to_parquet(folder / "map") if form == "parquet" else frame.to_file(folder / f"map.{form}")
-    files = {path.name: path.read_bytes() for path in folder.iterdir()}
-    return zipped(files) if form == "shp" else files.popitem()[1]
-
-
-def topology():
-    shapes = [
-        {"type": "Polygon", "arcs": [[at]], "properties": {"zone": zone}}
-        for at, zone in enumerate("ABCD")
-    ]
-    arcs = [shapely.get_coordinates(shape).tolist() for shape in zones().geometry]
-    objects = {"zones": {"type": "GeometryCollection", "geometries": shapes}}
-    return json.dumps({"type": "Topology", "arcs": arcs, "objects": objects}).encode()
-
-
-STREET = "id,lon,lat / A,10,50 / B,10.01,50 / C,10.025,50"
-NEAREST = {"neighbors": 1}
-GRAPHS = {
-    "point at zero": (text(f"{STREET} / D,0,0"), NEAREST, "ABCD", "AB BC"),
-    "swapped point": (text(f"{STREET} / D,50,10"), NEAREST, "ABCD", "AB BC"),
-    "total of points": (text(f"{STREET} / Total,,"), {}, "ABC", "AB AC BC"),
-    "one column": (
-        text('id,at / A,"50.0, 10.0" / B,"50.0, 10.01" / C,"50.0, 10.025"'),
-        NEAREST,
-        "ABC",
-        "AB BC",
-    ),
-    "ring": (
-        text("0 4 z id / 1 2 / 2 4 / 2 2 / 1 3 / 3 2 / 2 4 / 4 2 / 1 3"),
-        {},
-        "1234",
-        "12 14 23 34",
-    ),
-    "gal": (text("3 / 1 1 / 2 / 2 2 / 1 3 / 3 1 / 2"), {}, "123", "12 23"),
-    "gwt": (text("0 3 z id / 1 2 1 / 2 3 0.5"), {}, "123", "12 23"),
-    "total of a matrix": (
-        text(",A,B,C / A,0,1,0 / B,1,0,1 / C,0,1,0 / Total,1,2,1"),
-        {},
-        "ABC",
-        "AB BC",
-    ),
-    "topojson": (topology(), {}, "ABCD", "AB BC"),
-    "wkt": (zones().to_wkt().to_csv(index=False).encode(), {}, "ABCD", "AB BC"),
-    "shapefile": ((zones(), "shp"), {}, "ABCD", "AB BC"),
-    "geopackage": ((zones(), "gpkg"), {}, "ABCD", "AB BC"),
-    "geoparquet": ((zones(), "parquet"), {}, "ABCD", "AB BC"),
-    "metres": ((zones(size=10, gap=2, crs="EPSG:3857"), "geojson"), {}, "ABCD", "AB BC"),
-    "split zone": (
-        (zones("ABCA", places=range(4)), "geojson"),
-        {"id_property": "zone"},
-        "ABC",
-        "AB AC BC",
-    ),
-}
-
-
-@pytest.mark.parametrize("name", GRAPHS)
-def test_a_graph(name, read, tmp_path):
-    file, fields, nodes, edges = GRAPHS[name]
-    graph = read("graphs", [file if isinstance(file, bytes) else saved(*file, tmp_path)], fields)
-    assert sorted(graph.nodes) == list(nodes)
-    assert sorted("".join(sorted(edge[:2])) for edge in graph.triples()) == edges.split()
-
-
-def test_a_nearer_neighbour_weighs_more(read):
-    graph = read("graphs", [text("from,to,cost / A,B,100 / B,C,2500")], {"weight": "cost"})
-    assert graph.weights[0] == pytest.approx(25 * graph.weights[1])
-
-
-@pytest.mark.parametrize(
-    ("in_data", "in_graph"),
-    [
-        ("6001 6013 32031", "06001 06013 32031"),
-        ("20246.0 20247.0 T-7", "20246 20247 T-7"),
-        ("20246.0 20247.0 20248.0", "20246.0 20247.0 20248.0"),
-        ("4120.1 4120.01 4121.02", "4120.10 4120.01 4121.02"),
-    ],
-)
-def test_a_graph_joins_data_that_spells_its_ids_differently(in_data, in_graph, read):
-    data = read("datasets", [table("zone,time", [(one, MONDAY) for one in in_data.split()])], Z)
-    a, b, c = in_graph.split()
-    graph = read("graphs", [table("source,target", [(a, b), (b, c)])], {})
-    model = rnmf.fit(data, graph, rank=1, max_iter=2)
-    assert (len(model.graph.edges), model.graph.isolated) == (2, ())
