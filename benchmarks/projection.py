@@ -17,6 +17,7 @@ import httpx
 import numpy as np
 import polars as pl
 
+from benchmarks.public_data import DEFAULT_FOLDER
 from rnmf_service.server.stack import embedded_settings, environment_of
 from tests.commands import Command, await_ready
 from tests.servers import free_port
@@ -127,7 +128,7 @@ def findings(client: httpx.Client, folder: Path, model: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
+    parser.add_argument("--data", type=Path, default=DEFAULT_FOLDER)
     data = parser.parse_args().data
     with server() as client:
         print(f"{f'Milliseconds; the target is {TARGET_MS}':<52}  median     95%   first")

@@ -6,6 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from benchmarks.papers import boroughs, retail, timing
+from benchmarks.public_data import DEFAULT_FOLDER
 
 EXPERIMENTS = {
     "bases": boroughs.draw_bases,
@@ -20,7 +21,7 @@ EXPERIMENTS = {
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.papers", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=EXPERIMENTS, default=list(EXPERIMENTS))
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
+    parser.add_argument("--data", type=Path, default=DEFAULT_FOLDER)
     parser.add_argument("--plots", type=Path, default=Path("docs/papers"))
     parser.add_argument("--ranks", type=int, nargs="+", help="in place of the papers' ranks")
     parser.add_argument("--shares", type=int, nargs="+", default=[5, 10, 20, 40], metavar="PERCENT")
