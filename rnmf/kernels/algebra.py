@@ -118,6 +118,7 @@ def row_sum(factor: Panel, i: int) -> float:
 
 @inner
 def row_dot(left: Panel, right: Panel, i: int) -> float:
+    """The dot product of row `i` of both."""
     lanes = splat(0)
     for j in range(0, left.shape[1], LANES):
         lanes += load(left, i, j) * load(right, i, j)

@@ -63,6 +63,7 @@ def has_repeats(lines: Any, places: Any, last_line: Any) -> bool:
 
 @kernel
 def count_cells(counts: Any, lines: Any) -> None:
+    """Add each line's number of cells to `counts`. `lines` holds each cell's line."""
     for line in lines:
         counts[line] += 1
 
@@ -87,6 +88,7 @@ def group_cells(
 
 @kernel
 def transpose_factor(out: Panel, factor: Panel) -> None:
+    """`out = factor.T`, so that the K values of each position lie side by side."""
     transpose(as_panel(out), as_panel(factor))
 
 

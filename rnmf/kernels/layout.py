@@ -46,11 +46,13 @@ KL, FROBENIUS = opaque(Loss.KL.value), opaque(Loss.FROBENIUS.value)
 
 @inner
 def is_masked(block: Block) -> bool:
+    """Whether the block's holes are left out exactly, and not imputed."""
     return bool(block.hole_count > 0 and block.imputation_weight == MASKED)
 
 
 @inner
 def dense_cells(block: Block) -> Panel:
+    """A dense block's N x M values, with each row padded."""
     return panel_at(block.dense, block.rows, padded_length(block.columns))
 
 
@@ -64,6 +66,7 @@ def listed_cells(address: int, count: int) -> Listed:
 
 @inner
 def imputed_values(block: Block) -> Panel:
+    """The imputed value of each of the block's holes, as one row."""
     length = padded_length(block.hole_count)
     return panel_at(block.holes + 3 * FLOAT_BYTES * length, 1, length)
 
@@ -101,5 +104,6 @@ def factor_of(state: int, place: Any, side: int) -> Panel:
 
 @inner
 def scales_of(state: int, place: Any) -> Panel:
+    """The sizes (1 x K) of a place's components, within the state at an address."""
     start = place.offset + place.rank * (place.height + place.width)
     return panel_at(state + FLOAT_BYTES * start, 1, padded_length(place.rank))

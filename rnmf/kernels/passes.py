@@ -84,6 +84,7 @@ def _solve_tile(block: Block, left: Panel, right: Panel, gram: Panel, scratch: P
 
 @inner
 def sweep_panel(factor: Panel, products: Panel, gram: Panel, scratch: Panel) -> float:
+    """`hals_step` with no penalty, and with the scales multiplied back into the factor."""
     scales = scratch_panel(scratch, SCALES, 1, padded_length(factor.shape[0]))
     for k in range(scales.shape[1]):
         scales[0, k] = 1
@@ -105,9 +106,11 @@ def sweep_factor(scratch: Panel, factor: Panel, products: Panel, gram: Panel) ->
 
 @kernel
 def multiply_factor(factor: Panel, numerator: Panel, denominator: Panel, floor: float) -> None:
+    """`multiplicative_step` on a plain factor (K x length)."""
     multiplicative_step(as_panel(factor), as_panel(numerator), as_panel(denominator), floor)
 
 
 @kernel
 def extrapolate_factor(trial: Panel, current: Panel, momentum: float, by_ratio: bool) -> None:
+    """`extrapolate` on a plain factor (K x length)."""
     extrapolate(as_panel(trial), as_panel(current), momentum, by_ratio)
