@@ -13,7 +13,7 @@ from rnmf.core.arrays import Arrays, Floats, Integers, Matrix
 from rnmf.core.dataset import DatasetRecord
 from rnmf.core.errors import InputError
 from rnmf.core.graph import GraphRecord
-from rnmf.core.kind import Labelled
+from rnmf.core.kind import Kind, Labelled
 from rnmf.core.labels import ByLabel, Labels, as_label, examples, numbered
 from rnmf.core.matrices import Absent
 from rnmf.core.shop import Shop
@@ -98,7 +98,12 @@ class Factorization(Labelled):
     @property
     def fits_members(self) -> bool:
         """Whether the method itself took the rows for members, whatever their labels."""
-        return self.shop is not None or "groups" in self.factors
+        return self.shop is not None or "groups" in self.factors or "attributes" in self.factors
+
+    @property
+    def rows_are_members(self) -> bool:
+        """Whether the method or the labels make its rows members, and its components segments."""
+        return self.fits_members or self.kind is Kind.MEMBERS_BY_ITEMS
 
     @property
     def group_totals(self) -> Factor | None:

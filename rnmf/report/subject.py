@@ -17,11 +17,9 @@ from rnmf.answers.region_types import RegionType
 from rnmf.core.arrays import Floats, Integers
 from rnmf.core.calendar import UNDATED, parse_clock, weekdays
 from rnmf.core.factorization import Factor
-from rnmf.core.kind import Kind
 from rnmf.core.labels import Labels
 from rnmf.fitting.model import Model
 from rnmf.inputs import Graph
-from rnmf.params import METHODS
 from rnmf.report import wording
 from rnmf.report.ticks import Tick, label_ticks
 
@@ -53,7 +51,7 @@ class Subject:
         self.dated = bool((self.weekdays != UNDATED).all())
         self.by_clock = all(parse_clock(row) is not None for row in model.rows)
         self.timed = self.by_clock or bool(self.calendar)
-        self.segments = bool(METHODS[model.method].inputs) or model.kind is Kind.MEMBERS_BY_ITEMS
+        self.segments = model.rows_are_members
         self.noun = "segment" if self.segments else "pattern"
         self.row_noun = "member" if self.segments else "time slot" if self.timed else "row"
         self.column_noun = "item" if self.segments else self._period() if self.dated else "column"

@@ -9,7 +9,6 @@ from flask import redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import NotFound
 
-from rnmf.core.kind import Kind
 from rnmf.fitting.model import Model
 from rnmf.report.member_page import member_page
 from rnmf.report.region_page import region_page
@@ -64,7 +63,7 @@ def searchable_in(model: Model) -> str | None:
     """Say whether a model has "regions" or "members" to look up."""
     if len(model.regions) > 1:
         return "regions"
-    return "members" if model.kind is Kind.MEMBERS_BY_ITEMS or model.fits_members else None
+    return "members" if model.rows_are_members else None
 
 
 def _find_model(id: str, among: str) -> tuple[StoredModel, Model]:

@@ -60,3 +60,13 @@ def test_opening_hours_and_scattered_days_are_a_calendar_too():
     calendar = labelled(["6:00", "6:10", "23:50"], ["2024-01-05", *DAYS]).calendar
     assert (calendar["slot_seconds"], calendar["day_start"]) == (600, "00:00")
     assert calendar["covered"] == [["2024-01-01", "2024-01-03"], ["2024-01-05", "2024-01-05"]]
+
+
+@pytest.mark.parametrize("side", ["totals", "membership"])
+def test_either_side_of_nmmf_makes_numbered_rows_members(side):
+    data = np.random.default_rng(0).poisson(3, (6, 6)) + 1.0
+    sides = {"totals": np.ones((2, 6)), "membership": np.eye(2).repeat(3, axis=0)}
+    model = rnmf.fit(data, method="nmmf", rank=2, max_iter=2, **{side: sides[side]})
+    assert model.kind is Kind.MATRIX
+    assert model.rows_are_members
+    assert model.project(data).axis == "rows"
