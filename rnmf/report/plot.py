@@ -13,6 +13,7 @@ import numpy as np
 from markupsafe import Markup, escape
 
 from rnmf.core.arrays import Floats
+from rnmf.core.positions import find_runs
 from rnmf.report.ticks import Tick, amount_ticks
 from rnmf.report.wording import brief
 
@@ -153,5 +154,4 @@ def _widened(ends: tuple[float, float]) -> tuple[float, float]:
 
 def _runs(values: Floats) -> list[slice]:
     """Give the stretches that hold no NaN."""
-    edges = np.flatnonzero(np.diff(~np.isnan(values), prepend=False, append=False))
-    return [slice(start, stop) for start, stop in edges.reshape(-1, 2).tolist()]
+    return list(map(slice, *find_runs(~np.isnan(values))))

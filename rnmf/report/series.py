@@ -9,7 +9,7 @@ from markupsafe import Markup
 from rnmf.answers.history import Layout, day_numbers
 from rnmf.core.arrays import Floats
 from rnmf.core.matrices import to_dense
-from rnmf.core.positions import locate
+from rnmf.core.positions import find_runs, locate
 from rnmf.report.colors import ACCENT, ALERT, INK, MUTED
 from rnmf.report.plot import Plot
 from rnmf.report.subject import Subject
@@ -73,10 +73,8 @@ def band_chart(subject: Subject, cells: pl.DataFrame, alerts: pl.DataFrame | Non
     across = time[0] - slot / 2, time[-1] + slot / 2
     plot = Plot.from_zero(across, observed, expected, high, height=190)
     missing = np.isnan(observed)
-    edges = np.flatnonzero(np.diff(missing, prepend=False, append=False)).reshape(-1, 2)
-    plot.boxes(
-        time[edges[:, 0]] - slot / 2, time[edges[:, 1] - 1] + slot / 2, None, f"wash {MUTED}"
-    )
+    first, after = find_runs(missing)
+    plot.boxes(time[first] - slot / 2, time[after - 1] + slot / 2, None, f"wash {MUTED}")
     if alerts is not None:
         starts = time_cells(layout, alerts.select("column", row="first_slot"))
         ends = time_cells(layout, alerts.select(column="last_column", row="last_slot"))

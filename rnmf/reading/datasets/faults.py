@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from rnmf.core.about import Fault
 from rnmf.core.arrays import Floats, Integers
+from rnmf.core.positions import find_runs
 from rnmf.core.special_days import special_days
 from rnmf.reading.datasets.cells import Cells
 from rnmf.reading.notes import EXAMPLES, Notes
@@ -210,8 +211,8 @@ def _find_dead(series: _Series, recipe: Recipe) -> Iterator[_Run]:
         never = np.count_nonzero(open_days, axis=0) <= len(open_days) // 50
         closes = never.mean() >= 0.25 or closed[region].any()
         off_season = _find_off_season(empty[region], totals[region] > 0, series.days)
-        edges = np.flatnonzero(np.diff(values[observed] == 0, prepend=False, append=False))
-        starts, stops = observed[edges[::2]], observed[edges[1::2] - 1] + 1
+        starts, stops = find_runs(values[observed] == 0)
+        starts, stops = observed[starts], observed[stops - 1] + 1
         for at in np.unique(np.searchsorted(stops, np.flatnonzero(odd[region]) * slots, "right")):
             run = _Run(region, int(starts[at]), int(stops[at]), 0)
             days = slice(run.start // slots, (run.stop - 1) // slots + 1)
@@ -260,8 +261,7 @@ def _find_lapses(series: _Series, recipe: Recipe) -> Iterator[_Run]:
     steady = 10 * zeros <= np.count_nonzero(by_day >= _BUSY_SLOT, axis=1)
     special = list(special_days(recipe.given(), int(series.days[0]), int(series.days[-1])))
     for region in np.flatnonzero((zeros * steady).sum(axis=1) >= least).tolist():
-        edges = np.flatnonzero(np.diff(values[region] == 0, prepend=False, append=False))
-        starts, stops = edges[::2], edges[1::2]
+        starts, stops = find_runs(values[region] == 0)
         for at in np.flatnonzero((stops - starts >= least) & (stops - starts < 2 * slots)).tolist():
             ticks = np.arange(starts[at], stops[at])
             busy = ticks[steady[region, ticks % slots]]
