@@ -12,6 +12,7 @@ from benchmarks.accuracy import print_header, print_row, run_parts
 from benchmarks.public_data import REGIONAL_SETS, as_array, regional_set
 
 SEEDS = range(5)
+TRIALS = [(rank, seed) for rank in range(2, 13) for seed in range(100, 105)]
 RELEASED = {
     "Manhattan 2019": 12.08,
     "Yellow 2024, zones": 8.278,
@@ -30,6 +31,8 @@ PLANTED = {
     "Very sparse, 600 x 400": (1, 600, 400, 0.05, False),
     "8 regions, 24 x 30": (8, 24, 30, 20, True),
     "8 regions, 48 x 60, unrelated days": (8, 48, 60, 20, False),
+    "80 regions, 36 x 25": (80, 36, 25, 100, True),
+    "Sparse, 30 regions, 48 x 60": (30, 48, 60, 0.2, True),
     "100 regions, 48 x 200": (100, 48, 200, 3, True),
 }
 """Regions, rows, columns, the level of the counts, and whether regions have the same busy days."""
@@ -134,16 +137,30 @@ def plant(rank, seed, regions, rows, columns, level, same_days):
 
 
 def planted_ranks(_):
-    print_header("Planted ranks 2 to 12", "Trials", "Within 1", "Exact")
+    """The share of 55 trials that find the rank within 1 and, in brackets, exactly."""
+    print_header("Planted ranks 2 to 12", "Frobenius", "KL")
     for name, shape in PLANTED.items():
-        errors = np.abs(
-            [
-                rnmf.fit(*plant(rank, seed, *shape)).rank - rank
-                for rank in range(2, 13)
-                for seed in range(100, 105)
-            ]
-        )
-        print_row(name, str(len(errors)), *(f"{np.mean(errors <= e):.0%}" for e in (1, 0)))
+        cells = []
+        for loss in ("frobenius", "kl"):
+            found = [rnmf.fit(*plant(k, seed, *shape), loss=loss).rank - k for k, seed in TRIALS]
+            errors = np.abs(found)
+            cells.append(f"{np.mean(errors <= 1):.0%} ({np.mean(errors == 0):.0%})")
+        print_row(name, *cells)
+
+
+def visible_ranks(_):
+    """How many ranks of a sparse matrix show in its spectrum, at the best cut-off in hindsight."""
+    print_header("Planted ranks 2 to 12", "Within 1")
+    for name in ("Sparse, 600 x 400", "Very sparse, 600 x 400"):
+        spectra = []
+        for rank, seed in TRIALS:
+            counts = plant(rank, seed, *PLANTED[name])[0]
+            expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+            residuals = (counts - expected) / np.sqrt(np.maximum(expected, 1e-9))
+            spectra.append(np.linalg.svd(residuals, compute_uv=False)[:30])
+        above = (np.array(spectra) > np.unique(spectra)[:, None, None]).sum(axis=2)
+        hits = np.abs(1 + above - [rank for rank, _ in TRIALS]) <= 1
+        print_row(name, f"{hits.mean(axis=1).max():.0%}")
 
 
 def stacked_days(folder):
@@ -178,4 +195,5 @@ def timing(folder):
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, where, seeds, held_out_error, planted_ranks, stacked_days, timing)
+    parts = where, seeds, held_out_error, planted_ranks, visible_ranks, stacked_days, timing
+    run_parts(__doc__, *parts)

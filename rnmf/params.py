@@ -69,6 +69,8 @@ class Params(Schema):
     """Threads for each worker. Default: all its cores. The result does not depend on it."""
     holdout: Holdout | None = None
     """Hide some cells from the fit and report the error on them."""
+    stability: bool = False
+    """Rate how well each component comes back in resampled data, even if the rank is given."""
     recall_at: Count = 100
     """The length of the recommendation list whose recall is reported."""
 

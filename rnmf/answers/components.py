@@ -54,7 +54,7 @@ class Component(Schema):
     share: float
     """Its share of the fitted total."""
     stability: float | None = None
-    """Its lowest cosine with its match when the data is resampled. Null unless rank was "auto"."""
+    """Its lowest cosine with its match when the data is resampled. Null if it was not rated."""
     peak_rows: list[Entry]
     """Its largest rows: times of day, or members."""
     regions: Ranking | None

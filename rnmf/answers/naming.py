@@ -1,8 +1,10 @@
 """Names for patterns that say when they happen, such as "weekday mornings"."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from datetime import date, timedelta
+from string import digits
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
@@ -16,15 +18,15 @@ HOUR = 3600
 PARTS_OF_DAY = {
     0: ("nights", "late nights"),
     5: ("mornings", "early mornings"),
-    7: ("mornings", "mornings"),
+    7: ("mornings", "morning peaks"),
     9: ("mornings", "late mornings"),
     12: ("lunchtimes", "lunchtimes"),
-    14: ("afternoons", "afternoons"),
+    14: ("afternoons", "mid-afternoons"),
     16: ("afternoons", "late afternoons"),
     17: ("evenings", "early evenings"),
-    19: ("evenings", "evenings"),
+    19: ("evenings", "mid-evenings"),
     21: ("evenings", "late evenings"),
-    22: ("nights", "nights"),
+    22: ("nights", "late evenings"),
 }
 """From the hour at which each begins: its plain name, and one that tells two patterns apart."""
 DAY_NAMES = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
@@ -45,6 +47,9 @@ SECOND_PEAK = 0.4
 PEAKS_APART_HOURS = 3
 BROAD_HOURS, ALL_DAY_HOURS = 9, 18
 """A curve that stays over half its peak for this long belongs to no one part of the day."""
+LUNCH_HOURS = 3
+"""Over half its peak for longer than this, a curve is of middays and not of lunchtimes."""
+LATE_NIGHTS = PARTS_OF_DAY[0][1]
 ONE_OFF_SHARE, ONE_OFF_AMONG = 0.5, 14
 
 
@@ -60,16 +65,40 @@ def name_patterns(rows: Factor, columns: Factor) -> Labels:
     options = [
         _list_names(slots[0][0], days, clocks, rows.values[:, k], columns, k) for k in range(rank)
     ]
-    return choose_distinct(options)
+    # The same nights, before and after midnight, must not seem to differ by their days alone.
+    nights = [names for names in options if re.search("(?<!to )(?<!and )nights$", names[0])]
+    if any(LATE_NIGHTS not in names[1] for names in nights):
+        options = [n[1:] if n in nights and LATE_NIGHTS in n[1] else n for n in options]
+    return choose_distinct(options, by_ending=True)
 
 
-def choose_distinct(options: Sequence[Sequence[str]]) -> Labels:
-    """Take the first name of each list, and move on in those lists whose names clash."""
+def shorten(pattern: str) -> str:
+    """Turn a name such as "weekday mornings around 07:00" into "weekday 07:00"."""
+    return re.sub(r"\w+ around (?=\d\d:\d\d$)", "", pattern)
+
+
+def name_places(pattern: str) -> str:
+    """Turn a default name such as "weekday mornings" into "weekday-morning places"."""
+    if re.search(",| (of|on) ", pattern) or not pattern.endswith(("s", *digits)):
+        return f"places marked by {pattern}"
+    words = re.sub(r"s\b(?<!hours)", "", shorten(pattern)).split()
+    if len(words) == 2 and words[1].isalpha():
+        return f"{'-'.join(words)} places"
+    return re.sub("(early|late) ", r"\1-", f"{' '.join(words)} places")
+
+
+def choose_distinct(options: Sequence[Sequence[str]], by_ending: bool = False) -> Labels:
+    """Take the first name of each list, and move on in those lists whose names clash.
+
+    With `by_ending`, "mornings" clashes with "weekday mornings": it does not say which is meant.
+    """
     levels = [0] * len(options)
     for _ in range(sum(map(len, options))):
         current = [names[level] for names, level in zip(options, levels, strict=True)]
-        # Beside "weekday mornings", a plain "mornings" does not say which is meant.
-        clashes = (sum(f" {other}".endswith(f" {name}") for other in current) for name in current)
+        clashes = (
+            sum(other == name or (by_ending and other.endswith(f" {name}")) for other in current)
+            for name in current
+        )
         moves = zip(options, levels, clashes, strict=True)
         before, levels = levels, [min(at + (n > 1), len(names) - 1) for names, at, n in moves]
         if levels == before:
@@ -128,8 +157,12 @@ def _list_names(
     before, after = ("", f" of {columns.labels[weights.argmax()]}") if one_off else (which, "")
     times, positions = np.unique(clocks, return_inverse=True)
     if len(times) == 1:
-        return [f"{which}s".replace(" and", "s and") if which else "every day"]
-    return [f"{before} {when}{after}".strip() for when in _name_times(times, positions, curve)]
+        return [_name_whole_days(which, means)]
+    names = _name_times(times, positions, curve)
+    if names[1] == LATE_NIGHTS and before not in ("", "weekday", "weekend"):
+        # At 02:00 on a Sunday it is Saturday night.
+        names = [re.sub("^(late )?nights", "small hours", name) for name in names]
+    return [f"{before} {when}{after}".strip() for when in names]
 
 
 def _name_days(means: Floats) -> str:
@@ -142,21 +175,44 @@ def _name_days(means: Floats) -> str:
     return max(fits, key=fits.__getitem__, default="")
 
 
+def _name_whole_days(which: str, means: Floats | None) -> str:
+    """Name a pattern that has no time of day. Days that hold under half of it are only its peak."""
+    if means is None or not which:
+        return "general level"
+    name = f"{which}s".replace(" and", "s and")
+    return name if means[list(DAY_SETS[which])].sum() >= means.sum() / 2 else f"peak on {name}"
+
+
+def _find_part(clock: int) -> tuple[str, str]:
+    return PARTS_OF_DAY[max(hour for hour in PARTS_OF_DAY if hour * HOUR <= clock)]
+
+
+def _name_stretch(high: Integers) -> str:
+    """Name a long stretch of slots, which may pass midnight, by its two ends."""
+    if np.mean(np.abs(high - 13 * HOUR) <= DAY / 4) >= 0.8:
+        return "daytimes"
+    last = int(np.diff(high, append=high[0] + DAY).argmax())
+    ends = high[(last + 1) % len(high)], high[last]
+    return " to ".join(dict.fromkeys(_find_part(end)[0] for end in ends))
+
+
 def _name_times(times: Integers, positions: Integers, values: Floats) -> list[str]:
     curve = np.bincount(positions, values).astype(np.float64)
     peaks = times[find_peaks(curve, around_the_clock=True)].tolist()
     if not peaks:
-        return ["hours, all alike"]
+        return ["hours, all alike"] * 2
     slot = np.diff(times).min()
     high = times[curve >= curve.max() / 2]
-    parts = [PARTS_OF_DAY[max(h for h in PARTS_OF_DAY if h * HOUR <= peak)] for peak in peaks]
+    parts = map(_find_part, peaks)
     plain, fine = (" and ".join(dict.fromkeys(names)) for names in zip(*parts, strict=True))
     clock = " and ".join(f"{peak // HOUR:02}:{peak // 60 % 60:02}" for peak in peaks)
     if len(high) * slot >= ALL_DAY_HOURS * HOUR:
         plain = fine = "days and nights"
     elif len(peaks) == 1 and len(high) * slot >= BROAD_HOURS * HOUR:
-        by_day = np.mean(np.abs(high - 13 * HOUR) <= DAY / 4) >= 0.8
-        plain, fine = ("daytimes", f"daytimes, most in {plain}") if by_day else (plain, fine)
+        stretch = _name_stretch(high)
+        plain, fine = stretch, f"{stretch}, most in {fine}"
+    elif plain == "lunchtimes" and len(high) * slot > LUNCH_HOURS * HOUR:
+        plain = fine = "middays"
     return [plain, fine, f"{plain} around {clock}"]
 
 

@@ -6,11 +6,12 @@ import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import cdist
 
-from rnmf.answers.components import TYPICAL_LIFT, is_quiet, mix, region_amounts
-from rnmf.answers.naming import choose_distinct
+from rnmf.answers.components import default_names, is_quiet, mix, region_amounts
+from rnmf.answers.naming import choose_distinct, name_places, shorten
 from rnmf.core.arrays import Floats, Integers
 from rnmf.core.errors import InputError
 from rnmf.core.factorization import Factorization
+from rnmf.core.labels import Labels
 from rnmf.core.schema import Schema
 
 MOST_CHOSEN, MOST_TYPES = 8, 100
@@ -21,7 +22,8 @@ CLEARER = 0.1
 """How much more silhouette it takes to prefer more types than explain enough."""
 MOST_ROUNDS = 100
 MARKED_LIFT = 1.1
-MOST_NAMED = 3
+CLEAR_LIFT = 1.25
+"""Under this lift, a type only leans to a pattern."""
 ORDINARY = "like the city"
 
 
@@ -75,9 +77,9 @@ def find_region_types(model: Factorization, count: int | None) -> list[RegionTyp
         nearest = cdist(np.sqrt(mixes[counted]), centres).argmin(axis=1)
         groups = [counted[nearest == at] for at in np.unique(nearest)]
         groups.sort(key=lambda members: -sizes[members].sum())
-    options = [_list_names(model, mixes[members].mean(axis=0), city) for members in groups]
+    titles = _name_types(model, [mixes[members].mean(axis=0) for members in groups], city)
     if len(counted) < len(sizes):
-        groups, options = [*groups, busiest[len(counted) :]], [*options, ["no counts"]]
+        groups, titles = [*groups, busiest[len(counted) :]], (*titles, "no counts")
     names = model.display_names("region")
     return [
         RegionType(
@@ -92,7 +94,7 @@ def find_region_types(model: Factorization, count: int | None) -> list[RegionTyp
                 for label in (model.regions[member] for member in members)
             ],
         )
-        for at, (members, name) in enumerate(zip(groups, choose_distinct(options), strict=True))
+        for at, (members, name) in enumerate(zip(groups, titles, strict=True))
     ]
 
 
@@ -134,24 +136,46 @@ def _refine(points: Floats, centres: Floats) -> _Split:
     return _Split(centres, float(explained), float(widths.mean()))
 
 
-def _list_names(model: Factorization, shares: Floats, city: Floats) -> list[str]:
-    """Name a type for the patterns in which it differs most from the city, the plainest first."""
-    excess, lifts = np.sqrt(shares) - np.sqrt(city), _divide(shares, city)
-    names = [f"pattern {k}" if name == str(k) else name for k, name in enumerate(model.names)]
-    departures = np.where(city > 0, np.maximum(lifts, 1 / np.maximum(lifts, 1e-9)), 1)
-    plain = bool(departures.max() < MARKED_LIFT)
-    marked = departures >= (TYPICAL_LIFT if plain else MARKED_LIFT)
-    order = [k for k in np.argsort(-np.abs(excess), kind="stable").tolist() if marked[k]]
-    if not order:
-        return [ORDINARY]
-    # What a type has much of says more than what it lacks, so that leads.
-    first = next((k for k in order if excess[k] > 0), order[0])
-    order = [first, *(k for k in order if k != first)][:MOST_NAMED]
-    parts = [
-        f"{'a little ' * plain}{'high' if excess[k] > 0 else 'low'} in {names[k]}" for k in order
+def _name_types(model: Factorization, mixes: list[Floats], city: Floats) -> Labels:
+    """Name each type for the pattern that sets it apart most, and say more only on a clash."""
+    patterns = [f"pattern {k}" if name == str(k) else name for k, name in enumerate(model.names)]
+    places = [
+        name_places(name) if name == default else f"{name} places"
+        for name, default in zip(patterns, default_names(model), strict=True)
     ]
-    options = [", ".join(parts[: 1 + extra]) for extra in range(len(parts))]
-    return [*[ORDINARY] * plain, *options, f"{parts[0]} ({lifts[first]:.2f} times the city)"]
+    briefs = list(map(shorten, patterns))
+    lifts = [np.where(city > 0, _divide(shares, city), 1) for shares in mixes]
+    marks = [_find_marks(each, city) for each in lifts]
+    options = []
+    for own, marked in zip(lifts, marks, strict=True):
+        if not marked:
+            k = int(own.argmax())
+            options.append([ORDINARY, f"{ORDINARY}, with slightly more of {patterns[k]}"])
+            continue
+        k, *others = marked
+        alike = sorted(each[k] for each, its in zip(lifts, marks, strict=True) if its[:1] == [k])
+        if own[k] < 1:
+            name = f"places light on {patterns[k]}"
+        elif own[k] < CLEAR_LIFT:
+            name = f"places leaning to {patterns[k]}"
+        elif len(alike) > 1 and own[k] >= CLEAR_LIFT * max(alike[-2], CLEAR_LIFT):
+            name = f"strongly {places[k]}"
+        else:
+            name = places[k]
+        short = name.replace(patterns[k], briefs[k])
+        weights = np.where(own > 1, "heavy", "light")
+        contrasts = [f"{short}, {weights[j]} on {briefs[j]}" for j in others]
+        options.append([name, *contrasts[:2], f"{name} ({own[k]:.2f} times the city)"])
+    return choose_distinct(options)
+
+
+def _find_marks(lifts: Floats, city: Floats) -> list[int]:
+    """Give the patterns in which a type clearly differs from the city, the most telling first."""
+    order = np.argsort(-np.abs(np.sqrt(lifts) - 1) * np.sqrt(city), kind="stable").tolist()
+    marked = [k for k in order if not 1 / MARKED_LIFT < lifts[k] < MARKED_LIFT]
+    # What a type has much of says more than what it lacks, so that leads.
+    lead = [k for k in marked if lifts[k] > 1][:1]
+    return [*lead, *(k for k in marked if k not in lead)]
 
 
 def _mean_curve(model: Factorization, members: Integers) -> Floats:

@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import Any, Generic, TypeVar, cast
 
+import numpy as np
+
 from rnmf.core.arrays import Arrays, Floats, Integers
 from rnmf.core.factorization import Factor, Factorization
 from rnmf.core.loss import Loss
@@ -65,9 +67,19 @@ class Solver(ABC, Generic[Settings]):
     @abstractmethod
     def restore(self, state: Arrays) -> None: ...
 
+    def adopt(self, state: Arrays) -> None:
+        """Take as the start a state that was reached under other settings."""
+        self.restore(state)
+
     @abstractmethod
     def factors(self) -> list[Pair]:
         """Give each own region's current factors. Regions with one basis share the array."""
+
+    def sum_curves(self, rows: Integers) -> Floats:
+        """Give every member each component's total over all regions, as rank x these rows."""
+        curves = [(h[rows] * u.sum(axis=1, dtype=np.float64)).T for h, u in self.factors()]
+        size = self.rank * len(rows)
+        return self.training.crew.add_up(np.reshape(curves, (-1, size))).reshape(self.rank, -1)
 
     def extra_factors(self, order: Integers, basis_sums: Floats) -> dict[str, Factor]:
         """Give other results for a model whose bases were divided by their sums, then reordered.

@@ -53,7 +53,12 @@ class Runs:
     ) -> None:
         self._problem, self._crew, self._threads = problem, crew, threads
         self._supervisor = supervisor
-        self._checkpoint = checkpoint if checkpoint and self._can_resume(checkpoint) else None
+        version = checkpoint["version"][0] if checkpoint else None
+        # Version 1 had another search and another `regional` objective, so only its factors count.
+        outdated = self.finds_city or "auto" in problem.params.model_dump().values()
+        resumes = version == CHECKPOINT_VERSION or (version == 1 and not outdated)
+        self._checkpoint = checkpoint if resumes else None
+        self._earlier = checkpoint if version == 1 and outdated else None
         self._results: list[Floats] = []
         while self._checkpoint and (name := f"trial.{len(self._results)}") in self._checkpoint:
             self._results.append(self._checkpoint[name])
@@ -61,6 +66,11 @@ class Runs:
         self._trial_solvers: dict[Resample, Solver[Any]] = {}
         self._final: Solver[Any] | None = None
         self._is_iterating = False
+
+    @property
+    def finds_city(self) -> bool:
+        """Whether the method finds the city-wide patterns before any fit."""
+        return self._solver_name(self._problem) == "regional"
 
     @contextmanager
     def keeping_trials(self) -> Iterator[None]:
@@ -88,7 +98,7 @@ class Runs:
 
     def resample_patterns(self, rank: int) -> list[Floats]:
         """Give versions of the city-wide patterns, if the method finds those with no fit."""
-        if self._solver_name(self._problem) != "regional":
+        if not self.finds_city:
             return []
         solver = self._final_solver()
         assert isinstance(solver, Regional)
@@ -104,13 +114,6 @@ class Runs:
             holdout = self._problem.params.holdout
             self._final = self._solver(self._problem, self._crew, [holdout] if holdout else [])
         return self._final
-
-    def _can_resume(self, checkpoint: Arrays) -> bool:
-        """Version 1 had another search and another `regional` objective, so those start again."""
-        if checkpoint["version"][0] != 1:
-            return bool(checkpoint["version"][0] == CHECKPOINT_VERSION)
-        searches = "auto" in self._problem.params.model_dump().values()
-        return not searches and self._solver_name(self._problem) != "regional"
 
     def _trial_solver(self, resample: Resample) -> Solver[Any]:
         if resample not in self._trial_solvers:
@@ -139,6 +142,8 @@ class Runs:
             params = params.model_copy(update={"loss": Loss.default_for(*sums).label})
         # An earlier model may have seen the cells that a trial is scored on.
         solver.start(params, warm=stage == "fit" and self._problem.init is not None)
+        if stage == "fit" and self._earlier and _can_adopt(solver, self._earlier):
+            solver.adopt(self._earlier)
         checkpoint, self._checkpoint = self._checkpoint, None
         state = checkpoint if checkpoint and "steps" in checkpoint else None
         self._is_iterating = True
@@ -149,6 +154,13 @@ class Runs:
     def _save(self, state: Arrays) -> None:
         trials = {f"trial.{at}": result for at, result in enumerate(self._results)}
         self._supervisor.save(state | trials | {"version": np.array([CHECKPOINT_VERSION])})
+
+
+def _can_adopt(solver: Solver[Any], state: Arrays) -> bool:
+    """It may be of another rank. And the published rules count their updates from their start."""
+    own = solver.state()
+    alike = all(name in state and state[name].shape == own[name].shape for name in own)
+    return solver.descends and bool(solver.training.crew.broadcast(np.array([float(alike)]))[0])
 
 
 def _for_scoring(held: HeldOut) -> HeldOut:
@@ -169,8 +181,7 @@ def _score_trial(solver: Solver[Any]) -> Floats:
 def _find_patterns(solver: Solver[Any], rows: Integers) -> Floats:
     if isinstance(solver, Regional):
         return np.empty(0)  # It has `resample_patterns`.
-    totals = [(h[rows] * u.sum(axis=1, dtype=np.float64)).T for h, u in solver.factors()]
-    return solver.training.crew.add_up(np.reshape(totals, (-1, solver.rank * len(rows))))
+    return solver.sum_curves(rows).ravel()
 
 
 def _cell_count(held: HeldOut) -> float:

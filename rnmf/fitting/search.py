@@ -7,10 +7,10 @@ import numpy as np
 from rnmf.answers.components import totals
 from rnmf.core.arrays import Floats
 from rnmf.core.factorization import Factorization
-from rnmf.evaluation.choice import simplest_near_best
 from rnmf.evaluation.stability import STABLE, Recurrence, compared_rows
-from rnmf.fitting.resamples import Resample, is_sampled
-from rnmf.fitting.runs import Runs, Trial
+from rnmf.fitting.resamples import is_sampled
+from rnmf.fitting.runs import Runs
+from rnmf.fitting.trials import Setting, Trials
 from rnmf.params import DEFAULT_WEIGHT, METHODS, Params, RegionalParams
 from rnmf.problem.definition import LARGEST_SEARCHED_RANK, Problem
 
@@ -31,22 +31,16 @@ LEAST_PRICE = 1e-4
 LOSS_GIVEN_UP, GAIN_GIVEN_UP = 0.02, 0.06
 """The share of the loss, or of that gain, that may be given up for patterns that come back."""
 LOOSE_BETA, LOOSE_GAIN, PROBED_RANK = 1.0, 0.02, 5
-TRIAL_ITERATIONS = 100
-TRIAL_TOL = 1e-3
 STRIDES = (2, 1)
 """In half-decades: weights move by factors of 10, then of about 3."""
 FURTHEST = 6
 WEIGHED_CELLS = 2**19
 """Weights are judged on further splits until those cover this many non-zero cells."""
-LEAST_GAIN = 1e-3
 RANK_RULE = (
     "The rank is the one past which a pattern lowers the held-out loss by too little, or the "
     "nearest below it whose patterns all come back when the data is resampled."
 )
 WEIGHT_RULE = "The weights were moved for as long as that clearly lowered the held-out loss."
-
-Setting = dict[str, float]
-Key = tuple[tuple[str, float], ...]
 
 
 class Found(NamedTuple):
@@ -60,19 +54,35 @@ class Found(NamedTuple):
         """Add the evidence to the model that was fitted with these settings."""
         if self.evidence:
             model.metrics = {**model.metrics, "search": self.evidence}
-        if self.evidence and self.recurrence:
+        if self.recurrence:
             curves = totals(model).rows.values[compared_rows(len(model.rows))]
             stability = self.recurrence.rate(curves.T)
             model.metrics = {**model.metrics, "stability": stability.tolist()}
-            if self.evidence["at_edge"]:
-                model.warnings += (
-                    f"The held-out loss was still falling near rank {LARGEST_SEARCHED_RANK}, the "
-                    'largest that "auto" tries. A study of higher ranks may find a better one.',
-                )
+        if self.evidence and self.evidence.get("at_edge"):
+            model.warnings += (
+                f"The held-out loss was still falling near rank {LARGEST_SEARCHED_RANK}, the "
+                'largest that "auto" tries. A study of higher ranks may find a better one.',
+            )
 
 
 def search(problem: Problem, runs: Runs) -> Found:
-    """Choose every setting that is on "auto": the rank first, and then the weights."""
+    """Choose every setting that is on "auto", and resample the patterns if they are to be rated."""
+    found = _choose_settings(problem, runs)
+    if found.recurrence or not _is_rated(problem, runs):
+        return found
+    trials = Trials(found.params, runs, splits=1, varies="rank", whole=False)
+    return found._replace(recurrence=trials.recurrence({"rank": int(found.params.rank)}))
+
+
+def _is_rated(problem: Problem, runs: Runs) -> bool:
+    """A refit keeps its model's stability up to date, where that takes no further fit."""
+    earlier = problem.init.model if problem.init else None
+    was_rated = earlier is not None and "stability" in earlier.metrics
+    return problem.params.stability or (was_rated and runs.finds_city)
+
+
+def _choose_settings(problem: Problem, runs: Runs) -> Found:
+    """The rank comes first, and then the weights."""
     params, fields = problem.params, type(problem.params).model_fields
     free = [name for name in ("alpha", "beta") if getattr(params, name, None) == "auto"]
     searches_rank = params.rank == "auto" and not METHODS[problem.method].chooses_rank
@@ -86,7 +96,7 @@ def search(problem: Problem, runs: Runs) -> Found:
     evidence: dict[str, Any] = {}
     rules, table, recurrence = [], [], None
     if searches_rank:
-        trials = _Trials(params, runs, _count_splits(FEW_CELLS, cells), "rank", whole=False)
+        trials = Trials(params, runs, _count_splits(FEW_CELLS, cells), "rank", whole=False)
         ranks = _Ranks(trials, setting, problem.largest_rank, SURE_RUNG * (cells < FEW_CELLS))
         ranks = _loosen_beta(ranks) if open_beta else ranks
         best = ranks.find_best()
@@ -99,7 +109,7 @@ def search(problem: Problem, runs: Runs) -> Found:
         table += trials.tabulate(ranks.settings(), None if free else setting)
     if free:
         # The best weights depend on how much data there is, so a sample would mislead.
-        trials = _Trials(params, runs, _count_splits(WEIGHED_CELLS, cells), "weights", sampled)
+        trials = Trials(params, runs, _count_splits(WEIGHED_CELLS, cells), "weights", sampled)
         setting = _choose_weights(trials, setting, free)
         rules.append(WEIGHT_RULE)
         table += trials.tabulate(trials.settings(), setting)
@@ -118,80 +128,14 @@ def _loosen_beta(ranks: "_Ranks") -> "_Ranks":
     return loose if loose.loss(other) < needed else ranks
 
 
-def _key(setting: Setting) -> Key:
-    return tuple(sorted(setting.items()))
-
-
 def _count_splits(wanted_cells: int, cells: int) -> int:
     return min(1 + wanted_cells // cells, MOST_SPLITS)
-
-
-class _Trials:
-    """Short fits of settings to the same few resamples, each made once."""
-
-    def __init__(self, params: Params, runs: Runs, splits: int, varies: str, whole: bool) -> None:
-        quick = {"max_iter": min(params.max_iter, TRIAL_ITERATIONS), "tol": TRIAL_TOL}
-        self._params, self._runs = params.model_copy(update=quick), runs
-        self._splits, self._varies, self._whole = splits, varies, whole
-        self._trials: dict[Key, list[Trial]] = {}
-        self._recurrences: dict[Key, Recurrence] = {}
-
-    def loss(self, setting: Setting) -> float:
-        return float(self._block_losses(setting).mean())
-
-    def beats(self, setting: Setting, rival: Setting) -> bool:
-        """Whether it gains over a standard error. A few odd cells could decide a smaller gain."""
-        theirs, ours = self._block_losses(rival), self._block_losses(setting)
-        choice = simplest_near_best(np.array([theirs, ours]))
-        return bool(choice.excess[0] > max(choice.standard_error[0], LEAST_GAIN * theirs.mean()))
-
-    def recurrence(self, setting: Setting) -> Recurrence:
-        key = _key(setting)
-        if key not in self._recurrences:
-            versions = self._runs.resample_patterns(int(setting["rank"])) or [
-                trial.patterns for trial in self._run(setting, max(self._splits, 2))
-            ]
-            self._recurrences[key] = Recurrence.among(versions)
-        return self._recurrences[key]
-
-    def settings(self) -> list[Setting]:
-        return list(map(dict, sorted(self._trials)))
-
-    def tabulate(self, settings: list[Setting], chosen: Setting | None) -> list[dict[str, Any]]:
-        keys = list(map(_key, settings))
-        losses = np.array(list(map(self._block_losses, settings)))
-        choice = simplest_near_best(losses)
-        lowest = {key: float(each.cosines.min()) for key, each in self._recurrences.items()}
-        return [
-            {
-                **dict(key),
-                "held_out_loss": float(losses[at].mean()),
-                "behind_best": float(choice.excess[at]),
-                "standard_error": float(choice.standard_error[at]),
-                "stability": lowest.get(key),
-                "varies": self._varies,
-                "chosen": dict(key) == chosen,
-            }
-            for at, key in enumerate(keys)
-        ]
-
-    def _block_losses(self, setting: Setting) -> Floats:
-        """Splits share some cells, so a block's losses are averaged before any spread is taken."""
-        return np.asarray(np.mean([each.losses for each in self._run(setting, self._splits)], 0))
-
-    def _run(self, setting: Setting, count: int) -> list[Trial]:
-        trials = self._trials.setdefault(_key(setting), [])
-        params = self._params.model_copy(update=setting)
-        while len(trials) < count:
-            resample = Resample(len(trials), self._whole)
-            trials.append(self._runs.trial(params, resample, hurried=self._varies == "rank"))
-        return trials[:count]
 
 
 class _Ranks:
     """The held-out loss at the ranks tried so far."""
 
-    def __init__(self, trials: _Trials, weights: Setting, largest: int, sure: int) -> None:
+    def __init__(self, trials: Trials, weights: Setting, largest: int, sure: int) -> None:
         self._trials, self.weights, self._largest, self._sure = trials, weights, largest, sure
         self._losses: dict[int, float] = {}
         self._found = 0
@@ -228,13 +172,14 @@ class _Ranks:
 
     def find_stable(self, best: int) -> int:
         """Step down to a rank whose patterns all come back, unless that predicts far worse."""
-        limit = self._losses[best] + max(
-            LOSS_GIVEN_UP * self._losses[best], GAIN_GIVEN_UP * self._gain()
-        )
+        lowest = self._losses[best]
         for rank in range(best, 0, -1):
-            if self.loss(rank) > limit:
+            cost, setting = self.loss(rank) - lowest, self.weights | {"rank": rank}
+            # In sparse counts nearly all loss is noise, so a little of it can hide real patterns.
+            doubt = self._trials.doubt(setting, self.weights | {"rank": best})
+            if cost > max(min(LOSS_GIVEN_UP * lowest, doubt), GAIN_GIVEN_UP * self._gain()):
                 break
-            if self._trials.recurrence(self.weights | {"rank": rank}).cosines.min() >= STABLE:
+            if self._trials.recurrence(setting).cosines.min() >= STABLE:
                 return rank
         return best
 
@@ -252,7 +197,7 @@ class _Ranks:
         return min(sorted(self._losses), key=lambda rank: self._losses[rank] + price * rank)
 
 
-def _choose_weights(trials: _Trials, start: Setting, free: list[str]) -> Setting:
+def _choose_weights(trials: Trials, start: Setting, free: list[str]) -> Setting:
     """Walk downhill on a logarithmic grid: all weights together, then each alone."""
 
     def at(point: Floats) -> Setting:

@@ -100,7 +100,7 @@ class Regional(Solver[RegionalParams]):
         self.sweeps = _count_sweeps(self.training.data, self.rank)
         self._current = self._rounds.new_state(self.rank)
         self._trial = self._rounds.new_state(self.rank)
-        basis = self._choose_patterns(warm)
+        basis = self._patterns = self._choose_patterns(warm)
         if self.training.listed_only:
             basis = _normalize_rows(_lift_zeros(basis, LEAST_LIFT))
         for _, bases, weights, scales in self._rounds.batches(self._current):
@@ -138,6 +138,16 @@ class Regional(Solver[RegionalParams]):
     def restore(self, state: Arrays) -> None:
         self._rounds.pick(self._current, state["current"])
         self._rounds.pick(self._trial, state["previous"])
+
+    def adopt(self, state: Arrays) -> None:
+        """Its components are put in the order of the city's patterns, to which they are drawn."""
+        self.restore(state)
+        curves = self.sum_curves(np.arange(self._patterns.shape[1]))
+        order, _ = match_patterns(self._patterns, curves)
+        for _, *parts in self._rounds.batches(self._current):
+            for part in parts:
+                part[:] = part[:, order]
+        self._rounds.share(self._current)
 
     def factors(self) -> list[Pair]:
         pairs: list[Pair] = []

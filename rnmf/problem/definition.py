@@ -222,6 +222,8 @@ def _check_inputs(
 ) -> list[str]:
     for role in inputs.keys() - {"validation", *METHODS[method].inputs}:
         raise InputError(f'{method} takes no {role}; leave it out, or use method "mixed"', role)
+    if params.stability and params.rank == "auto" and METHODS[method].chooses_rank:
+        raise InputError(f"{method} rates its components only at a given rank", "stability")
     if getattr(params, "totals_include_members", False) and not {"totals", "membership"} <= set(
         inputs
     ):

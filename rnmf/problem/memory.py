@@ -149,7 +149,7 @@ def _searched_share(method: str, params: Params, data: Dataset) -> float:
     """Give the share of the data that a trial of the search for "auto" fits, or 0."""
     if "auto" in params.model_dump(exclude={"rank"}).values():
         return 1.0
-    if params.rank != "auto" or METHODS[method].chooses_rank:
+    if not params.stability and (params.rank != "auto" or METHODS[method].chooses_rank):
         return 0.0
     if not sampling.can_be_sampled(data, method):
         return 1.0

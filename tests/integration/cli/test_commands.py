@@ -165,7 +165,7 @@ def test_the_summary_names_and_rates_patterns_and_gives_types_of_region(run):
     fields = ["--region", "zone", "--time", "at", "--value", "n", "--slot", "1h"]
     printed = " ".join(run("fit", "counts.csv", *fields, "--absent", "zero").out.split())
     assert re.search(r"Mornings: \d+% of the total, stability 1.00", printed)
-    assert re.search(r"High in evenings \(\d+% of the total\): c and d", printed)
+    assert re.search(r"Evening places \(\d+% of the total\): c and d", printed)
 
 
 @pytest.mark.parametrize(("holiday", "told"), [(100, []), (10, ["Wed 17 Jan"])])

@@ -47,6 +47,9 @@ def city():
         (peak(23), [1, 1, 1, 1, 4, 4, 1], "Friday and Saturday nights"),
         (peak(8, 18), WEEKDAYS, "weekday mornings and evenings"),
         (peak(13, width=4.5), DAILY, "daytimes"),
+        (peak(13, width=2.5), DAILY, "middays"),
+        (peak(2), [1, 1, 1, 1, 1, 1, 6], "Sunday small hours"),
+        (peak(16, width=6) + peak(10) / 2, WEEKENDS, "weekend mornings to nights"),
         (peak(13), [6, 6, 6, 6, 6, 5, 5], "lunchtimes"),
     ],
 )
@@ -57,6 +60,25 @@ def test_a_name_says_when_the_pattern_happens(curve, week, name):
 def test_patterns_at_like_times_get_finer_names_that_all_differ():
     assert names_of((peak(6), DAILY), (peak(10), DAILY)) == ("early mornings", "late mornings")
     assert len(set(names_of(*[(peak(8), DAILY)] * 3))) == 3
+
+
+def test_names_that_stand_side_by_side_are_told_apart_in_words():
+    assert names_of((peak(17), DAILY), (peak(19), DAILY)) == ("early evenings", "mid-evenings")
+    nights = names_of((peak(23), [1, 1, 1, 1, 4, 4, 1]), (peak(1), WEEKENDS))
+    assert nights == ("Friday and Saturday nights", "weekend late nights")
+
+
+def test_whole_days_name_a_pattern_only_if_they_hold_most_of_it():
+    data = rnmf.Dataset.read(
+        [{"time": day, "count": 1} for day in dates(28)],
+        time="time",
+        value="count",
+        slot="1d",
+        period="week",
+    )
+    curves = np.array([[1, 1, 1, 1, 3, 1, 1], WEEKENDS], dtype=float).T
+    names = name_patterns(Factor(data.rows, curves), Factor(data.columns[0], np.ones((4, 2))))
+    assert names == ("peak on Fridays", "weekends")
 
 
 def test_a_steep_peak_at_midnight_is_one_peak():
@@ -83,8 +105,8 @@ def test_a_thin_region_is_shrunk_to_the_city():
 def test_types_follow_the_mix_and_not_the_size(city):
     commuter, nightlife, empty = city.region_types()
     assert [each.name for each in (commuter, nightlife, empty)] == [
-        "high in weekday mornings",
-        "high in weekend nights",
+        "weekday-morning places",
+        "weekend-night places",
         "no counts",
     ]
     assert (commuter.members[0].label, len(commuter.members)) == ("z3", 4)
@@ -92,6 +114,18 @@ def test_types_follow_the_mix_and_not_the_size(city):
     assert (np.argmax(commuter.curve), np.argmax(nightlife.curve)) == (8, 1)
     assert commuter.share + nightlife.share == pytest.approx(1)
     assert len({each.name for each in city.region_types(4)}) == 5
+
+
+def test_a_types_name_says_how_marked_it_is():
+    model = fit_city([[90, 30]] * 3 + [[50, 130]] * 2 + [[5, 100]] * 2, rank=2)
+    name_of = {m.label: each.name for each in model.region_types(3) for m in each.members}
+    assert (name_of["z3"], name_of["z5"]) == (
+        "weekend-night places",
+        "strongly weekend-night places",
+    )
+    mild = fit_city([[600, 900]] * 3 + [[400, 1000]] * 3, rank=2)
+    mild.rename(["Commute", "Nightlife"])
+    assert {each.name for each in mild.region_types(2)} >= {"places leaning to Nightlife"}
 
 
 def test_regions_that_are_all_alike_are_one_type():

@@ -6,13 +6,12 @@ from scipy import sparse
 
 import rnmf
 from rnmf.answers.components import totals
-from rnmf.engine.control import Stopped
 from rnmf.evaluation.stability import match_patterns
 from rnmf.fitting.resamples import Resample, take_part
 from rnmf.fitting.solve import solve
 from rnmf.problem.definition import Problem
 from tests.unit.methods.samples import EDGES, assert_same_factors, counts, planted
-from tests.unit.methods.test_crews import Interrupter, grid_problem, solve_in_crew, solve_in_pieces
+from tests.unit.methods.test_crews import grid_problem, solve_in_crew, solve_in_pieces
 
 
 def blocks(rank):
@@ -104,14 +103,22 @@ def test_a_search_on_a_sample_gives_the_same_bits_for_any_crew(monkeypatch):
         assert_same_factors(alone, other)
 
 
-@pytest.mark.parametrize(("method", "resumes"), [("regional", False), ("regional-classic", True)])
-def test_a_first_version_checkpoint_resumes_unless_the_objective_changed(method, resumes):
-    problem = Problem.define(
-        rnmf.Dataset.of(counts()), rnmf.Graph.of(EDGES), method, {"rank": 3, "max_iter": 8}
-    )
-    stopper, counter = Interrupter(5), Interrupter(100)
-    with pytest.raises(Stopped):
-        solve(problem, supervisor=stopper)
-    checkpoint = stopper.checkpoint | {"version": np.array([1])}
-    assert_same_factors(solve(problem), solve(problem, supervisor=counter, checkpoint=checkpoint))
-    assert 100 - counter.left == (3 if resumes else 8)
+@pytest.mark.parametrize("method", ["regional", "regional-classic", "nmf", "ntf", "mixed"])
+def test_a_given_rank_is_rated_on_request_and_fitted_the_same(method):
+    data = counts() if method != "mixed" else counts(regions=1, rows=60)[0]
+    plain, rated = (rnmf.fit(data, method=method, rank=3, stability=s) for s in (False, True))
+    assert [each.stability for each in plain.components()] == [None] * 3
+    assert min(each.stability for each in rated.components()) > 0.9
+    assert_same_factors(plain, rated)
+
+
+def test_patterns_past_the_true_rank_are_rated_low():
+    assert min(rnmf.fit(counts(), EDGES, rank=7, stability=True).metrics["stability"]) < 0.9
+    with pytest.raises(rnmf.InputError, match="only at a given rank"):
+        rnmf.fit(counts(regions=1)[0], method="mixed", stability=True)
+
+
+def test_a_refit_is_rated_if_its_model_was():
+    rated, plain = rnmf.fit(counts(), EDGES), rnmf.fit(counts(), EDGES, rank=3)
+    assert min(rated.refit(counts(1)).refit(counts(2)).metrics["stability"]) > 0.95
+    assert "stability" not in plain.refit(counts(1)).metrics
