@@ -13,6 +13,7 @@ import polars as pl
 
 import rnmf
 from benchmarks.expectation import chronos_peer, protocol
+from benchmarks.expectation.intervals import mark_busy, score_intervals, share_held
 from rnmf.answers.forecasts import compute_forecast, forecast_frame
 
 HOLIDAYS = {name: "NZ-AUK" if name == "auckland" else "US-NY" for name in protocol.SETS}
@@ -68,7 +69,7 @@ def collect_baseline(count_set, case, seed, truth):
 
 
 def collect_peer(count_set, case, seed):
-    """Give Chronos-2's quantiles and its mean seconds, or None where it cannot be had."""
+    """Give Chronos-2's quantiles and its fewest seconds, or None where it cannot be had."""
     kept = os.environ.get("RNMF_CHRONOS_FORECASTS")
     found = [
         chronos_peer.forecast(part, int(hidden[0].sum()), Path(kept) if kept else None)
@@ -76,29 +77,18 @@ def collect_peer(count_set, case, seed):
     ]
     if not all(found):
         return None
-    return np.concatenate([each for each, _ in found], 1), np.mean([took for _, took in found])
+    return np.concatenate([each for each, _ in found], 1), min(took for _, took in found)
 
 
 def wape(estimates, truth):
     return np.nansum(np.abs(estimates - truth)) / np.nansum(truth)
 
 
-def share_held(low, high, truth):
-    return float(((low <= truth) & (truth <= high))[~np.isnan(truth)].mean())
-
-
-def score_intervals(truth, low, high, baseline):
-    """The baseline's intervals are each region's quantiles of the very errors that are scored."""
-    by_size = np.argsort(np.nan_to_num(truth).sum(1))
-    quiet, busy = np.array_split(by_size[np.nansum(truth, 1)[by_size] > 0], 2)
-    used = np.concatenate([quiet, busy])
-    errors = np.nanquantile((truth - baseline)[used], [0.05, 0.95], axis=1, keepdims=True)
-    theirs = np.diff((baseline[used] + errors).clip(0), axis=0)
-    return {
-        "held, busy": share_held(low[busy], high[busy], truth[busy]),
-        "held, quiet": share_held(low[quiet], high[quiet], truth[quiet]),
-        "width / baseline's": (high - low)[used].mean() / theirs.mean(),
-    }
+def score_cells(count_set, truth, low, high, baseline):
+    scored = ~np.isnan(truth)
+    regions = np.nonzero(scored)[0]
+    cells = (each[scored] for each in (truth, low, high, baseline))
+    return score_intervals(*cells, regions, mark_busy(count_set.counts)[regions])
 
 
 def score_totals(count_set, case, seed):
@@ -131,7 +121,7 @@ def main(folder, seed):
                 | {"rnmf, CPU s": seconds, "Chronos-2, CPU s": peer and peer[1]}
             )
             held = score_totals(count_set, case, seed)
-            intervals.append(line | score_intervals(truth, low, high, baseline) | held)
+            intervals.append(line | score_cells(count_set, truth, low, high, baseline) | held)
     means = {
         key: protocol.geometric_mean([line[key] for line in errors])
         for key in list(errors[0])[2:]

@@ -8,9 +8,8 @@ import numpy as np
 
 import rnmf
 from benchmarks.expectation import protocol
+from benchmarks.expectation.intervals import LEVEL, mark_busy, score_intervals
 from benchmarks.expectation.protocol import geometric_mean, load_set, print_table, timed
-
-LEVEL = 0.9
 
 
 def main(folder, seed):
@@ -45,31 +44,13 @@ def score_gaps(counted, case, seed):
     filled, low, high = (
         frame[name].to_numpy().reshape(counts.shape)[scored] for name in ("filled", "low", "high")
     )
-    sizes = np.nanmean(counts, (1, 2))
     regions = np.nonzero(scored)[0]
-    busy = (sizes > np.median(sizes))[regions]
-    tenths = np.searchsorted(np.quantile(baseline, np.arange(1, 10) / 10), baseline)
-    # One pair of quantiles for all cells would hold only about 80% of the busy regions' cells.
-    narrowest = min(baseline_width(baseline, truth, each) for each in (busy, regions, tenths))
-    inside = (low <= truth) & (truth <= high)
     return {
         "error": np.abs(filled - truth).sum() / truth.sum(),
         "ratio": np.abs(filled - truth).sum() / np.abs(baseline - truth).sum(),
         "total": filled.sum() / truth.sum(),
-        "busy held": inside[busy].mean(),
-        "quiet held": inside[~busy].mean(),
-        "width ratio": np.nanmean(high - low) / narrowest,
+        **score_intervals(truth, low, high, baseline, regions, mark_busy(counts)[regions]),
     }
-
-
-def baseline_width(baseline, truth, groups):
-    """Give the mean width between the baseline's own error quantiles, taken in each group."""
-    low, high = np.empty((2, len(truth)))
-    for group in np.unique(groups):
-        at = groups == group
-        tails = np.quantile((truth - baseline)[at], [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
-        low[at], high[at] = baseline[at] + tails[:, None]
-    return np.mean(high - np.maximum(low, 0))
 
 
 def score_heavy_loss(counted, kind, share, seed):

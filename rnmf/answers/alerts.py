@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from rnmf.answers.history import Layout, close_up_weeks, history_of, reopen_last_days
+from rnmf.answers.history import Layout, check_pace, history_of, reopen_last_days
 from rnmf.answers.new_data import new_data, on_model_labels
 from rnmf.answers.unusual import name_special_days
 from rnmf.core.arrays import Arrays, Integers
@@ -53,7 +53,7 @@ def alerts(model: Factorization, data: Any, rate: float, fields: Mapping[str, An
 
 def read_new_days(model: Factorization, data: Any, fields: Mapping[str, Any]) -> DatasetRecord:
     """Put data, in any form that `project` takes, on the model's regions and rows."""
-    Layout.of(model, _PURPOSE)
+    check_pace(model, _PURPOSE)
     days, _ = on_model_labels(model, *new_data(model, data, "columns", None, fields), None)
     if not are_dates(days.axis("columns")):
         message = "alerts need to know the dates of the new days: give lines with their times, or"
@@ -67,8 +67,9 @@ def find_episodes(
     """Do the costly part. Its result serves `alert_frame` at any rate, and can be stored."""
     if data is None and fields:
         raise InputError(f"{min(fields)} can be given with raw lines only", min(fields))
+    check_pace(model, _PURPOSE)
     new = None if data is None else read_new_days(model, data, fields or {})
-    history, layout = close_up_weeks(*history_of(model, new, _PURPOSE))
+    history, layout = history_of(model, new, _PURPOSE)
     sources = [model.training(_PURPOSE), *([new] if new else [])]
     asked = _mark_asked(model, sources[-1], layout, history)
     reopen_last_days(history, layout, sources)

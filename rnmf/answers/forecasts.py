@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from rnmf.answers.history import Layout, close_up_weeks, history_of, reopen_last_days
+from rnmf.answers.history import Layout, check_pace, history_of, reopen_last_days
 from rnmf.answers.new_data import new_data, on_model_labels
 from rnmf.core.arrays import Arrays
 from rnmf.core.calendar import are_dates
@@ -50,7 +50,7 @@ def check_forecast(
     model: Factorization, days: int, level: float = 0.9, by: str = "cell", region: object = None
 ) -> None:
     """Raise the errors that can be told without the data."""
-    Layout.of(model, FORECASTING)
+    check_pace(model, FORECASTING)
     check_level(level)
     if isinstance(days, bool) or not isinstance(days, Integral) or days < 1:
         raise InputError(f"days must be a whole number from 1 to {MAX_DAYS}, not {days!r}", "days")
@@ -73,7 +73,7 @@ def compute_forecast(
     sources = [model.training(FORECASTING)]
     if given is not None:
         sources.append(given := _prepare_given(model, given))
-    history, layout = close_up_weeks(*history_of(model, given, FORECASTING))
+    history, layout = history_of(model, given, FORECASTING)
     reopen_last_days(history, layout, sources)
     columns = -(-int(days) // layout.step)
     layout = replace(layout, length=layout.length + columns + 1)

@@ -1,7 +1,7 @@
 """A dataset's rows and columns, unfolded into the slots and consecutive days of a `History`."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -139,21 +139,10 @@ def history_of(
     return History.of(values, layout.first_day, layout.step, holidays, neighbours, names), layout
 
 
-def close_up_weeks(history: History, layout: Layout) -> tuple[History, Layout]:
-    """Drop the days between weekly totals, which reading their lines as daily ones has added."""
-    if layout.calendar["slot"] == "1mo":
-        raise InputError("forecasts and alerts need slots of a week or less, not months", "data")
-    counted = np.flatnonzero((history.counts > 0).any((0, 1)))
-    daily = history.step == 1 and len(layout.rows) == 1
-    if not daily or len(counted) < 3 or (np.diff(counted) % 7).any():
-        return history, layout
-    skipped = int(counted[0]) % 7
-    counts, first = (
-        np.ascontiguousarray(history.counts[..., skipped::7]),
-        layout.first_day + skipped,
-    )
-    layout = replace(layout, first_day=first, step=7, length=counts.shape[2])
-    return replace(history, counts=counts, first_day=first, step=7), layout
+def check_pace(model: Factorization, purpose: str) -> None:
+    """Refuse a model with no calendar, or with months, which make no run of days or weeks."""
+    if Layout.of(model, purpose).calendar["slot"] == "1mo":
+        raise InputError(f"{purpose} needs slots of a week or less, not months", "data")
 
 
 def reopen_last_days(history: History, layout: Layout, sources: Sequence[DatasetRecord]) -> None:

@@ -10,6 +10,8 @@ from pydantic import AfterValidator, BeforeValidator
 MAX_EVENTS = 10_000
 MAX_EVENT_DAYS = 366
 UNNAMED = "event"
+OBSERVED = " (observed)"
+"""Ends the name of the working day that stands in for a holiday on a weekend."""
 
 _EPOCH = date(1970, 1, 1)
 _DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
@@ -19,7 +21,7 @@ _EVENT = re.compile(rf"({_DATE})(?:\.\.({_DATE}))?(?:[ =]+(.{{1,200}}))?")
 class SpecialDay(NamedTuple):
     name: str
     holiday: bool
-    """Whether it is a public holiday. Otherwise it is one of the user's events."""
+    """Whether most people have the day off. Otherwise it is an event or a minor holiday."""
 
 
 def special_days(recipe: Mapping[str, Any], first: int, last: int) -> dict[int, SpecialDay]:
@@ -27,8 +29,7 @@ def special_days(recipe: Mapping[str, Any], first: int, last: int) -> dict[int, 
     found: dict[int, SpecialDay] = {}
     if place := recipe.get("holidays"):
         years = range(_date(first).year, _date(last).year + 1)
-        for day, name in _public_holidays(place, years).items():
-            found[(day - _EPOCH).days] = SpecialDay(name, True)
+        found = {(day - _EPOCH).days: each for day, each in _public_holidays(place, years)}
     for event in recipe.get("events", ()):
         start, end, name = _parse_event(event)
         for at in range(max((start - _EPOCH).days, first), min((end - _EPOCH).days, last) + 1):
@@ -44,12 +45,18 @@ def _date(day: int) -> date:
     return _EPOCH + timedelta(days=min(int(day), (date.max - _EPOCH).days))
 
 
-def _public_holidays(place: str, years: range) -> Mapping[date, str]:
+def _public_holidays(place: str, years: range) -> Iterator[tuple[date, SpecialDay]]:
     import holidays  # Only data that names a country pays for loading it.
 
     country, _, subdivision = place.partition("-")
     # Without a language the names would follow the machine's locale.
-    return holidays.country_holidays(country, subdivision or None, years, language="en_US")
+    listed = holidays.country_holidays(country, subdivision or None, years, language="en_US")
+    # No American law gives a day off, and many listed days close only public offices. Those that
+    # most employers keep are the ones on which the stock exchange closes.
+    kept = holidays.financial_holidays("NYSE", years=years) if country == "US" else listed
+    names = {name.removesuffix(OBSERVED) for name in kept.values()}
+    for day, name in listed.items():
+        yield day, SpecialDay(name, day in kept or name in names)
 
 
 def _check_place(place: str | None) -> str | None:

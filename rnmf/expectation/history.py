@@ -11,8 +11,6 @@ from scipy import sparse
 
 from rnmf.core.arrays import Floats, Integers
 
-HOLIDAY = 7
-"""The kind of a holiday. The other kinds of day are the weekdays, from Monday as 0."""
 _SAMPLE = 200_000
 _FINEST_UNIT = 1e-4
 """Of the mean value. A finer step between values is rounding, and says nothing about chance."""
@@ -72,10 +70,10 @@ class History:
         """Whether each day is a holiday. A whole week never is."""
         return np.isin(self.days, self.holidays if self.step == 1 else ())
 
-    @cached_property
-    def kinds(self) -> Integers:
-        """Each day's weekday, or `HOLIDAY`."""
-        return np.where(self.holiday, HOLIDAY, self.weekdays)
+    @property
+    def whole(self) -> bool:
+        """Whether every count is a whole number."""
+        return not (np.abs(self.counts - self.counts.round()) > 0.01).any()
 
 
 def find_unit(values: Floats) -> float:

@@ -41,6 +41,21 @@ def calibrate(expected: Floats, observed: Floats, spread: Floats) -> Arrays:
     return {name: np.array(values, np.float64) for name, values in table.items()}
 
 
+def name_table(table: Arrays, name: str) -> Arrays:
+    """Prefix a table's keys, so that it can be stored among other arrays."""
+    return {f"{name}.{key}": values for key, values in table.items()}
+
+
+def find_table(arrays: Arrays, name: str) -> Arrays:
+    start = f"{name}."
+    return {key.removeprefix(start): arrays[key] for key in arrays if key.startswith(start)}
+
+
+def round_inwards(low: Floats, high: Floats, expected: Floats) -> tuple[Floats, Floats]:
+    """Give whole bounds, which hold just as many counts, unless they would leave `expected` out."""
+    return np.minimum(np.ceil(low), expected), np.maximum(np.floor(high), expected)
+
+
 def bounds(table: Arrays, expected: Floats, spread: Floats, level: float) -> tuple[Floats, Floats]:
     """Give the interval that holds `level` of such cells. It always contains `expected`.
 

@@ -17,7 +17,7 @@ def typical_values(history: History, causal: bool = False, rough: Floats | None 
     """
     seen = (~np.isnan(history.counts)).astype(np.float32)
     counts = np.fmax(history.counts, 0)
-    week = 7 if history.step == 1 else 1
+    week = 7 // history.step
     ordinary = np.where(history.holiday, np.float32(1e-3), np.float32(1))
 
     def over_weeks(values: Floats, tau: float) -> Floats:

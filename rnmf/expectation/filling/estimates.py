@@ -14,7 +14,7 @@ from rnmf.expectation.filling.hiding import Mask, count_runs, find_remoteness, i
 from rnmf.expectation.filling.kriging import leave_out_cells
 from rnmf.expectation.filling.named_days import adjust_named_days
 from rnmf.expectation.history import History
-from rnmf.expectation.intervals import bounds, calibrate
+from rnmf.expectation.intervals import bounds, calibrate, find_table, name_table, round_inwards
 from rnmf.expectation.regression import MOST_REGIONS, split_regions
 
 LEAST_DAYS = 3
@@ -73,9 +73,8 @@ def estimate_gaps(history: History, wanted: Mask) -> Arrays:
             expected[cells], spread[cells], roots[cells], found = _estimate_block(block, gaps)
             errors += [found] if found else []
             unsized |= not found and bool(gaps.any())
-    whole = not (np.abs(history.counts - history.counts.round()) > 0.01).any()
     estimates = {"expected": expected, "spread": spread, "roots": roots, "gap": missing}
-    estimates |= {"unit": np.array(history.unit), "whole": np.array(whole)}
+    estimates |= {"unit": np.array(history.unit), "whole": np.array(history.whole)}
     # Where nothing could be hidden, the observed cells' errors are all that is known.
     if errors:
         estimates |= _tabulate("gap", errors)
@@ -113,20 +112,18 @@ def read_estimates(
         estimates[name][cells].astype(np.float64) for name in ("expected", "spread")
     )
     (low, high), gap = np.full((2, *expected.shape), np.nan), estimates["gap"][cells]
-    for kind, chosen in (("gap_", gap), ("observed_", ~gap)):
+    for kind, chosen in (("gap", gap), ("observed", ~gap)):
         if level and chosen.any():
-            table = {key[len(kind) :]: estimates[key] for key in estimates if key.startswith(kind)}
+            table = find_table(estimates, kind)
             low[chosen], high[chosen] = bounds(table, expected[chosen], spread[chosen], level)
     if estimates["whole"]:
-        # No count lies between a bound and the next whole number, so the interval holds as many.
-        low, high = np.minimum(np.ceil(low), expected), np.maximum(np.floor(high), expected)
+        low, high = round_inwards(low, high, expected)
     unit = float(estimates["unit"])
     return expected * unit, low * unit, high * unit
 
 
 def _tabulate(kind: str, errors: list[_Errors]) -> Arrays:
-    table = calibrate(*map(np.concatenate, zip(*errors, strict=True)))
-    return {f"{kind}_{name}": values for name, values in table.items()}
+    return name_table(calibrate(*map(np.concatenate, zip(*errors, strict=True))), kind)
 
 
 def _split_blocks(history: History) -> Iterator[tuple[tuple[Integers, ...], History]]:

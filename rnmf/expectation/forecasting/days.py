@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rnmf.core.arrays import Integers
-from rnmf.core.special_days import SpecialDay
+from rnmf.core.special_days import OBSERVED, SpecialDay
 
 ORDINARY = -1
 _CHRISTMAS, _NEW_YEAR = 1225, 101
@@ -47,7 +47,7 @@ class Days:
         numbers: dict[str, int] = {}
         for day, (name, public) in sorted(special.items()):
             if 0 <= (at := (day - first) // step) < length and names[at] == ORDINARY:
-                names[at] = numbers.setdefault(name.removesuffix(" (observed)"), len(numbers))
+                names[at] = numbers.setdefault(name.removesuffix(OBSERVED), len(numbers))
                 holiday[at] = public and step == 1
         holidays = np.array([day for day, each in special.items() if each.holiday], np.int64)
         keeps_christmas = assumed or _CHRISTMAS in _month_and_day(holidays)

@@ -20,15 +20,15 @@ from rnmf.expectation.forecasting.analogs import (
 from rnmf.expectation.forecasting.days import ORDINARY, Days
 from rnmf.expectation.forecasting.past import Past
 from rnmf.expectation.forecasting.running import (
-    carry_forward,
     delay,
     fill_with,
+    last_known,
     log_ratio,
-    median_of,
     running_mean,
     running_median,
     running_sum,
 )
+from rnmf.expectation.levels import take_median
 
 _LARGEST = 2.0
 """No feature goes further from 0, so that the network is never far from what it has seen."""
@@ -185,7 +185,7 @@ class Features:
     def _compare_levels(self) -> Floats:
         """Compare quicker and slower levels with the one in use, and tell how settled it is."""
         past, adjusted = self.past, self.past.adjusted
-        self._slow_level = carry_forward(running_median(adjusted, 28)) + 0.02 * past.level
+        self._slow_level = last_known(running_median(adjusted, 28)) + 0.02 * past.level
         others = [adjusted, delay(adjusted, 1), running_median(adjusted, 3), past.median]
         others += [self._slow_level, running_mean(past.tamed, 14), running_mean(past.tamed, 60)]
         levels = [log_ratio(fill_with(each, past.level), past.level, past.prior) for each in others]
@@ -239,7 +239,7 @@ class Features:
         yield past.likeness[cells.day % past.week, eve % past.week]
         lags = (weekday - weeks * past.week for weeks in range(5))
         weeks = np.stack([np.where(at < 0, np.nan, pick(self._plain, at)) for at in lags], 1)
-        for earlier in (weeks[:, 0], median_of(weeks[:, :3]), median_of(weeks)):
+        for earlier in (weeks[:, 0], take_median(weeks[:, :3]), take_median(weeks)):
             yield log_ratio(earlier, base, small * total).clip(-1, 1)
         yield self._city_residuals[weekday, cells.slot]
 

@@ -14,14 +14,14 @@ from rnmf.expectation.forecasting.days import ORDINARY, Days
 from rnmf.expectation.forecasting.features import Cells, Features
 from rnmf.expectation.forecasting.network import Network, Reach, load_network
 from rnmf.expectation.history import History
-from rnmf.expectation.intervals import bounds, calibrate
+from rnmf.expectation.intervals import bounds, calibrate, find_table, name_table, round_inwards
 
 By = Literal["cell", "day", "slot", "total"]
 """A region's slot, a region's day, a slot of all regions, or a day of all regions."""
 EVERY_BY: tuple[By, ...] = get_args(By)
 _ADDED_UP: Mapping[By, tuple[int, ...]] = {"cell": (), "day": (2,), "slot": (1,), "total": (1, 2)}
 
-FEWEST_DAYS, FEWEST_WEEKS = 14, 8
+FEWEST_DAYS, FEWEST_WEEKS = 7, 8
 _MOST_DAYS = 800
 """Enough to see what happened a year ago from origins that span a year."""
 _MOST_CELLS, _DAYS_OF_ANY_SIZE = 8_000_000, 120
@@ -63,7 +63,7 @@ def forecast_counts(
     expected = np.where(measured, cells["expected"] * lengths, np.nan)
     so_far = np.where(measured[:1, :, :known], features.so_far(), 0)
     facts = {"first_day": first_day, "known": known, "to_come": lengths[:, 0] > 0}
-    facts |= {"unit": history.unit, "step": history.step}
+    facts |= {"unit": history.unit, "step": history.step, "whole": history.whole}
     arrays = {name: np.array(value) for name, value in facts.items()}
     for by in wanted:
         axes = _ADDED_UP[by]
@@ -75,7 +75,7 @@ def forecast_counts(
         spread = np.hypot(found["spread"] * scale, (found["expected"] * scale - sums) / 3)
         passed = so_far.sum(axes, keepdims=True) if 2 in axes else np.zeros(1)
         found = found | {"expected": sums, "spread": spread, "so_far": passed}
-        arrays |= {f"{by}.{name}": values for name, values in found.items()}
+        arrays |= name_table(found, by)
     return arrays
 
 
@@ -85,9 +85,10 @@ def bound_forecast(arrays: Arrays, by: By, level: float) -> Floats:
     values, begun = np.array([expected] * 3, np.float64), int(arrays["known"] > 0)
     for reach, days in (("today", slice(begun)), ("later", slice(begun, None))):
         if expected[days].size:
-            part = f"{by}.{reach}."
-            table = {key[len(part) :]: arrays[key] for key in arrays if key.startswith(part)}
+            table = find_table(arrays, f"{by}.{reach}")
             values[1:, days] = bounds(table, expected[days], spread[days], level)
+    if arrays["whole"]:
+        values[1:] = round_inwards(values[1], values[2], values[0])
     values[:, :1] += arrays[f"{by}.so_far"]
     return np.asarray(np.where(np.isnan(expected), np.nan, values) * arrays["unit"])
 
@@ -173,8 +174,11 @@ def _forecast_series(features: Features, days: int, adapt: bool) -> Arrays:
             day, region, slot = np.unravel_index(at, expected.shape)
             cells = Cells(np.full_like(day, today), today + day, region, slot)
             expected.flat[at], spread.flat[at] = network.predict(*features.describe(cells))
-        table = _check_network(network, features, ahead)
-        found |= {f"{reach}.{name}": values for name, values in table.items()}
+        found |= name_table(_check_network(network, features, ahead), reach)
+    # The forecast does not carry a trend on, so beyond a week it may fall behind by that much.
+    weeks = np.maximum((np.arange(days) + 1) / features.past.week - 1, 0)
+    behind = np.outer(weeks, features.past.find_drift() / 2)[..., None] * expected
+    np.hypot(spread, behind, out=spread)
     return found
 
 

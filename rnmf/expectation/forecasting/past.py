@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from rnmf.core.arrays import Floats, Integers
 from rnmf.expectation.forecasting.running import (
-    carry_forward,
     delay,
     fill_with,
+    last_known,
     log_ratio,
     running_mean,
     running_median,
@@ -62,7 +62,7 @@ class Past:
         factor = (self.factor + self.a_week_before(self.factor)) / 2
         self.adjusted = totals / np.where(factor > _CLOSED, factor, np.nan)
         """Each day's total with its weekday's effect taken out. Days x regions, with NaN."""
-        self.median = carry_forward(running_median(self.adjusted, 7))
+        self.median = last_known(running_median(self.adjusted, 7))
         room = 0.15 * self.median + 2 * np.sqrt(self.median) + 3
         self.tamed = np.clip(self.adjusted, self.median - room, self.median + room)
         # Corrections multiply, so a silent region keeps a small level from which to come back.
@@ -95,6 +95,15 @@ class Past:
     def last_day_off(self, days: Integers) -> Integers:
         """Give the last Sunday before each day, or whichever day of the weekend is quieter here."""
         return np.asarray(np.maximum(days - 1 - (days - 1 - self._day_off) % self.week, 0))
+
+    def find_drift(self) -> Floats:
+        """Give how fast each region's level has lately risen or fallen, as a share a week."""
+        recent = self.adjusted[-7 * self.week - 1 : -1]
+        medians = running_median(recent, 3 * self.week)
+        if len(medians) < 7 * self.week:
+            return np.zeros(recent.shape[1], np.float32)
+        change = np.nan_to_num(log_ratio(medians[-1], medians[-1 - 4 * self.week], 5))
+        return np.asarray(np.minimum(np.abs(change), 0.7) / 4)
 
     def a_week_before(self, values: Floats) -> Floats:
         """The first week stands in for the one before it."""

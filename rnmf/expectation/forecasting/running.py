@@ -4,6 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from rnmf.core.arrays import Floats
+from rnmf.expectation.levels import carry_forward, take_median
 
 
 def delay(values: Floats, days: int, fill: float = np.nan) -> Floats:
@@ -33,21 +34,12 @@ def running_median(values: Floats, steps: int, stride: int = 1) -> Floats:
     """Give the median of the last `steps` steps, passing over NaN."""
     reach = (steps - 1) * stride
     padded = np.concatenate([np.full((reach, *values.shape[1:]), np.nan, values.dtype), values])
-    return median_of(sliding_window_view(padded, reach + 1, 0)[..., ::stride])
+    return take_median(sliding_window_view(padded, reach + 1, 0)[..., ::stride])
 
 
-def median_of(values: Floats) -> Floats:
-    """Give `np.nanmedian` over a short last axis, several times as fast."""
-    ordered = np.sort(values)
-    count = np.count_nonzero(ordered == ordered, axis=-1, keepdims=True)
-    low, high = (np.take_along_axis(ordered, at // 2, -1) for at in (count - 1, count))
-    return np.asarray((low + high)[..., 0] / 2)
-
-
-def carry_forward(values: Floats) -> Floats:
+def last_known(values: Floats) -> Floats:
     """Replace NaN in days x regions by the region's last value, or by 0 before its first."""
-    last = np.maximum.accumulate(np.where(np.isnan(values), 0, np.arange(len(values))[:, None]))
-    return np.nan_to_num(np.take_along_axis(values, last, 0))
+    return np.ascontiguousarray(carry_forward(values.T, 0).T)
 
 
 def fill_with(values: Floats, others: Floats) -> Floats:

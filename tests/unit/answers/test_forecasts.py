@@ -90,6 +90,13 @@ def test_a_week_is_near_the_true_rates_and_its_intervals_hold(model):
     assert error(cube(frame), RATES[..., 56:]) < 0.045
     assert 0.85 < held(frame, COUNTS[..., 56:]) < 0.95
     assert 0.4 < held(model.forecast(level=0.5), COUNTS[..., 56:]) < 0.6
+    assert (frame["high"] % 1 == 0).all()
+
+
+def test_intervals_far_ahead_allow_for_a_trend():
+    counts = draw(rates(112) * np.exp(np.arange(112) / 150))
+    frame = fit(dataset(counts[..., :70])).forecast(42, by="total")
+    assert (frame["high"].to_numpy() > counts[..., 70:].sum((0, 1)))[-14:].mean() > 0.8
 
 
 def test_tomorrow_is_the_same_however_it_is_asked_for(model):
@@ -183,6 +190,16 @@ def test_holidays_are_forecast_as_holidays_and_outlive_the_model_file(tmp_path):
     )
 
 
+def test_minor_holidays_are_neither_taken_for_days_off_nor_dilute_those():
+    first = np.datetime64("2024-08-26")  # Then come Labor, Columbus, Election and Veterans Day.
+    rate = rates(95)
+    rate[..., [7, 94]] = rate[..., 6:7]  # The last is Thanksgiving.
+    counts = draw(rate)
+    for day, limit in ((71, 0.08), (94, 0.35)):
+        data = rnmf.Dataset.read(lines(counts[..., :day], first), holidays="US-NY", **FIELDS)
+        assert error(cube(fit(data).forecast(1)), rate[..., day : day + 1]) < limit
+
+
 def test_an_event_is_expected_to_do_what_it_did_before():
     matches = [16, 25, 37, 46, 58]
     rate = RATES.copy()
@@ -194,8 +211,8 @@ def test_an_event_is_expected_to_do_what_it_did_before():
     assert error(expected, rate[..., 56:]) < 0.06
 
 
-def test_one_region_needs_no_graph_and_two_weeks_suffice():
-    frame = fit(dataset(COUNTS[2:, :, :14])).forecast()
+def test_one_region_needs_no_graph_and_one_week_suffices():
+    frame = fit(dataset(COUNTS[2:, :, 7:14])).forecast()
     assert error(cube(frame), RATES[2:, :, 14:21]) < 0.1
     assert held(frame, COUNTS[2:, :, 14:21]) > 0.8
 
@@ -248,7 +265,7 @@ def test_weekly_totals_that_were_read_from_lines(absent):
     counts = np.zeros((3, 1, 134))
     counts[..., ::7] = draw(np.full((3, 1, 20), 5000))
     counts[1, 0, 126] = 8000
-    fields = FIELDS | {"slot": "1d", "absent": absent}
+    fields = FIELDS | {"slot": "1w", "absent": absent}
     model = fit(rnmf.Dataset.read(lines(counts), **fields))
     frame = model.forecast(14, by="day")
     assert frame["column"].to_list() == ["2024-05-20", "2024-05-27"] * 3
@@ -321,8 +338,9 @@ def test_what_the_model_lacks_is_named(model, tmp_path):
     for lacking, message in (
         (rnmf.Model.load(tmp_path / "model.rnmf"), "needs the data"),
         (fit(COUNTS), "needs a calendar"),
-        (fit(dataset(COUNTS[..., :13])), "at least 14 days of history, and the data has 13"),
+        (fit(dataset(COUNTS[..., :6])), "at least 7 days of history, and the data has 6"),
         (fit(monthly), "a date every 30 days"),
+        (fit(rnmf.Dataset.read(lines(COUNTS), **FIELDS | {"slot": "1mo"})), "not months"),
     ):
         with pytest.raises(rnmf.InputError, match=message):
             lacking.forecast()
