@@ -1,8 +1,7 @@
-"""Defaults, "auto", and the joining of graphs and side matrices to the data."""
+"""Defaults, "auto", and what coupling does to a fit."""
 
 import numpy as np
 import pytest
-from scipy import sparse
 
 import rnmf
 from tests.unit.methods.samples import (
@@ -79,22 +78,6 @@ def test_the_column_graph_smooths_weights_and_cannot_be_dodged():
     assert roughness(3, 2000) < 1.2 * roughness(3, 100) < 0.2 * roughness(0, 100)
 
 
-def test_regions_are_joined_to_the_graph_by_label():
-    data = dict(zip(["10", "2", "007"], counts(regions=3), strict=True))
-    model = rnmf.fit(data, [("spare", "007"), (2, 10)], rank=2)
-    assert model.metrics["isolated"] == ["007"]
-    assert "'spare'" in model.warnings[0]
-    same = rnmf.fit(counts(regions=3), [(0, 1)], rank=2)
-    np.testing.assert_array_equal(reconstruction(model), reconstruction(same))
-
-
-def test_a_graph_of_another_id_scheme_is_refused_unless_allowed():
-    with pytest.raises(rnmf.InputError, match=r"different schemes.*'0'.*'a'"):
-        rnmf.fit(counts(), [("a", "b")], rank=2)
-    model = rnmf.fit(counts(), [("a", "b")], rank=2, unmatched="allow")
-    assert len(model.metrics["isolated"]) == 6
-
-
 def test_edge_weights_count_only_relative_to_each_other():
     def with_weights(*weights):
         edges = [(0, 1, weights[0]), (1, 2, weights[1])]
@@ -119,96 +102,6 @@ def test_one_count_in_an_empty_neighbour_does_not_make_a_hidden_day_busy(method)
     data[1], data[0, :, 5] = 0, np.nan
     data[1, 3, 5] = 1
     assert fit(method, "frobenius", data).reconstruct(0)[:, 5].sum() < 1.5 * usual
-
-
-@pytest.mark.parametrize(
-    ("arguments", "field"),
-    [
-        ({"rank": 0}, "rank"),
-        ({"rank": True}, "rank"),
-        ({"alpha": float("nan")}, "alpha"),
-        ({"rnak": 3}, "rnak"),
-        ({"method": "svd"}, "method"),
-        ({"method": "nmf", "graph": EDGES}, "graph"),
-        ({"method": "gnmf"}, "graph"),
-        ({"method": "mixed-classic"}, "totals"),
-        ({"totals": np.ones((2, 41))}, "totals"),
-        ({"holdout": {"share": 2}}, "holdout.share"),
-        ({"init": (np.ones((23, 2)), np.ones((2, 40)))}, "init"),
-        ({"init": (np.ones((23, 0)), np.ones((0, 41)))}, "init"),
-        ({"init": (np.zeros((23, 2)), np.ones((2, 41)))}, "init"),
-        ({"init": (np.ones((23, 2)), -np.ones((2, 41)))}, "init"),
-        ({"init": (np.ones((23, 2)), np.ones((2, 41))), "rank": 3}, "rank"),
-        ({"data": {0: np.ones((2, 2)), 1: np.ones((2, 3))}, "beta": 1}, "beta"),
-        ({"data": {0: np.ones((2, 2)), 1: np.ones((2, 3))}, "method": "ntf"}, "dataset"),
-        ({"data": np.full((2, 2), np.nan)}, "dataset"),
-        ({"data": np.full((2, 2), 1e40)}, "dataset"),
-    ],
-)
-def test_a_bad_request_names_its_field(arguments, field):
-    with pytest.raises(rnmf.InputError) as refusal:
-        rnmf.fit(**({"data": counts()} | arguments))
-    assert list(refusal.value.fields) == [field]
-
-
-@pytest.fixture
-def shop():
-    members = counts(regions=1, level=2)[0]
-    membership = np.eye(3)[np.arange(23) % 3]
-    return members, np.round(3 * membership.T @ planted(1, level=2)[0]), membership
-
-
-@pytest.mark.parametrize("method", ["mixed", "mixed-classic", "nmmf"])
-@pytest.mark.parametrize("stored", [np.asarray, sparse.csr_array])
-def test_sides_are_joined_by_label(shop, method, stored):
-    members, totals, membership = shop
-    plain = rnmf.fit(members, method=method, rank=3, totals=totals, membership=membership)
-    spare_item = np.column_stack([totals[:, ::-1], [1, 2, 3]])
-    shuffled = rnmf.fit(
-        members,
-        method=method,
-        rank=3,
-        totals=rnmf.Dataset.of(stored(spare_item), columns=[*range(40, -1, -1), "new"]),
-        membership=rnmf.Dataset.of(stored(membership[::-1]), rows=range(22, -1, -1)),
-    )
-    assert relative_gap(shuffled.reconstruct(), plain.reconstruct()) < 1e-4
-    assert "'new'" in shuffled.warnings[0]
-
-
-def test_mixed_classic_finds_the_constants_and_names_a_group_with_no_member(shop):
-    members, totals, membership = shop
-    model = rnmf.fit(
-        members,
-        method="mixed-classic",
-        rank=3,
-        totals=rnmf.Dataset.of(np.vstack([totals, totals[0]]), rows=[0, 1, 2, "nobody"]),
-        membership=membership,
-    )
-    assert model.factors["c"].labels == ("0", "1", "2")
-    np.testing.assert_allclose(model.factors["c"].values, 3, rtol=0.1)
-    assert "'nobody'" in model.warnings[0]
-
-
-@pytest.mark.parametrize("stored", [np.asarray, sparse.csr_array])
-def test_members_purchases_are_taken_out_of_totals_that_include_them(shop, stored):
-    members, totals, membership = shop
-    options = {"method": "mixed", "rank": 3, "membership": membership, "holdout": {}}
-    including = stored(totals + membership.T @ members)
-    assert_same_factors(
-        rnmf.fit(members, totals=totals, **options),
-        rnmf.fit(members, totals=including, totals_include_members=True, **options),
-    )
-    with pytest.raises(rnmf.InputError, match="bought more of item"):
-        rnmf.fit(members, totals=stored(totals / 9), totals_include_members=True, **options)
-
-
-def test_sides_that_do_not_fit_are_refused(shop):
-    members, totals, membership = shop
-    with pytest.raises(rnmf.InputError, match="totals has 40 items where 41 are needed"):
-        rnmf.fit(members, method="mixed", totals=totals[:, 1:], membership=membership)
-    strangers = rnmf.Dataset.of(membership, columns="abc")
-    with pytest.raises(rnmf.InputError, match="none of the groups in totals match"):
-        rnmf.fit(members, method="mixed", totals=totals, membership=strangers)
 
 
 def test_a_missing_cell_is_not_recommended_for_being_missing():
