@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from benchmarks.public_data import DEFAULT_FOLDER
-from benchmarks.speed import iterations, scaling, service, solutions
+from benchmarks.speed import iterations, scaling, service, solutions, waits
 from benchmarks.speed.timing import HEADER
 from rnmf.fitting.solve import warm_up
 
@@ -20,10 +20,13 @@ PARTS = {
         iterations.missing_cells,
         iterations.sparse_counts,
         service.second_worker,
+        service.large_job,
         service.job_latency,
         scaling.tenfold,
         service.worker_memory,
-        scaling.first_run,
+        waits.first_fit,
+        waits.rank_search,
+        waits.command_line,
     )
 }
 

@@ -21,7 +21,7 @@ def multiplicative_iteration(matrix, rank, loss, iterations):
 def paper_size(_):
     counts, graph = city()
     data, joined = rnmf.Dataset.of(counts), np.hstack(counts)
-    for loss, target, iterations in (("frobenius", 2, 20), ("kl", 3, 5)):
+    for loss, target, iterations in (("frobenius", 3, 20), ("kl", 5, 5)):
         for rank in (5, 10):
             *ours, wide, tall = side_by_side(
                 *(

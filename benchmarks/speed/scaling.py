@@ -1,9 +1,5 @@
-"""What ten times the data costs, and the first run's compile time."""
+"""What ten times the data costs."""
 
-import os
-import subprocess
-import sys
-import tempfile
 import tracemalloc
 from functools import partial
 
@@ -36,11 +32,3 @@ def tenfold(_):
         yield Line(f"Time for ten times the {name}", large, "the smaller", small, 12, at_most=True)
         large, small = map(peak_megabytes, calls)
         yield Line("Memory for the same", large, "the smaller", small, 12, True, "MB")
-
-
-def first_run(_):
-    command = [sys.executable, "-c", "from rnmf.fitting.solve import warm_up; warm_up()"]
-    with tempfile.TemporaryDirectory() as empty:
-        environment = os.environ | {"NUMBA_CACHE_DIR": empty}
-        taken = seconds(lambda: subprocess.run(command, env=environment, check=True))
-    yield Line("Compiling every kernel", taken, "the limit", 30, 1, at_most=True, unit="s")

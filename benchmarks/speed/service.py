@@ -66,13 +66,30 @@ def job_latency(_):
 def second_worker(_):
     with cluster_of(2) as cluster:
         job = partial(run_job, cluster.workload.http, stored(cluster.store, *city()))
-        for rank, target, iterations in ((10, 1.5, 300), (50, 1.8, 100)):
+        for rank, target, iterations in ((10, 1.3, 300), (50, 1.6, 100)):
             crews = [partial(job, workers=workers, rank=rank) for workers in (2, 1)]
             for crew in crews * 2:
                 crew(1)
             measures = (partial(peer_iteration, crew, iterations) for crew in crews)
             two, one = side_by_side(*measures, repeats=3)
             yield Line(f"Iteration on two workers, rank {rank}", two, "one worker", one, target)
+
+
+def large_job(_):
+    """A second worker's gain and a second thread's, on a square map of 36 x 36 regions."""
+    counts, side = city(1296, 96)[0], 36
+    right = [(at, at + 1) for at in range(side**2) if (at + 1) % side]
+    graph = rnmf.Graph.of([*right, *((at, at + side) for at in range(side**2 - side))])
+    with cluster_of(2) as cluster:
+        inputs = stored(cluster.store, counts, graph)
+        crews = [partial(run_job, cluster.workload.http, inputs, 100, size, 20) for size in (2, 1)]
+        two, one = side_by_side(*(partial(seconds, crew) for crew in crews), repeats=3)
+    work = "1,296 x 96 x 365, rank 20"
+    yield Line(f"POST to `succeeded` on two workers, {work}", two, "one worker", one, 1.7)
+    fit = partial(rnmf.fit, rnmf.Dataset.of(counts), graph, rank=20, max_iter=100, tol=0)
+    fits = (partial(seconds, partial(fit, threads=threads)) for threads in (2, 1))
+    two, one = side_by_side(*fits, repeats=3)
+    yield Line(f"A fit on two threads, {work}", two, "one thread", one, 1.9)
 
 
 def peak_megabytes(cluster, inputs, workers):

@@ -58,7 +58,7 @@ def regions_apart(folder):
             ours = partial(our_pairs, counts, loss=loss, alpha=0, beta=0)
             theirs = partial(peers.scikit_learn_by_region, counts, RANK, loss)
             work = f"`regional` uncoupled, {name}, {loss}"
-            yield race(work, counts, loss, ours, {"scikit-learn by region": theirs}, 10)
+            yield race(work, counts, loss, ours, {"scikit-learn by region": theirs}, 20)
 
 
 def plain_nmf(folder):
@@ -67,7 +67,8 @@ def plain_nmf(folder):
         "sparse (retail)": retail_matrix(folder).astype(np.float32),
     }
     for name, matrix in matrices.items():
-        for loss, target in (("frobenius", 3), ("kl", 10)):
+        for loss in ("frobenius", "kl"):
+            target = 5 if sparse.issparse(matrix) and loss == "frobenius" else 20
             libraries = {"scikit-learn": partial(peers.scikit_learn, matrix)}
             if peers.HAS_NMF_TORCH:
                 dense = matrix.toarray() if sparse.issparse(matrix) else matrix
