@@ -1,3 +1,3 @@
 """The release, for whatever records which one wrote it."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"

@@ -32,9 +32,10 @@ def replace_checkpoint(store: Store, job_id: str, state: Arrays) -> Iterator[Ses
 
 
 def load_checkpoint(store: Store, job_id: str) -> Arrays | None:
+    """Give it whichever release wrote it. The fit tells by its format what it can take from it."""
     with store.read() as session:
         checkpoint = session.get(Checkpoint, job_id)
-        if checkpoint is None or checkpoint.version != rnmf.__version__:
+        if checkpoint is None:
             return None
         return chunks.get(session, checkpoint.owner, PART).arrays
 

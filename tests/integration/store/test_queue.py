@@ -114,11 +114,11 @@ def test_a_job_keeps_one_checkpoint_and_none_once_it_has_ended(store):
         queue.hold_job(session, claimed)
 
 
-def test_a_checkpoint_of_another_release_is_not_resumed(store, monkeypatch):
+def test_a_checkpoint_of_an_earlier_release_is_given_to_the_fit(store, monkeypatch):
     job_id = enqueue(store)
     checkpoint(store, claim(store), 1)
     monkeypatch.setattr(rnmf, "__version__", "99")
-    assert checkpoints.load_checkpoint(store, job_id) is None
+    assert checkpoints.load_checkpoint(store, job_id)["x"] == [1]
 
 
 def test_cancelling_an_ended_job_changes_nothing(store):
