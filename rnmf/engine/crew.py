@@ -1,49 +1,21 @@
 """Who in a crew holds which regions, and the steps that they all take together."""
 
 import io
+import json
+import math
 from collections.abc import Mapping, Sequence
 from itertools import count
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from rnmf.core.arrays import Arrays, Floats, Integers
 from rnmf.engine.exchange import Exchange
-from rnmf.inputs import Graph
 
 LEADER = 0
-SMOOTHINGS = 10
-
-
-def assign_regions(graph: Graph, work: Floats, size: int) -> Integers:
-    """Give each region's member, cutting few edges and balancing the work in each colour.
-
-    Regions are put on a line that keeps neighbours close, and each colour is cut along it.
-    """
-    line = line_up(graph)
-    owners = np.zeros(len(work), dtype=np.int64)
-    for color in range(graph.color_count):
-        regions = line[graph.colors[line] == color]
-        middles = np.cumsum(work[regions]) - work[regions] / 2
-        owners[regions] = middles * size // work[regions].sum()
-    return owners
-
-
-def line_up(graph: Graph) -> Integers:
-    """Start from a banded order, and move each region towards its neighbours, which halves cuts.
-
-    The arithmetic is in integers, so that members on any CPU find the same line.
-    """
-    links = (graph.adjacency > 0).astype(np.int64)
-    line, sizes = reverse_cuthill_mckee(links, symmetric_mode=True), 1 + links.sum(axis=1)
-    for _ in range(SMOOTHINGS):
-        positions = np.argsort(line) << 16
-        for _ in range(SMOOTHINGS):
-            positions = (positions + links @ positions) // sizes
-        line = np.argsort(positions, stable=True)
-    return np.asarray(line)
+FAN_OUT = 4
+"""Each round of a vote multiplies by this the members that one has heard from."""
 
 
 class Crew:
@@ -59,7 +31,11 @@ class Crew:
 
     def among(self, regions: Integers) -> "Crew":
         """Give the same members with only some of the regions. Some may then hold none."""
-        crew = Crew(self.exchange, self.owners[regions])
+        return self.holding(self.owners[regions])
+
+    def holding(self, owners: Integers) -> "Crew":
+        """Give the same members with other shares."""
+        crew = Crew(self.exchange, owners)
         crew._steps = self._steps
         return crew
 
@@ -108,6 +84,31 @@ class Crew:
         """Give everyone the sum over all regions, added in region order whoever holds them."""
         return self.broadcast(self.gather_rows(rows).sum(axis=0))
 
+    def vote(self, rows: Floats, motion: int) -> tuple[list[float], int]:
+        """Give everyone the sum of each column over all regions, and the leader's motion.
+
+        No member collects for the rest. The sums are exact until they are rounded, once, so they
+        depend neither on who holds a region nor on the order of the messages.
+        """
+        columns = rows.T.tolist()
+        if not self._helpers:
+            return list(map(_total, columns)), motion
+        ballots = self._tell_all([motion, *map(_exact_terms, columns)])
+        (motion, *_), *sums = zip(*ballots, strict=True)
+        return [_total([term for terms in column for term in terms]) for column in sums], motion
+
+    def _tell_all(self, value: Any) -> list[Any]:
+        """Give everyone each member's small JSON value, by Bruck's all-gather."""
+        member, size = self.exchange.member, self.exchange.size
+        known = [value]  # This member's, then those of the members after it.
+        while (count := len(known)) < size:
+            step, gaps = self.next_step(), range(count, min(FAN_OUT * count, size), count)
+            message, senders = json.dumps(known).encode(), [(member + gap) % size for gap in gaps]
+            self.exchange.send(step, {(member - gap) % size: message for gap in gaps})
+            received = self.exchange.receive(step, senders)
+            known += [each for sender in senders for each in json.loads(received[sender])]
+        return [known[(at - member) % size] for at in range(size)]
+
     def _gather(self, message: bytes) -> list[bytes]:
         step = self.next_step()
         if not self.leads:
@@ -115,6 +116,23 @@ class Crew:
             return []
         received = self.exchange.receive(step, self._helpers)
         return [message, *(received[helper] for helper in self._helpers)]
+
+
+def _total(terms: list[float]) -> float:
+    try:
+        return math.fsum(terms)
+    except ValueError:  # Infinities of both signs.
+        return math.nan
+
+
+def _exact_terms(terms: list[float]) -> list[float]:
+    """Give a few numbers whose sum is exactly that of these."""
+    kept: list[float] = []
+    while rest := _total([*terms, *(-term for term in kept)]):
+        kept.append(rest)
+        if not math.isfinite(rest):
+            break
+    return kept
 
 
 def _encode(arrays: Mapping[str, Any]) -> bytes:

@@ -94,24 +94,31 @@ def iterate(
     if checkpoint and solver.can_restore(checkpoint):
         solver.restore(checkpoint)
         history = History.from_arrays(checkpoint)
-    while history.iteration < params.max_iter and not (params.tol and history.converged):
-        updates = solver.updates_after(history.iteration)
-        momentum = history.streak / (history.streak + 3) if solver.descends else 0.0
-        loss, penalty = crew.gather_rows(solver.advance(momentum, updates)).sum(axis=0)
-        decision = Decision.CONTINUE
-        if crew.leads:
-            objective = float(max(loss, 0) + penalty)
-            objective = min(history.objective, objective) if solver.descends else objective
-            decision = supervisor.review(
-                Progress(stage, history.iteration + updates, params.max_iter, objective)
-            )
-        loss, penalty, decision = crew.broadcast(np.array([loss, penalty, decision])).tolist()
-        if history.record(max(loss, 0), penalty, updates, params.tol, solver.descends):
-            solver.accept()
+    is_alone, first = crew.exchange.size == 1, history.iteration
+
+    def review() -> Decision:
+        if not crew.leads or history.iteration == first:
+            return Decision.CONTINUE
+        progress = Progress(stage, history.iteration, params.max_iter, history.objective)
+        return supervisor.review(progress)
+
+    def obey(decision: int) -> None:
         if decision in (Decision.CHECKPOINT, Decision.SUSPEND):
             state = solver.state()
             if crew.leads:
                 save(state | history.to_arrays())
         if decision in (Decision.SUSPEND, Decision.CANCEL):
-            raise Stopped(Decision(int(decision)))
+            raise Stopped(Decision(decision))
+
+    while history.iteration < params.max_iter and not (params.tol and history.converged):
+        updates = solver.updates_after(history.iteration)
+        momentum = history.streak / (history.streak + 3) if solver.descends else 0.0
+        rows = solver.advance(momentum, updates)
+        # A crew's leader reviews the step before, so that its decision travels with the sums.
+        (loss, penalty), decision = crew.vote(rows, Decision.CONTINUE if is_alone else review())
+        if history.record(max(loss, 0), penalty, updates, params.tol, solver.descends):
+            solver.accept()
+        obey(review() if is_alone else decision)
+    if not is_alone:
+        obey(crew.vote(np.zeros((0, 0)), review())[1])
     return history

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from rnmf.core.arrays import Integers, Matrix
 from rnmf.core.dataset import Tallies
-from rnmf.engine.crew import line_up
 from rnmf.evaluation.holdout import split
-from rnmf.inputs import Dataset
+from rnmf.inputs import Dataset, Graph
 from rnmf.params import Holdout
 from rnmf.problem import sampling
 from rnmf.problem.costs import TRIAL_SHARE
@@ -22,6 +22,7 @@ QUIET_SHARE, FEWEST_BUSY = 0.1, 32
 """The quietest regions, with this share of the total, cost much and say little of the rank."""
 PATCH = 32
 """Regions are sampled in patches of this many, so that most keep their neighbours."""
+SMOOTHINGS = 10
 FIRST_SEED = 2**32
 """Past the seeds that callers can give, or a trial could hide the cells that they hide."""
 
@@ -94,7 +95,7 @@ def _pick_regions(problem: Problem, seed: int) -> Integers:
     share = sampling.region_share(problem.data, count)
     if share >= 1:
         return np.flatnonzero(busy)
-    line, patches = line_up(problem.region_graph), _spread(math.ceil(count / PATCH), share, seed)
+    line, patches = _line_up(problem.region_graph), _spread(math.ceil(count / PATCH), share, seed)
     return np.sort(line[busy[line]][np.isin(np.arange(count) // PATCH, patches)])
 
 
@@ -122,3 +123,18 @@ class _SampledMatrices(Sequence[Matrix]):
             matrix, _ = split(data, index, matrix, holdout)
         picks = self._picks[matrix.shape[1]]
         return matrix.take(picks, axis=1) if isinstance(matrix, np.ndarray) else matrix[:, picks]
+
+
+def _line_up(graph: Graph) -> Integers:
+    """Start from a banded order, and move each region towards its neighbours.
+
+    The arithmetic is in integers, so that members on any CPU find the same line.
+    """
+    links = (graph.adjacency > 0).astype(np.int64)
+    line, sizes = reverse_cuthill_mckee(links, symmetric_mode=True), 1 + links.sum(axis=1)
+    for _ in range(SMOOTHINGS):
+        positions = np.argsort(line) << 16
+        for _ in range(SMOOTHINGS):
+            positions = (positions + links @ positions) // sizes
+        line = np.argsort(positions, stable=True)
+    return np.asarray(line)

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from rnmf.core.arrays import Arrays, Integers
+from rnmf.core.arrays import Arrays
 from rnmf.core.factorization import Factorization
 from rnmf.core.machine import usable_cores
 from rnmf.engine.control import Progress, Reporter, Supervisor
-from rnmf.engine.crew import Crew, assign_regions
+from rnmf.engine.crew import Crew
 from rnmf.engine.exchange import Alone, Exchange
 from rnmf.engine.packing import FEWEST_COMPRESSED_CELLS
+from rnmf.engine.shares import form_crew
 from rnmf.engine.threads import running_threads
 from rnmf.fitting.outcome import build_model
 from rnmf.fitting.runs import Runs
@@ -59,12 +60,12 @@ def solve(
     """
     began = time.perf_counter()
     exchange, most = exchange or Alone(), threads or usable_cores()
-    owners: Integers = np.zeros(len(problem.data.regions), dtype=np.int64)
+    crew = Crew(exchange, np.zeros(len(problem.data.regions), dtype=np.int64))
     if exchange.size > 1:
         work = region_work(problem.data, problem.largest_rank)
-        owners = assign_regions(problem.region_graph, work, exchange.size)
+        crew = form_crew(exchange, problem.region_graph, work)
     with running_threads(min(problem.params.threads or most, most)) as pool:
-        runs = Runs(problem, Crew(exchange, owners), pool, supervisor or Supervisor(), checkpoint)
+        runs = Runs(problem, crew, pool, supervisor or Supervisor(), checkpoint)
         with runs.keeping_trials():
             found = search(problem, runs)
             model = build_model(*runs.fit(found.params))

@@ -1,5 +1,6 @@
 """A fit gives the same bits for any crew, and across a checkpoint."""
 
+import math
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -11,7 +12,8 @@ import pytest
 
 import rnmf
 from rnmf.engine.control import Decision, Stopped, Supervisor
-from rnmf.engine.crew import assign_regions
+from rnmf.engine.crew import Crew
+from rnmf.engine.shares import assign_regions
 from rnmf.fitting.solve import solve
 from rnmf.problem.definition import Problem
 from tests.unit.methods import samples
@@ -51,13 +53,14 @@ class Interrupter(Supervisor):
         self.checkpoint = {name: array.copy() for name, array in checkpoint.items()}
 
 
-def solve_in_crew(problem, size, **options):
+def run_members(size, task):
     boxes, lock = defaultdict(SimpleQueue), Lock()
     with ThreadPoolExecutor(size) as pool:
-        members = [
-            pool.submit(solve, problem, exchange=Mail(member, size, boxes, lock), **options)
-            for member in range(size)
-        ]
+        return [pool.submit(task, Mail(member, size, boxes, lock)) for member in range(size)]
+
+
+def solve_in_crew(problem, size, **options):
+    members = run_members(size, lambda mail: solve(problem, exchange=mail, **options))
     assert len({type(member.exception()) for member in members}) == 1
     return members[0].result()
 
@@ -124,7 +127,8 @@ def test_a_resumed_fit_gives_the_same_bits(method, loss, monkeypatch):
     samples.fit(method, loss, counts(missing=0.05), max_iter=20, tol=0)
     sizes = [1, 3, 2] if problems[0].largest_crew > 1 else [1]
     resumed, stops = solve_in_pieces(problems[0], sizes, every=3)
-    assert stops == 6
+    # A crew stops one step after the review that stops it.
+    assert stops == (6 if sizes == [1] else 5)
     assert_same_factors(solve(problems[0]), resumed)
 
 
@@ -153,3 +157,31 @@ def test_a_map_is_split_evenly_in_each_colour_with_few_cut_edges():
     for color in range(graph.color_count):
         assert np.ptp(np.bincount(owners[graph.colors == color], minlength=4)) <= 1
     assert np.mean(np.ptp(owners[graph.edges], axis=1) > 0) < 0.15
+
+
+def test_the_shares_of_a_large_crew_are_compact_even_among_islands():
+    side, islands = 48, 100
+    names = np.random.default_rng(0).permutation(side * side + islands)[islands:].reshape(side, -1)
+    pairs = [(names[:, 1:], names[:, :-1]), (names[1:], names[:-1])]
+    edges = [edge for a, b in pairs for edge in zip(a.ravel(), b.ravel(), strict=True)]
+    graph = rnmf.Graph.of(edges, range(side * side + islands))
+    owners = assign_regions(graph, np.ones(len(graph.nodes)), 16)
+    assert np.bincount(owners).max() <= 1.05 * len(owners) / 16
+    squares, strips = 6 * side, 15 * side
+    assert np.count_nonzero(np.ptp(owners[graph.edges], axis=1)) < (squares + strips) / 2
+
+
+@pytest.mark.parametrize("size", [1, 2, 5, 16, 19])
+def test_a_vote_gives_everyone_the_exact_sums_and_the_leaders_motion(size):
+    rng = np.random.default_rng(size)
+    rows = rng.normal(size=(40, 4)) * 10.0 ** rng.integers(-20, 20, (40, 4))
+    rows[3, 2:], rows[30, 3] = np.inf, -np.inf
+    owners = rng.integers(size, size=40)
+
+    def vote(mail):
+        return Crew(mail, owners).vote(rows[owners == mail.member], motion=mail.member + 1)
+
+    for member in run_members(size, vote):
+        sums, motion = member.result()
+        np.testing.assert_array_equal(sums, [*map(math.fsum, rows.T[:3]), np.nan])
+        assert motion == 1

@@ -1,0 +1,112 @@
+"""Cutting a map into a crew's shares: short borders first, then even work in each colour."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.optimize import linprog
+from scipy.sparse.csgraph import connected_components, dijkstra
+
+from rnmf.core.arrays import Floats, Integers
+from rnmf.engine.crew import Crew
+from rnmf.engine.exchange import Exchange
+from rnmf.inputs import Graph
+
+LANDMARKS = 4
+STRAIGHTENINGS, SMOOTHINGS = 4, 8
+SLACK, CLOSE_CREW = 0.02, 4
+"""How far a share of a colour may stray from an even one, for each doubling beyond a close crew.
+
+In a close crew all are neighbours, so each round waits for the slowest. In a larger one a member
+waits for few of the others, and ragged borders cost more than uneven colours.
+"""
+EXCLAVE_EDGES = 8
+"""What it costs, in cut edges, to give a region to a member that holds none of its neighbours."""
+
+
+def form_crew(exchange: Exchange, graph: Graph, work: Floats) -> Crew:
+    """Share the regions out. The leader decides, since CPUs could cut a map differently."""
+    owners: Integers = np.zeros(len(work), dtype=np.int64)
+    crew = Crew(exchange, owners)
+    if crew.leads:
+        owners = assign_regions(graph, work, exchange.size)
+    return crew.holding(crew.broadcast(owners.astype(np.float64)).astype(np.int64))
+
+
+def assign_regions(graph: Graph, work: Floats, size: int) -> Integers:
+    """Give each region's member."""
+    links, work = sparse.csr_array(graph.adjacency > 0, dtype=np.float64), work / work.mean()
+    # Islands all have the first colour, so they are spread out rather than made a share.
+    owners, is_linked = np.zeros(len(work), dtype=np.int64), np.diff(links.indptr) > 0
+    for part in (is_linked, ~is_linked):
+        owners[part] = _divide(links[part][:, part], work[part], size)
+    for color in range(graph.color_count):
+        regions = np.flatnonzero(graph.colors == color)
+        if np.bincount(owners[regions]).max() == 1:
+            continue
+        holdings = sparse.eye_array(size, format="csr")[owners]
+        owners[regions] = _even_out(links[regions] @ holdings, work[regions], owners[regions])
+    return owners
+
+
+def _divide(links: sparse.csr_array, work: Floats, size: int) -> Integers:
+    """Halve the map, and then each half."""
+    owners = np.zeros(len(work), dtype=np.int64)
+    if size > 1 and len(work) > 1:
+        half = size // 2
+        is_low = _halve(links, work, half / size)
+        for side, first, members in ((is_low, 0, half), (~is_low, half, size - half)):
+            owners[side] = first + _divide(links[side][:, side], work[side], members)
+    return owners
+
+
+def _halve(links: sparse.csr_array, work: Floats, share: float) -> NDArray[np.bool_]:
+    """Cut off a share of the work in several directions, straighten the cuts, and take the best."""
+    pieces = connected_components(links, directed=False)[1]
+    heights, sizes = _directions(links, pieces), 1 + links.sum(axis=1)[:, None]
+    for _ in range(1 + STRAIGHTENINGS):
+        for _ in range(SMOOTHINGS):
+            heights = (heights + links @ heights) / sizes
+        # Pieces that no edge joins come one after another, so that at most one of them is cut.
+        order = np.argsort(heights + pieces[:, None] * (1 + np.ptp(heights)), axis=0)
+        is_low = np.empty(heights.shape, dtype=np.bool_)
+        middles = np.cumsum(work[order], axis=0) - work[order] / 2
+        np.put_along_axis(is_low, order, middles < share * work.sum(), axis=0)
+        heights = 1.0 - is_low
+    return np.asarray(is_low[:, ((links @ heights) * is_low).sum(axis=0).argmin()])
+
+
+def _directions(links: sparse.csr_array, pieces: Integers) -> Floats:
+    """Give a column for each pair of far-flung landmarks: how much nearer a region is to one."""
+    ends, hops = np.cumsum(np.bincount(pieces)) - 1, [np.zeros(len(pieces))]
+    for _ in range(1 + LANDMARKS):
+        # The first landmark of each piece is arbitrary, and only serves to find the second.
+        nearest = np.min(hops[2:] or hops[-1:], axis=0)
+        hops.append(dijkstra(links, indices=np.lexsort((nearest, pieces))[ends], min_only=True))
+    found, (one, other) = np.array(hops[2:]), np.triu_indices(LANDMARKS, 1)
+    return np.ascontiguousarray((found[one] - found[other]).T)
+
+
+def _even_out(neighbors: sparse.csr_array, work: Floats, owners: Integers) -> Integers:
+    """Deal one colour out evenly, given how many neighbours each region has in each share.
+
+    No two of its regions are neighbours, so cutting the fewest edges is a linear programme.
+    """
+    count, size = neighbors.shape
+    # Dealing them out in a row is even, so allowing that choice ensures a solution.
+    row, dealt = np.argsort(owners, stable=True), np.empty_like(owners)
+    dealt[row] = (np.cumsum(work[row]) - work[row] / 2) * size // work.sum()
+    loads = np.bincount(dealt, work, size)
+    slack = int(loads.mean() * SLACK * max(np.log2(size / CLOSE_CREW), 0))
+    members = sparse.eye_array(size, format="csr")
+    kept = neighbors + EXCLAVE_EDGES * ((neighbors + members[owners]) > 0)
+    choices = (kept + members[dealt] / 2**10).tocoo()
+    (regions, takers), each = choices.coords, np.arange(choices.nnz)
+    taken = sparse.csr_array((work[regions], (takers, each)), shape=(size, len(each)))
+    parts = linprog(
+        -choices.data,
+        A_ub=sparse.vstack([taken, -taken]),
+        b_ub=np.repeat([loads.max() + slack, slack - loads.min()], size),
+        A_eq=sparse.csr_array((np.ones(len(each)), (regions, each))),
+        b_eq=np.ones(count),
+    ).x
+    return np.asarray(sparse.csr_array((parts, (regions, takers))).argmax(axis=1))
