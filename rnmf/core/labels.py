@@ -1,7 +1,7 @@
 """Labels are text, whatever type they arrive in."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, ValuesView
 from numbers import Integral, Real
 from typing import TypeVar
 
@@ -61,6 +61,9 @@ class ByLabel(Mapping[str, Value]):
 
     def __len__(self) -> int:
         return len(self._values)
+
+    def values(self) -> ValuesView[Value]:
+        return self._values.values()  # Mapping's own would look each label up.
 
     def __repr__(self) -> str:
         return f"ByLabel({examples(list(self._values))})"

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from rnmf.core.arrays import Matrix
 from rnmf.core.errors import InputError
-from rnmf.core.labels import Labels, examples, numbered
+from rnmf.core.labels import Labels, examples, is_numbered
 from rnmf.core.positions import locate
 from rnmf.core.timeline import Timeline
 from rnmf.evaluation.holdout import earlier_lines, limit_to
@@ -40,13 +40,13 @@ def check_sides(method: str, data: Dataset, inputs: Mapping[str, Dataset]) -> li
             raise InputError(f"{name} must be one matrix, not {len(dataset.regions)} regions", name)
     warnings = []
     if totals:
-        spare = _unmatched(totals.columns[0], data.columns[0], "items", "totals")
+        spare = _unmatched(totals, totals.columns[0], data.columns[0], "items", "totals")
         if spare:
             warnings.append(f"Items that only the totals have were left out: {examples(spare)}.")
     if membership:
-        _unmatched(membership.rows, data.rows, "members", "membership")
+        _unmatched(membership, membership.rows, data.rows, "members", "membership")
     if totals and membership and method != "nmmf":
-        _unmatched(totals.rows, membership.columns[0], "groups", "totals")
+        _unmatched(totals, totals.rows, membership.columns[0], "groups", "totals")
     return warnings
 
 
@@ -124,9 +124,11 @@ def _without_members(totals: Side, data: Dataset, membership: Side) -> Side:
     return Side(totals.groups, rest)
 
 
-def _unmatched(given: Labels, known: Labels, what: str, field: str) -> list[str]:
+def _unmatched(side: Dataset, given: Labels, known: Labels, what: str, field: str) -> list[str]:
     """Give the labels of `given` that are not `known`, refusing if that is all of them."""
-    if len(given) != len(known) and given == numbered(len(given)) and known == numbered(len(known)):
+    # In an array 0, 1, 2 are positions. In a table's lines they are ids, of which some may lack.
+    from_lines = side.about.get("recipe", {}).get("row")
+    if len(given) != len(known) and is_numbered(given) and is_numbered(known) and not from_lines:
         message = f"{field} has {len(given)} {what} where {len(known)} are needed"
         raise InputError(message, field)
     spare = [label for label, at in zip(given, locate(given, known), strict=True) if at < 0]

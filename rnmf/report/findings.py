@@ -22,6 +22,7 @@ MARKED_RATIO = 1.25
 SHIFTS_TOLD = 3
 PLATEAU_HEIGHT, PLATEAU_LENGTH = 0.7, 1 / 3
 ORDINARY_DEPARTURE = 0.1
+_DAY_NAMES = {f"{each:%a}": f"{each:%A}s" for each in map(date.fromordinal, range(1, 8))}
 
 Line = dict[str, Any]
 
@@ -40,9 +41,10 @@ class Leaning(NamedTuple):
 
 def scope(subject: Subject) -> str:
     """Give the data's size and dates."""
+    tells_rows = subject.has_curves or not subject.dated
     sizes = [
         *([counted(len(subject.regions.labels), "region")] if subject.has_regions else []),
-        counted(len(subject.rows.labels), subject.row_noun),
+        *([counted(len(subject.rows.labels), subject.row_noun)] if tells_rows else []),
         counted(len(subject.columns.labels), subject.column_noun),
         *([counted(len(subject.groups.labels), "group")] if subject.groups else []),
     ]
@@ -61,8 +63,8 @@ def tell_components(subject: Subject) -> Iterator[Finding]:
         name, share = subject.name(k), percent(subject.shares[k])
         if subject.model.names[k] == subject.default_names[k] != str(k):
             name = subject.quote(name)
-        headline = f"{name}{when} is {share} of the total."
-        yield Finding(headline, describe(subject, k), k)
+        size = f"{share} of the total" if subject.model.rank > 1 else f"the only {subject.noun}"
+        yield Finding(f"{name}{when} is {size}.", describe(subject, k), k)
     if others := subject.largest[len(told) :]:
         rest = percent(subject.shares[others].sum())
         yield Finding(f"The remaining {rest}", f"is in {counted(len(others), subject.noun)}.")
@@ -120,7 +122,7 @@ def _when(subject: Subject, k: int) -> str:
         clauses.append(f"runs from {labels[plateau[0]]} to {labels[plateau[1]]}")
     elif peaks := [subject.row_name(labels[row]) for row in find_peaks(curve, subject.by_clock)]:
         at = "at" if subject.by_clock else "on" if subject.timed else "in row"
-        clauses.append(f"peaks {at} {listed(peaks)}")
+        clauses.append(f"peaks {at} {listed(_DAY_NAMES.get(peak, peak) for peak in peaks)}")
     if leaning := _leaning(subject, k):
         days = "on weekdays" if leaning.days == "weekday" else "at weekends"
         if leaning.ratio < MARKED_RATIO:

@@ -20,7 +20,7 @@ from rnmf.fitting.model import Model
 from rnmf.report.findings import Finding, Line
 from rnmf.report.series import count_recent_days
 from rnmf.report.subject import Subject
-from rnmf.report.wording import amount, change, counted, number, spell_day, spell_span
+from rnmf.report.wording import amount, change, counted, number, spell_day
 
 Source = TypeVar("Source")
 
@@ -114,7 +114,7 @@ class Outlook:
                 else alert["name"],
                 "what": KIND_NAMES.get(alert["kind"])
                 or f"Lasting {'rise' if alert['observed'] > alert['expected'] else 'fall'}",
-                "when": spell_span(alert, self.subject.has_curves),
+                "when": self.subject.name_span(alert),
                 "others": 0,
             }
             for alert in alerts.iter_rows(named=True)
@@ -153,25 +153,28 @@ class Outlook:
             yield self._tell_week(whole)
 
     def _tell_alerts(self) -> Finding:
-        daily = self.subject.column_noun == "day"
-        lately = f"the last {LATEST_DAYS} days" if daily else f"the last {self.subject.column_noun}"
-        among = self.latest if len(self.latest) else self.incidents
-        (worst,) = self.describe(
-            among.sort(pl.col("event").eq_missing(CLOCK_CHANGE), maintain_order=True).head(1)
-        )
-        when = worst["when"] + (f" ({worst['event']})" if worst["event"] else "")
-        where = f" in {worst['where']}" if worst["region"] and self.subject.has_regions else ""
-        what = f"a {worst['kind']}" if worst["kind"] != "dead" else "a stop in counting"
-        headline = f"{counted(len(self.latest), 'alert')} in {lately}"
+        noun, count = self.subject.column_noun, len(self.latest)
+        lately = f"the last {LATEST_DAYS} days" if noun == "day" else f"the last {noun}"
+        recent = counted(count, "alert") if count else "No alerts"
         by_chance = round(RATE * len(self.model.regions) * LATEST_DAYS)
-        chance = f"About {by_chance:,} a week come by chance. " * (daily and by_chance > 1)
+        chance = ""
+        if noun == "day" and by_chance > 1:
+            chance = f"About {by_chance:,} a week come by chance. "
+        which = {0: "The worst of all", 1: "It"}.get(count, "The worst of them")
         return Finding(
-            f"{headline if len(self.latest) else f'No alerts in {lately}'}, "
-            f"of {len(self.incidents):,} in all.",
-            f"{chance}The worst{' of them' if len(self.latest) else ' of all'} was {what}{where}, "
-            f"{when}: {amount(worst['observed'])} counted, against "
-            f"{amount(worst['expected'])} expected.",
+            f"{recent} in {lately}, of {len(self.incidents):,} in all.",
+            f"{chance}{which} was {self._tell_worst(self.latest if count else self.incidents)}.",
         )
+
+    def _tell_worst(self, alerts: pl.DataFrame) -> str:
+        clock_changes_last = pl.col("event").eq_missing(CLOCK_CHANGE)
+        (worst,) = self.describe(alerts.sort(clock_changes_last, maintain_order=True).head(1))
+        what = "a stop in counting" if worst["kind"] == "dead" else f"a {worst['kind']}"
+        if self.subject.has_regions:
+            what += f" in {worst['where']}" if worst["region"] else " over all regions"
+        when = worst["when"] + (f" ({worst['event']})" if worst["event"] else "")
+        counted_then, expected = amount(worst["observed"]), amount(worst["expected"])
+        return f"{what}, {when}: {counted_then} counted, against {expected} expected"
 
     def _tell_week(self, days: list[Line]) -> Finding:
         total, before = sum(line["expected"] for line in days), [line["before"] for line in days]
@@ -180,9 +183,10 @@ class Outlook:
         against = ""
         if None not in before and sum(before) > 0:
             against = f", {change(total, sum(before), 'level with')} a week before"
-        low, *_, high = sorted(days * 2, key=lambda line: line["expected"])
-        busiest, quietest = (
-            f"{spell_day(line['column'])} ({amount(line['expected'])})" for line in (high, low)
+        ranked = sorted(days, key=lambda line: line["expected"])
+        quietest, busiest = (
+            f"{spell_day(line['column'])} ({amount(line['expected'])})"
+            for line in (ranked[0], ranked[-1])
         )
         return Finding(
             f"The next {span} should bring about {number(float(f'{total:.3g}'))}{against}.",

@@ -22,12 +22,13 @@ from rnmf.report.page import Report, render
 from rnmf.report.regions import Region
 from rnmf.report.series import FEWEST_POINTS, band_chart, forecast_chart
 from rnmf.report.subject import Subject
-from rnmf.report.wording import spell_span
 
 MOST_ALERTS, MOST_GAPS, MOST_ALIKE = 10, 5, 6
 MOST_POINTS = 1100
 OWN_VERSION_SHARE = 0.05
 """A region's version of a pattern that is less of it than this is mostly noise."""
+ALIKE_SHARE = 0.1
+"""A much quieter region's fit is mostly borrowed from others, so its likeness says little."""
 DAY_KINDS = {"weekday": range(5), "weekend day": range(5, 7)}
 
 
@@ -44,9 +45,11 @@ class Gaps(NamedTuple):
     longest: list[Line]
 
 
-def region_page(model: Model, at: int, prepared: Prepared, around: date | None = None) -> Report:
+def region_page(
+    subject: Subject, at: int, prepared: Prepared, around: date | None = None
+) -> Report:
     """Show the counts `around` a date, by default the latest. Links ask for `?around=`."""
-    subject = Subject(model)
+    model = subject.model
     region, outlook = Region(subject, at), Outlook(subject, prepared)
     label, values = region.label, dict[str, object]()
     alerts = outlook.alerts.filter(region=label) if outlook.has_alerts else None
@@ -71,10 +74,18 @@ def region_page(model: Model, at: int, prepared: Prepared, around: date | None =
         alerts=[] if alerts is None else outlook.describe(alerts.head(MOST_ALERTS)),
         ahead=ahead,
         forecast=ahead and forecast_chart(subject, outlook.forecast("cell", label), label),
-        alike=model.similar_regions(label, MOST_ALIKE).to_dicts(),
+        alike=_find_alike(region),
         **values,
     )
     return Report(region.name, body)
+
+
+def _find_alike(region: Region) -> list[Line]:
+    subject, model = region.subject, region.subject.model
+    busy = subject.sizes >= ALIKE_SHARE * min(region.total, subject.sizes.mean())
+    labels = [model.regions[at] for at in np.flatnonzero(busy)]
+    ranked = model.similar_regions(region.label, len(model.regions))
+    return ranked.filter(pl.col("region").is_in(labels)).head(MOST_ALIKE).to_dicts()
 
 
 def _draw_average_days(region: Region) -> list[tuple[str, Markup]]:
@@ -82,25 +93,30 @@ def _draw_average_days(region: Region) -> list[tuple[str, Markup]]:
     subject, model = region.subject, region.subject.model
     if not (whole := region.curve()):
         return []
-    days = weekdays(model.columns[region.label])
-    if subject.column_noun != "day" or not all(
-        np.isin(days, kind).any() for kind in DAY_KINDS.values()
-    ):
+    chosen = _by_kind(model.columns[region.label])
+    if subject.column_noun != "day" or not chosen.any(axis=0).all():
         return [(subject.column_noun, whole)]
-    charts = []
-    for name, kind in DAY_KINDS.items():
-        own = region.cells[:, np.isin(days, kind)].sum(axis=1)
-        chart = against_the_city(subject, own, _sum_city(model, kind), INK, f"An average {name}")
-        charts.append((name, chart))
-    return charts
+    return [
+        (name, against_the_city(subject, own, city, INK, f"An average {name}"))
+        for name, own, city in zip(
+            DAY_KINDS, (region.cells @ chosen).T, _sum_city(model).T, strict=True
+        )
+    ]
 
 
-def _sum_city(model: Model, kind: range) -> Floats:
-    total = np.zeros(len(model.rows))
+def _sum_city(model: Model) -> Floats:
+    """Give the fitted total of all regions, rows x `DAY_KINDS`."""
+    total = np.zeros((len(model.rows), len(DAY_KINDS)))
     for columns, regions in model.regions_by_columns.items():
-        chosen = np.isin(weekdays(columns), kind).astype(np.float32)
+        chosen = _by_kind(columns)
         total += sum(model.basis[label] @ (model.weights[label] @ chosen) for label in regions)
     return total
+
+
+def _by_kind(columns: Labels) -> Floats:
+    """Mark each day's kind, columns x `DAY_KINDS`."""
+    days = weekdays(columns)
+    return np.array([np.isin(days, kind) for kind in DAY_KINDS.values()], np.float32).T
 
 
 def _draw_versions(region: Region) -> list[tuple[str, str, Markup]]:
@@ -143,7 +159,8 @@ def _find_gaps(region: Region) -> Gaps:
     columns = model.columns[region.label]
     rows, at = np.nonzero(np.isnan(to_dense(model.observed(region.label), model.absent)))
     days = layout.place(columns)[rows, at]
-    ticks = days * layout.slots + layout.row_slots[rows]
+    by_month = region.subject.column_noun == "month"
+    ticks = (at if by_month else days) * layout.slots + layout.row_slots[rows]
     order = np.argsort(ticks)[np.count_nonzero(days < 0) :]
     runs = np.split(order, np.flatnonzero(np.diff(ticks[order]) > 1) + 1) if len(order) else []
     longest = []
@@ -160,7 +177,7 @@ def _find_gaps(region: Region) -> Gaps:
         longest.append(
             {
                 **span,
-                "when": spell_span(span, region.subject.has_curves),
+                "when": region.subject.name_span(span),
                 "slots": len(run),
                 "filled": filled,
             }

@@ -9,6 +9,7 @@ import polars as pl
 from markupsafe import Markup
 
 from rnmf.answers.components import TYPICAL_LIFT, mix
+from rnmf.answers.region_types import RegionType
 from rnmf.core.arrays import Floats
 from rnmf.core.matrices import to_dense
 from rnmf.report.colors import INK, SOFT, component_tone, type_tone
@@ -67,12 +68,12 @@ def describe_kinds(subject: Subject) -> list[Kind]:
 
 def map_kinds(subject: Subject, atlas: Atlas) -> Markup:
     types = subject.types
-    paints = [(_tone(subject, each.type), 0.9) for each in types]
+    paints = [*((_tone(subject, each.type), 0.9) for each in types), (SOFT, 0.5)]
     description = "A map of the kinds of region"
     return atlas.draw(
         description,
         paints,
-        subject.type_of,
+        np.where(subject.quiet, len(types), subject.type_of),
         subject.sizes,
         lambda at: types[subject.type_of[at]].name,
     )
@@ -82,12 +83,16 @@ def tell_kinds(subject: Subject) -> Iterator[Finding]:
     if len(types := [each for each in subject.types if each.share]) < 2:
         return
     told = [
-        f"{subject.quote(each.name)} ({len(each.members):,}, such as "
-        f"{subject.region_name(each.members[0].label)})"
+        f"{subject.quote(each.name)} ({_tell_members(subject, each)})"
         for each in types[: TYPES_TOLD if len(types) > TYPES_TOLD + 1 else None]
     ]
     rest = [f"{len(types) - len(told)} smaller kinds"] * (len(types) > len(told))
     yield Finding(f"There are {len(types)} kinds of region:", f"{listed([*told, *rest])}.")
+
+
+def _tell_members(subject: Subject, kind: RegionType) -> str:
+    busiest, count = subject.region_name(kind.members[0].label), len(kind.members)
+    return f"{count:,}, such as {busiest}" if count > 1 else f"only {busiest}"
 
 
 class Region:
@@ -126,6 +131,8 @@ class Region:
         """Say in which pattern it differs most from the city."""
         if not self.total:
             return "It has no counts."
+        if self.subject.model.rank == 1:
+            return ""
         if self.subject.quiet[self.at]:
             return "It is too quiet for its mix of patterns to be told."
         most = max(

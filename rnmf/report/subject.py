@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from datetime import date
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -31,8 +32,11 @@ TOP = 8
 class Subject:
     """Either patterns, which are curves along the rows, or segments of members and items."""
 
-    def __init__(self, model: Model, graph: Graph | None = None) -> None:
-        self.model = model
+    def __init__(
+        self, model: Model, graph: Graph | None = None, *, types: list[RegionType] | None = None
+    ) -> None:
+        """`types` are the model's kinds of region, if the caller has them already."""
+        self.model, self._types = model, types
         self._mapped = replace(model, graph=graph) if graph else model
         self.graph = region_map(self._mapped)
         self.fitted_regions, self.rows, self.columns = summed = totals(model)
@@ -112,7 +116,7 @@ class Subject:
 
     @cached_property
     def types(self) -> list[RegionType]:
-        return self.model.region_types()
+        return self._types or self.model.region_types()
 
     @cached_property
     def type_of(self) -> Integers:
@@ -176,6 +180,18 @@ class Subject:
             return str(first.year) if self.column_noun == "year" else wording.day(first)
         name = self.model.display_names("column").get(label, label)
         return f"{name} ({label})" if self._column_name_counts[name] > 1 else name
+
+    def name_span(self, span: Mapping[str, Any]) -> str:
+        """Say when an alert or a gap was. Weekly and monthly totals have no days to name."""
+        if self.has_curves or self.column_noun == "day" or span.get("kind") == "shift":
+            return wording.spell_span(span, self.has_curves)
+        return self.name_columns(span["column"], span["last_column"])
+
+    def name_columns(self, first: str, last: str) -> str:
+        names = " to ".join(map(self.column_name, dict.fromkeys((first, last))))
+        if self.column_noun == "week":
+            return f"week of {names}" if first == last else f"weeks of {names}"
+        return names
 
     @cached_property
     def _column_name_counts(self) -> Counter[str]:

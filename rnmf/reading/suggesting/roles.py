@@ -3,8 +3,11 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import combinations
 from typing import Any, Literal, NamedTuple
+
+import polars as pl
 
 from rnmf.core.errors import InputError
 from rnmf.reading.notes import Notes
@@ -49,6 +52,9 @@ def suggest_roles(
             return Roles("places", {"slot": "1h"} | _named("region", _best_place(rest)))
         return Roles("shoppers", _grid(columns) or _baskets(columns) or _till(rest, None))
     rest = [each for each in rest if not _is_date_part(each)]
+    if subject != "places" and (blank := _blank_members(columns, rest)):
+        # The reader then says that nobody is named, where items would pass for places.
+        return Roles("shoppers", _till(rest, timing, blank))
     if subject == "shoppers" or (subject is None and _is_till(rest, timing)):
         return Roles("shoppers", _till(rest, timing))
     return Roles("places", timing.fields() | _places(rest, timing))
@@ -122,9 +128,12 @@ def _best_amount(columns: Sequence[Profile]) -> Profile | None:
 
 def _places(columns: Sequence[Profile], timing: Timing) -> Fields:
     """Readings come at a regular step, one for each place. Otherwise each line is an event."""
-    lone_reading = len(columns) == 1 and columns[0].holds == "number" and timing.step >= 60
-    lone_reading = lone_reading and uniqueness(*timing.used) > MOST
-    lone_reading = lone_reading and not columns[0].named(f"{hints.PLACE} {hints.CODE}")
+    lone_reading = (
+        [each.holds for each in columns] == ["number"]
+        and timing.step >= 60
+        and uniqueness(*timing.used) > MOST
+        and not columns[0].named(f"{hints.PLACE} {hints.CODE}")
+    )
     place = None if lone_reading else _best_place(columns, timing)
     others = [each for each in columns if each is not place]
     fields = _named("region", place)
@@ -168,8 +177,7 @@ def _times_across(columns: Sequence[Profile], timing: Timing | None) -> Fields |
     elif not timing:
         with suppress(InputError):
             timed = find_dates(titles, "")
-            clocked = any(re.search("[1-9]:|:[0-9]?[1-9]", titles[key]) for key in timed)
-            fields = folding(HOUR if clocked else DAY)
+            fields = folding(_step_across([titles[key] for key in timed], columns[0]))
         if len(timed) < 3:
             years = [key for key, title in titles.items() if re.fullmatch("(19|20)..", title)]
             timed, fields = years, {}
@@ -177,6 +185,14 @@ def _times_across(columns: Sequence[Profile], timing: Timing | None) -> Fields |
         return None
     place = _best_place([each for at, each in enumerate(columns) if str(at) not in timed])
     return {"layout": "wide", **fields} | _named("region", place)
+
+
+def _step_across(dates: list[str], like: Profile) -> int:
+    """Give the seconds between dates in headers, by reading them as a column."""
+    header = replace(like, cells=pl.Series(dates))
+    if header.moments is not None:
+        return header.step
+    return HOUR if any(re.search("[1-9]:|:[0-9]?[1-9]", each) for each in dates) else DAY
 
 
 def _places_across(columns: Sequence[Profile], timing: Timing) -> Fields | None:
@@ -226,8 +242,19 @@ def _is_till(columns: Sequence[Profile], timing: Timing) -> bool:
     )
 
 
-def _till(columns: Sequence[Profile], timing: Timing | None) -> Fields:
-    labels = _labels(columns)
+def _blank_members(columns: Sequence[Profile], filled: Sequence[Profile]) -> Profile | None:
+    """Find the member column of a till that names neither members nor baskets."""
+    labels = _labels(filled)
+    if any(each.named(f"{hints.MEMBER} {hints.BASKET}") for each in labels):
+        return None
+    blank = (each for each in columns if not each.distinct and each.named(hints.MEMBER))
+    return next(blank, None) if any(each.named(hints.ITEM) for each in labels) else None
+
+
+def _till(
+    columns: Sequence[Profile], timing: Timing | None, member: Profile | None = None
+) -> Fields:
+    labels = [*_labels(columns), *filter(None, [member])]
     labels = labels if len(labels) > 1 else list(columns[:2])
     if len(labels) < 2:
         return {}
@@ -244,7 +271,7 @@ def _till(columns: Sequence[Profile], timing: Timing | None) -> Fields:
             - 0.1 * columns.index(column)
         )
 
-    member = max(labels, key=as_member)
+    member = member or max(labels, key=as_member)
 
     def as_item(column: Profile) -> float:
         return (

@@ -33,12 +33,15 @@ def suggest_map(source: Any, regions: Labels, **fields: Any) -> MapSuggestion:
         for name, values in (features.properties if features else {}).items()
     }
 
-    def as_id(name: str) -> tuple[float, bool]:
+    def as_id(name: str) -> tuple[float, bool, bool]:
+        # Where none matches, one that could be an id lets the map be shown, with its mismatch.
+        values = properties[name]
+        is_key = values.drop_nulls().n_unique() == len(values)
         # Row numbers may cover numbered regions by chance.
-        return _matched(regions, properties[name]), folded(name) not in ("id", "fid", "objectid")
+        return _matched(regions, values), is_key, folded(name) not in ("id", "fid", "objectid")
 
     ids = max(properties, key=as_id, default=None)
-    found = {"id_property": ids} if ids and as_id(ids)[0] else {}
+    found = {"id_property": ids} if ids and any(as_id(ids)[:2]) else {}
     worded = [
         name
         for name, values in properties.items()

@@ -14,6 +14,7 @@ from rnmf_service.http.access import is_guarded
 from rnmf_service.http.problems import explain_error
 from rnmf_service.web import actions, downloads, listings, lookups, pages, phrases, sessions
 from rnmf_service.web.setup import columns, fit, start
+from rnmf_service.web.setup.wording import TITLES, warnings_about
 
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
@@ -48,8 +49,10 @@ routes.before_request(sessions.guard)
 def _equip_templates(state: BlueprintSetupState) -> None:
     templates = state.app.jinja_env
     templates.trim_blocks = templates.lstrip_blocks = True
-    templates.filters.update(wording.FILTERS, **phrases.FILTERS)
-    templates.globals.update(csrf_token=sessions.csrf_token, tabs=phrases.TABS)
+    templates.filters.update(wording.FILTERS, **phrases.FILTERS, warnings_about=warnings_about)
+    templates.globals.update(
+        csrf_token=sessions.csrf_token, tabs=phrases.TABS, field_titles=TITLES["data"]
+    )
 
 
 @routes.get("/")

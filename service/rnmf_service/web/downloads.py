@@ -32,6 +32,10 @@ def _is_dated(model: Model) -> bool:
     return model.kind is Kind.CALENDAR
 
 
+def _has_outlook(model: Model) -> bool:
+    return bool(_is_dated(model) and model.calendar and model.calendar["slot"] != "1mo")
+
+
 def _has_members(model: Model) -> bool:
     return searchable_in(model) == "members"
 
@@ -48,8 +52,8 @@ DOWNLOADS = {
             "Regions' types and shares (CSV)", "answers.regions", CSV, _has_regions
         ),
         "map": Download("Regions, for a GIS (GeoJSON)", "answers.regions", GEOJSON, has_map),
-        "forecast": Download("Forecast (CSV)", "expectations.forecast", CSV, _is_dated),
-        "alerts": Download("Alerts (CSV)", "expectations.alerts", CSV, _is_dated),
+        "forecast": Download("Forecast (CSV)", "expectations.forecast", CSV, _has_outlook),
+        "alerts": Download("Alerts (CSV)", "expectations.alerts", CSV, _has_outlook),
         "cells": Download("Counts and expected values (CSV)", "expectations.cells", CSV, _is_dated),
         "offers": Download(
             "Ten offers for each member (CSV)",

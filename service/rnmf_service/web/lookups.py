@@ -9,18 +9,21 @@ from flask import redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import NotFound
 
+from rnmf.answers.region_types import RegionType
 from rnmf.fitting.model import Model
 from rnmf.report.member_page import member_page
 from rnmf.report.region_page import region_page
 from rnmf.report.subject import Subject
 from rnmf_service.http.context import find_row, store
 from rnmf_service.http.prepared import await_estimates, await_located_model, await_outlook, with_map
+from rnmf_service.store.cache import get_or_load
 from rnmf_service.store.models import load_model
 from rnmf_service.store.tables import StoredModel
 
 routes = APIBlueprint("lookups", __name__, enable_openapi=False)
 
 MOST_FOUND = 200
+BYTES_PER_MEMBER = 600
 
 
 @routes.get("/models/<id>/<any(regions, members):among>/")
@@ -55,7 +58,8 @@ def one(id: str, among: str, at: int) -> str:
         around = None
         with suppress(ValueError):
             around = date.fromisoformat(request.args.get("around", ""))
-        page = region_page(await_estimates(row, model), at, await_outlook(row, model), around)
+        subject = Subject(await_estimates(row, model), types=_kept_types(row, model))
+        page = region_page(subject, at, await_outlook(row, model), around)
     return render_template("one.html", collection="models", row=row, among=among, page=page)
 
 
@@ -71,6 +75,12 @@ def _find_model(id: str, among: str) -> tuple[StoredModel, Model]:
     if searchable_in(load_model(store(), row)) != among:
         raise NotFound(f"this model has no {among} to look up")
     return row, with_map(row, await_located_model(row))
+
+
+def _kept_types(row: StoredModel, model: Model) -> list[RegionType]:
+    """Every region's page needs them, and they are named after the patterns."""
+    size = BYTES_PER_MEMBER * len(model.regions)
+    return get_or_load(row.id, f"types {model.names}", lambda: (model.region_types(), size))
 
 
 def _match(asked: str, labels: Sequence[str], names: Sequence[str]) -> list[int]:

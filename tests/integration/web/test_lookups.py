@@ -11,6 +11,7 @@ from rnmf_service.jobs.answers import PREPARERS
 from tests.counts import FIELDS, simulate_lines
 from tests.integration.web.test_pages import signed_in
 from tests.markup import HOSTILE, Page
+from tests.pages import Person
 
 NAMES = ["Old Town", "Old Harbour", HOSTILE[0]]
 
@@ -63,6 +64,35 @@ def test_its_page_shows_what_the_api_answers_and_nothing_is_prepared_twice(api, 
     assert f"04:00 to 08:00 {worst['observed']:,.0f} {worst['expected']:,.0f}" in page.text
     assert f"Mon 11 Mar 2024 {ahead['expected']:,.0f}" in page.text
     assert sorted(prepared) == ["alerts", "estimates", "forecast", "report"]
+
+
+def test_a_regions_kind_follows_the_patterns_new_names(api, model):
+    person, address = Person(api), f"/ui/models/{model}"
+    person.open(f"{address}/regions/1")
+
+    person.post(f"{address}/names", {"name": ["Dawn", "Dusk"]})
+
+    kind = api.client.get(f"/v1/models/{model}/regions").json()["items"][1]["type"]
+    assert f"Its kind is {kind}" in person.open(f"{address}/regions/1").page.text
+
+
+def test_monthly_totals_are_told_in_months_and_offer_only_what_they_have(api):
+    lines = [
+        {"shop": shop, "month": f"2024-{month:02}-01", "n": 50 + month}
+        for shop in "ab"
+        for month in range(1, 13)
+        if shop == "a" or month not in (4, 5, 6)
+    ]
+    fields = {"region": "shop", "time": "month", "value": "n", "slot": "1mo", "absent": "missing"}
+    dataset = api.dataset(rnmf.Dataset.read(pl.DataFrame(lines), **fields))
+    person, address = Person(api), f"/ui/models/{api.model(dataset=dataset, params={'rank': 1})}"
+
+    report = person.open(address).page.text
+    region = person.open(f"{address}/regions/1").page.text
+
+    assert "is the only pattern" in report
+    assert not any(words in report for words in ("Forecast (CSV)", "Alerts (CSV)", "time slot"))
+    assert "April 2024 to June 2024 3" in region
 
 
 def test_other_projects_and_other_addresses_find_nothing(api, model):

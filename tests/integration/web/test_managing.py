@@ -83,6 +83,16 @@ def test_a_jobs_page_repeats_its_datasets_warnings(api):
     assert dataset["report"]["warnings"][0] in Person(api).open(f"/ui/jobs/{job}").page.text
 
 
+def test_stored_warnings_call_fields_as_the_forms_do(api):
+    lines = [{"zone": "a", "at": f"2024-03-01T0{hour}:00:00Z"} for hour in range(4)]
+    body = {"lines": lines, "region": "zone", "time": "at", "slot": "1h"}
+    dataset = api.client.post("/v1/datasets", json=body).json()["id"]
+    job = api.job(dataset=dataset, params={"rank": 1})
+
+    for address in (f"/ui/jobs/{job}", f"/ui/datasets/{dataset}"):
+        assert "For local time, give “Time zone”." in Person(api).open(address).page.text
+
+
 def test_a_refused_name_is_kept_in_the_form(api):
     model = api.model(dataset=api.dataset(SAMPLE_COUNTS), params={"rank": 2})
     person = Person(api).open(f"/ui/models/{model}/names")

@@ -92,6 +92,35 @@ def test_a_table_of_members_groups_goes_into_the_fit(api):
     assert (job["method"], groups["shape"]["rows"], groups["shape"]["columns"]) == ("mixed", 9, 2)
 
 
+def test_a_table_of_groups_may_lack_members_who_are_numbered_from_zero(api):
+    till = "card,item\n" + "".join(f"{at % 9},i{at % 7}\n" for at in range(80))
+    homes = "card,age\n" + "".join(f"{at},{'old' if at % 2 else 'young'}\n" for at in range(6))
+
+    Person(api).choose({"till.csv": till, "homes.csv": homes}).send("continue").send("fit")
+    api.work()
+
+    (job,) = stored(api, "jobs")
+    assert (job["status"], bool(job["membership"])) == ("succeeded", True)
+
+
+def test_a_till_that_names_no_member_asks_who_bought(api):
+    lines = [f"2024-03-0{1 + at % 7},,s{at % 4},i{at % 23}" for at in range(200)]
+
+    person = Person(api).choose({"till.csv": "\n".join(["date,member,store,item", *lines])})
+
+    assert (person.refused, "blank on every line" in person.page.text) == (["row"], True)
+    assert "Items 23" in person.send("read", row="store").page.text
+
+
+def test_a_map_of_other_places_is_refused_in_the_pages_own_words(api):
+    others = "code,label,lon,lat\nx,Elm,10.00,50\ny,Fir,10.01,50\nz,Oak,10.02,50\n"
+
+    person = Person(api).choose({"counts.csv": CLEAR, "map.csv": others}).send("continue")
+    assert "None of your 3 places" in person.page.text
+    assert "Most of your places are not on this map" in person.send("fit").page.text
+    assert "/jobs/" in person.send("fit", unmatched="allow").address
+
+
 def test_a_day_that_one_stray_line_made_is_cut_off_in_plain_view(api):
     trips = [f"z{at % 3},2024-03-{1 + at % 9:02} {at % 24}:{at % 59:02}:07" for at in range(3000)]
 

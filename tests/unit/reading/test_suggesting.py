@@ -209,11 +209,13 @@ def test_oddly_written_counts_and_a_stray_note_keep_their_roles(spelling):
     assert (fields["time"], fields["value"]) == (["timestamp"], "flow")
 
 
+@pytest.mark.parametrize("across", [False, True])
 @pytest.mark.parametrize("step", ["1w", "1mo"])
-def test_weekly_and_monthly_totals_keep_their_step(step):
+def test_weekly_and_monthly_totals_keep_their_step(step, across):
     dates = pl.date_range(START.replace(day=1), datetime(2025, 6, 1), step, eager=True)
     table = pl.DataFrame({"date": dates}).join(pl.DataFrame({"shop": [*"abc"]}), how="cross")
-    file = table.with_row_index("visits", 10).write_csv().encode()
+    table = table.with_row_index("visits", 10)
+    file = (table.pivot("date", index="shop") if across else table).write_csv().encode()
 
     data = Dataset.read(file, **glance(file).fields)
 

@@ -10,6 +10,7 @@ from rnmf.report import model_report
 from rnmf.report.member_page import member_page
 from rnmf.report.outlook import Prepared
 from rnmf.report.region_page import region_page
+from rnmf.report.subject import Subject
 from rnmf.simulation import simulate_till
 from tests.markup import Page
 from tests.models import HOURS, dates
@@ -86,7 +87,7 @@ def test_each_link_leads_to_a_card_or_else_to_a_sites_page(report, counts):
 
 
 def test_a_regions_page_has_its_gaps_alerts_forecast_and_likes(model, prepared, counts):
-    page = Page(region_page(model, 1, prepared).body)
+    page = Page(region_page(Subject(model), 1, prepared).body)
 
     filled = model.fill("Market")[np.isnan(counts[1])].sum()
     assert f"Sun 21 Jan 2024 05:00 to Mon 22 Jan 2024 02:00 22 {filled:,.0f}" in page.text
@@ -100,7 +101,7 @@ def test_a_regions_page_has_its_gaps_alerts_forecast_and_likes(model, prepared, 
 def test_a_regions_counts_can_be_followed_back_to_the_first_day(model, prepared):
     around, shown = None, []
     while True:
-        page = Page(region_page(model, 0, prepared, around).body)
+        page = Page(region_page(Subject(model), 0, prepared, around).body)
         shown += [text for text in page.texts("figcaption") if " to " in text]
         links = dict(zip(page.texts("a"), page.all("a"), strict=True))
         if "Earlier" not in links:

@@ -18,12 +18,14 @@ from rnmf_service.store.resources import Filing
 from rnmf_service.store.tables import StoredDataset, StoredModel
 from rnmf_service.web.sessions import for_writers, takes_large_form
 from rnmf_service.web.setup import files, fit, wording
-from rnmf_service.web.setup.fields import Field, describe, in_plain_words, lay_out, read_form
+from rnmf_service.web.setup.fields import Field, describe, lay_out, read_form
+from rnmf_service.web.setup.messages import in_plain_words
 from rnmf_service.web.setup.previews import describe_dataset
 from rnmf_service.web.setup.state import OWN_MAP, Setup, Use
 
 routes = APIBlueprint("columns", __name__, enable_openapi=False)
 
+_NO_MEMBER = "were left out for having no row"
 _GROUPS = {"row": "groups_row", "column": "groups_column"}
 
 
@@ -37,17 +39,16 @@ def show(id: str) -> Response | str:
     of_tables = [each.name for each in fields if each.name not in wording.fields_of(_kind(setup))]
     titles = {each.name: each.wording.title for each in fields}
     roles = {
-        title: titles[name]
+        column: titles[name]
         for name in wording.OF_COLUMNS
-        for value in [setup.columns.fields.get(name, []) if name in titles else []]
-        for title in ([value] if isinstance(value, str) else value)
+        if name in titles
+        for column in setup.columns.values_of(name)
     }
     return render_template(
         "setup/columns.html",
         setup=setup,
         form=lay_out(fields, [*wording.USUAL[_kind(setup)], *of_tables], setup.columns, ["file"]),
         roles=roles,
-        titles=titles,
         plain=lambda message: in_plain_words(message, titles),
     )
 
@@ -95,7 +96,16 @@ def try_new_files(setup: Setup) -> None:
 def try_reading(setup: Setup) -> None:
     setup.columns.preview = None
     setup.forget_stored()
-    preview = preview_dataset(_dataset_form(setup), describe_dataset)
+    try:
+        preview = preview_dataset(_dataset_form(setup), describe_dataset)
+    except InputError as error:
+        if _NO_MEMBER not in str(error) or setup.model:
+            raise
+        raise InputError(
+            "this column is blank on every line. Choose another that tells shoppers apart, such "
+            "as the receipt, the store or an age band",
+            "row",
+        ) from error
     if groups := _groups_form(setup):
         with setup.columns.trying(**_GROUPS):
             preview["groups"] = preview_dataset(groups)["shape"]

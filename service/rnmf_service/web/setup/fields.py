@@ -1,19 +1,15 @@
 """The readers' fields as a form: plain titles, choices, and which of them to put first."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, Self, get_args, get_origin
 
 from flask import request
 from pydantic.fields import FieldInfo
 
 from rnmf.core.schema import Schema
+from rnmf_service.web.setup.messages import in_plain_words
 from rnmf_service.web.setup.state import Step
-
-_FURTHER_EXAMPLES = re.compile(
-    r"(\([^;]+ line \d+, [^;]+; [^;]+ line \d+, [^;]+); .+\)(?=\. [A-Z])"
-)
 
 
 @dataclass(frozen=True)
@@ -25,12 +21,17 @@ class Wording:
     """What leaving it empty means."""
     choices: Mapping[str, str] = field(default_factory=dict)
 
+    @classmethod
+    def of(cls, name: str) -> Self:
+        """Call a field that has no wording of its own by its name."""
+        return cls(name.replace("_", " ").capitalize())
+
 
 @dataclass(frozen=True)
 class Field:
     name: str
     wording: Wording
-    control: Literal["text", "date", "number", "choice", "columns", "lines"]
+    control: Literal["text", "date", "choice", "columns", "lines"]
     values: Sequence[str] = ()
     refusal: str | None = None
 
@@ -51,7 +52,7 @@ def describe(
 ) -> Field:
     """Make a field from its schema. With `titles`, it chooses among a table's columns."""
     info = schema.model_fields[name]
-    wording = wording or Wording(name.replace("_", " ").capitalize())
+    wording = wording or Wording.of(name)
     if wording.help is None:
         wording = replace(wording, help=" ".join((info.description or "").replace("`", "").split()))
     several = get_origin(info.annotation) is tuple
@@ -108,24 +109,9 @@ def lay_out(
     first: list[Field] = []
     more: list[Field] = []
     for each in fields:
-        value, refusal = step.fields.get(each.name, []), step.refusals.get(each.name)
-        values = [str(one) for one in (value if isinstance(value, list) else [value])]
+        values, refusal = step.values_of(each.name), step.refusals.get(each.name)
         filled = replace(each, values=values, refusal=refusal and in_plain_words(refusal, titles))
         wanted = each.name in {*usual, *named} or values or refusal
         (first if wanted else more).append(filled)
     loose = (why for name, why in step.refusals.items() if name not in {*titles, *elsewhere})
     return Form(first, more, [in_plain_words(why, titles) for why in loose])
-
-
-def in_plain_words(message: str, titles: Mapping[str, str]) -> str:
-    """Call the fields that a message asks for by their titles in the form."""
-
-    def retitle(match: re.Match[str]) -> str:
-        return f"“{titles[match[0]]}”" if match[0] in titles else match[0]
-
-    message = _FURTHER_EXAMPLES.sub(r"\1, and others)", message)
-    asked_for = r"(?:(?<=[Gg]ive )|(?<=See )|(?<=”, )|(?<=[Ss]et ))[a-z_]+\b"
-    opening = r"^[a-z_]+(?= (?:is needed|needs|does not go|must|or else))"
-    coded = r"(?<![\w'\"./-])[a-z]+(?:_[a-z]+)+(?![\w'\":]|\.\w)"
-    message = re.sub(f"{asked_for}|{opening}|{coded}", retitle, message)
-    return re.sub(r"(?:(?<=” and )|(?<=” or ))[a-z_]+\b", retitle, message)

@@ -40,6 +40,11 @@ class Step(BaseModel):
     preview: Document | None = None
     refusals: dict[str, str] = {}
 
+    def values_of(self, name: str) -> list[str]:
+        """Give a field's values as text, whether it takes one or several."""
+        value = self.fields.get(name, [])
+        return [str(one) for one in (value if isinstance(value, list) else [value])]
+
     @contextmanager
     def trying(self, **renamed: str) -> Iterator[None]:
         """Keep a refusal, to be shown beside its field. `renamed` gives the form's own names."""

@@ -1,9 +1,14 @@
 """What the forms call the readers' fields, and which fields each kind of data has."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
+from rnmf.core.schema import Schema
+from rnmf.reading.graphs.recipe import GraphRecipe
 from rnmf.reading.recipe import AXES, FileFields, Recipe
+from rnmf_service.store.tables import Document
 from rnmf_service.web.setup.fields import Wording
+from rnmf_service.web.setup.messages import in_plain_words
 
 SLOTS = {
     **{f"{minutes}min": f"{minutes} minutes" for minutes in (5, 10, 15, 30)},
@@ -192,3 +197,15 @@ def fields_of(subject: str) -> list[str]:
 def wording_of(subject: str, name: str, wide: bool = False) -> Wording | None:
     found = {"places": PLACES, "shoppers": SHOPPERS}.get(subject, {}).get(name, COMMON.get(name))
     return replace(found, blank=_WHEN_WIDE.get(name, found.blank)) if found and wide else found
+
+
+def _titles(schema: type[Schema], wordings: Mapping[str, Wording]) -> dict[str, str]:
+    return {name: wordings.get(name, Wording.of(name)).title for name in schema.model_fields}
+
+
+TITLES = {"data": _titles(Recipe, COMMON | PLACES | SHOPPERS), "map": _titles(GraphRecipe, MAPS)}
+
+
+def warnings_about(report: Document, source: str) -> list[str]:
+    """Give the warnings of a reading of "data" or of a "map", in the forms' words."""
+    return [in_plain_words(each, TITLES[source]) for each in report.get("warnings", [])]
