@@ -51,8 +51,8 @@ class CitySummary:
         data = training.data
         self._height = len(data.rows)
         self._has_gram = self._height <= MOST_GRAM_ROWS and not training.listed_only
-        self._share = min(SAMPLED_COLUMNS / data.widths.sum(), 1)
-        self._offsets = np.random.default_rng(seed).random((len(data.regions), 2))
+        self._share = min(SAMPLED_COLUMNS / int(data.widths.sum()), 1)
+        self._offsets = np.random.default_rng(seed).random((len(data.regions), 2)).tolist()
         self._patterns: dict[int, Floats] = {}
         self._pieces: dict[int, Matrix] = {}
         moments = self._summarize(regions)
@@ -91,15 +91,17 @@ class CitySummary:
         noises = scales / means / training.data.cell_count
         shape = (self._height + 1, self._height) if self._has_gram else (0, 0)
 
+        indices, narrow_gains = training.crew.own.tolist(), gains.astype(np.float32)
+
         def visit(at: int) -> Floats:
-            region, index, moments = regions[at], int(training.crew.own[at]), np.empty(shape)
+            region, index, moments = regions[at], indices[at], np.empty(shape)
             cells = _filled_cells(region, dense=self._has_gram)
             picks, kept = self._pick(index, region)
-            self._pieces[index] = cells[:, picks] * np.float32(gains[at])
+            self._pieces[index] = cells[:, picks] * narrow_gains[at]
             cells = cells[:, kept] if self._left_out else cells
             if self._has_gram:
-                moments[:-1] = to_dense(cells @ cells.T, "zero") * gains[at] ** 2
-                moments[-1] = cells.sum(axis=1) * noises[at]
+                np.multiply(to_dense(cells @ cells.T, "zero"), gains[at] ** 2, out=moments[:-1])
+                np.multiply(cells.sum(axis=1), noises[at], out=moments[-1])
             return moments
 
         def visit_all(batch: Integers) -> Floats:
@@ -111,11 +113,12 @@ class CitySummary:
 
     def _pick(self, index: int, region: PackedRegion) -> tuple[Integers, Integers]:
         """Give a region's evenly spaced share of the sample, and all its columns that count."""
-        kept, (offset, gap) = np.flatnonzero(region.stats.column_sums), self._offsets[index]
+        kept, (offset, gap) = region.stats.column_sums.nonzero()[0], self._offsets[index]
         if dropped := int(len(kept) * self._left_out + offset) if self._left_out else 0:
             kept = np.roll(kept, int(gap * len(kept)))[min(dropped, len(kept) - 1) :]
         count = min(int(region.stats.shape[1] * self._share + offset), len(kept))
-        return kept[((np.arange(count) + offset) * (len(kept) / max(count, 1))).astype(int)], kept
+        stride = len(kept) / max(count, 1)
+        return kept.take(((np.arange(count) + offset) * stride).astype(int)), kept
 
     def _join_sample(self) -> Matrix | None:
         """Put the sample together on the leader, in the regions' order."""
@@ -159,9 +162,11 @@ def sum_on_leader(crew: Crew, own: Floats) -> Floats:
 def _filled_cells(region: PackedRegion, dense: bool) -> Matrix:
     """Give a region's packed cells with imputed values in its holes, dense if wished and small."""
     (tile,), (height, width) = region.tiles, region.stats.shape
+    if dense and tile.dense is not None and not tile.holes.length:
+        return tile.dense[:, :width]
     imputed = tile.holes.lines[3, : tile.holes.length]
     if tile.dense is not None:
-        cells = tile.dense[:, :width].copy() if tile.holes.length else tile.dense[:, :width]
+        cells = tile.dense[:, :width].copy()
     elif dense and height * width <= MOST_CELLS_DENSIFIED:
         cells = np.zeros((height, width), dtype=np.float32)
         cells[tile.stored.places] = tile.stored.values
