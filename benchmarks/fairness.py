@@ -62,7 +62,7 @@ def main(postgres, jobs, repeats):
         )
         ours.ended(ours.submit(), seconds=300)
         for whose, busy in (("another project's", theirs), ("its own project's", ours)):
-            share, pause = watch_long_job(ours, busy, seconds=15)
+            share, pause = watch_long_job(ours, busy, seconds=8)
             print(f"A long job among {whose} short ones: {share:.0%} of the time, ", end="")
             print(f"and its longest pause {pause:.1f} s", flush=True)
         medians = []
@@ -81,5 +81,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--postgres", action="store_true", help="with Redis, in place of SQLite")
     parser.add_argument("--jobs", type=int, default=1000)
-    parser.add_argument("--repeats", type=int, default=11)
+    parser.add_argument("--repeats", type=int, default=9)
     sys.exit(main(**vars(parser.parse_args())))

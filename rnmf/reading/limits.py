@@ -13,9 +13,8 @@ MAX_DAYS = 100 * 366
 MAX_EDGES = 5_000_000
 MAX_FILLED_CELLS = 32_000_000
 """Cells and rows that take room though no line speaks of them. Large data may have more."""
-# Reading holds about 100 bytes for each line, so a small machine takes fewer.
-MAX_LINES = min(200_000_000, usable_memory() // 100)
-MAX_TEXT_BYTES = min(MAX_UNPACKED_BYTES, usable_memory() // 4)
+MAX_LINES = 200_000_000
+MAX_TEXT_BYTES = MAX_UNPACKED_BYTES
 MAX_CELLS = min(1_000_000_000, usable_memory() // 24)
 UNLIMITED = 2**62
 """The allowance of data that is in memory already."""
@@ -24,6 +23,13 @@ _ALWAYS_UNPACKED = 256 * 2**20
 _MOST_PACKING = 200
 _ALWAYS_ALLOWED = 2 * 2**30
 _MEMORY_PER_BYTE = 500
+_memory = usable_memory()
+
+
+def read_within(memory_bytes: int) -> None:
+    """Size the limits on lines and text for a process that may use only a part of the memory."""
+    global _memory
+    _memory = memory_bytes
 
 
 def most_unpacked(packed_bytes: int) -> int:
@@ -37,7 +43,9 @@ def allowance(sent_bytes: int) -> int:
 
 
 def most_lines(allowed: int, columns: int = 1) -> int:
-    return min(MAX_LINES, MAX_CELLS // (2 * columns), allowed // max(100, 32 * columns))
+    # Reading holds about 100 bytes for each line, so a small machine takes fewer.
+    most = min(MAX_LINES, _memory // 100, MAX_CELLS // (2 * columns))
+    return min(most, allowed // max(100, 32 * columns))
 
 
 def most_sheet_cells(allowed: int) -> int:
@@ -45,7 +53,7 @@ def most_sheet_cells(allowed: int) -> int:
 
 
 def most_text(allowed: int) -> int:
-    return min(MAX_TEXT_BYTES, allowed // 4)
+    return min(MAX_TEXT_BYTES, _memory // 4, allowed // 4)
 
 
 def check_limit(count: int, limit: int, what: str, field: str = "file") -> None:

@@ -74,6 +74,17 @@ def keep_running(children: Sequence[Child]) -> Iterator[None]:
             child.reap(deadline - time.monotonic())
 
 
+@contextmanager
+def run_once(child: Child) -> Iterator[None]:
+    """Run a child beside the block, and kill it if it has not ended by then."""
+    child.start()
+    threading.Thread(target=child.process.wait, name=child.module, daemon=True).start()
+    try:
+        yield
+    finally:
+        child.reap()
+
+
 def end_with_parent() -> None:
     """Send this process SIGTERM when its parent's end of stdin closes, as it does on any death."""
 

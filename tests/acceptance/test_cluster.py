@@ -1,6 +1,7 @@
 """Crews of real workers on PostgreSQL and Redis, undisturbed and under each kind of fault."""
 
 import random
+from functools import cache
 from itertools import count
 
 import pytest
@@ -15,15 +16,19 @@ from tests.faults.cluster import Cluster
 from tests.servers import free_port, wait_until
 from tests.workload import EDGES, ENDLESS, counts, iterations_lasting, settings_for
 
-
-def memory_bytes(crew_size, **params):
-    data, graph = rnmf.Dataset.of(counts()), rnmf.Graph.of(EDGES)
-    return Problem.define(data, graph, params=settings_for(**params)).memory_bytes(crew_size)
+SEARCH = {"alpha": "auto", "beta": "auto", "loss": "kl", "max_iter": 100}
 
 
+def memory_bytes(crew_size, method="regional", **params):
+    data, graph = rnmf.Dataset.of(counts()), rnmf.Graph.of(EDGES) if method == "regional" else None
+    return Problem.define(data, graph, method, settings_for(**params)).memory_bytes(crew_size)
+
+
+@cache
 def rank_too_large_for_one():
-    """A worker that can hold just half of such a job can still hold an ordinary one whole."""
-    return next(rank for rank in count(1) if memory_bytes(2, rank=rank) >= memory_bytes(1))
+    """A worker that can hold just half of such a job can still hold the other tests' jobs."""
+    most = max(memory_bytes(1), memory_bytes(1, "nmf"), memory_bytes(2, **SEARCH))
+    return next(rank for rank in count(40, 10) if memory_bytes(2, rank=rank) >= most)
 
 
 @pytest.fixture(scope="module")
@@ -78,7 +83,7 @@ def test_jobs_too_large_for_one_worker_each_get_a_crew_that_holds_them(workload)
 
 
 def test_a_search_for_settings_resumes_with_the_same_bits(cluster, workload):
-    job_id = workload.submit(workers=2, alpha="auto", beta="auto", loss="kl", max_iter=100)
+    job_id = workload.submit(workers=2, **SEARCH)
     wait_until(lambda: cluster.sql("SELECT job FROM checkpoints"))
     assert workload.job(job_id).progress["stage"] == "search"
     kinds.restart_redis_empty(cluster, crew=[])
@@ -110,6 +115,30 @@ def test_a_job_that_needs_a_crew_gets_one_from_a_project_that_fills_every_worker
         cluster.neighbour.cancel(job_id)
     assert (large.workers_used, large.failures) == (2, 0)
     assert workload.is_right(large)
+
+
+@pytest.fixture
+def fourth_worker(cluster):
+    cluster.hosts.append(cluster.start_worker())
+    cluster.await_workers()
+    yield
+    cluster.hosts.pop().terminate()
+
+
+@pytest.mark.usefixtures("fourth_worker")
+def test_a_crew_grows_to_its_share_of_the_workers_that_another_project_fills(cluster, workload):
+    crowd = [cluster.neighbour.submit(workers=1, max_iter=ENDLESS) for _ in range(6)]
+    wait_until(lambda: all(live.job for live in cluster.workers()))
+    ours = workload.submit(workers=4, max_iter=ENDLESS)
+    try:
+        first = workload.underway(ours)
+        grown = workload.when(ours, lambda job: (job.workers_used or 0) > 1)
+        wait_until(lambda: sum(live.job in crowd for live in cluster.workers()) == 2)
+    finally:
+        workload.cancel(ours)
+        for job_id in crowd:
+            cluster.neighbour.cancel(job_id)
+    assert (first.workers_used, grown.workers_used, grown.failures) == (1, 2, 0)
 
 
 def test_cancelling_frees_the_whole_crew_and_leaves_no_keys(cluster, workload):

@@ -109,13 +109,14 @@ def test_a_download_is_streamed(service, format):
 
 
 def test_small_files_that_hold_much_are_refused_and_others_are_served_meanwhile(service):
-    files = repeated_lines(20_000_000)
-    assert len(files["file"][1]) < 100_000
+    np.savez_compressed(packed := io.BytesIO(), values=np.ones((12_000, 10_000), np.uint8))
+    files = {"file": ("ones.npz", packed.getvalue())}
+    assert packed.tell() < 200_000
     nested = b'{"lines":[' + b"{}," * 12_000_000 + b"{}]}"
     post, json = service.http.post, {"Content-Type": "application/json"}
 
     with growth_of_the_api(service) as growth, ThreadPoolExecutor(3) as pool:
-        large = [pool.submit(post, "/v1/datasets", files=files, data=LINES) for _ in range(2)]
+        large = [pool.submit(post, "/v1/datasets", files=files) for _ in range(2)]
         large.append(pool.submit(post, "/v1/datasets", content=nested, headers=json))
         small = upload_small(service)
         refusals = [each.result() for each in large]
@@ -125,6 +126,12 @@ def test_small_files_that_hold_much_are_refused_and_others_are_served_meanwhile(
     assert all(f"{UPLOAD_MIB} MiB" in refusal.json()["detail"] for refusal in refusals[:2])
     assert growth.mib < 50
     assert upload_small(service).status_code == 201
+
+
+def test_the_limit_on_lines_follows_the_memory_that_an_upload_may_take(service):
+    refusal = service.http.post("/v1/datasets", files=repeated_lines(20_000_000), data=LINES)
+    assert refusal.status_code == 422
+    assert f"the limit is {UPLOAD_MIB * MIB // 100:,}" in refusal.json()["detail"]
 
 
 def test_an_upload_that_outgrows_a_small_turn_is_stored_once(service):

@@ -30,6 +30,8 @@ class WorkerProcess:
         """Held during a task."""
         self.bytes_at_claim = 0
         """The memory that the process held when the attempt in hand began."""
+        self.claims = 0
+        """How many attempts the process has begun."""
         self._process = psutil.Process()
         self._claim: Claim | None = None
         self.superseded_at: float | None = None
@@ -44,6 +46,7 @@ class WorkerProcess:
     def claim(self, claim: Claim | None) -> None:
         if claim is not None:
             self.bytes_at_claim = self.used_bytes()
+            self.claims += 1
         self._claim = claim
 
     def used_bytes(self) -> int:

@@ -32,6 +32,8 @@ LARGE_FILE_BYTES = 32 * 2**20
 MOST_IN_LINE = 16
 RESULT_BYTES, RESULT_BYTES_PER_BYTE = 32 * 2**20, 50
 WATCH_SECONDS = 0.01
+SPARE_AFTER_SECONDS = 0.25
+"""A call that lasts this long has another reader started, so that the next finds one ready."""
 _DEFAULT_MEMORY = usable_memory() * 2 // 3
 
 Result = TypeVar("Result")
@@ -84,7 +86,7 @@ def read_apart(
 
 
 def _run_as_small(call: Call) -> bytes:
-    most = min(MOST_SMALL_BYTES, SMALL_SHARE * _most_memory(call.settings) / SMALL_AT_ONCE)
+    most = min(MOST_SMALL_BYTES, SMALL_SHARE * most_memory(call.settings) / SMALL_AT_ONCE)
     with ExitStack() as turn:
         turn.enter_context(_project_turns[call.caller.project])
         turn.enter_context(_small_turns)
@@ -97,14 +99,13 @@ def _run_as_small(call: Call) -> bytes:
                     raise _OutgrownError
                 turn.close()
                 turn.callback(_large_turn.release)
-                readers.keep_one_ready()
 
         return _run(call, review)
 
 
 def _run_as_large(call: Call) -> bytes:
     with _place_in_line(), _large_turn:
-        return _run(call, lambda *_: readers.keep_one_ready())
+        return _run(call, lambda *_: None)
 
 
 @contextmanager
@@ -123,20 +124,22 @@ def _run(call: Call, review: Callable[[int, float], None]) -> bytes:
         try:
             reader.send(call)
             while not reader.pipe.poll(WATCH_SECONDS):
-                taken = reader.used_bytes() - before, time.monotonic() - started
-                _check_limits(call.settings, *taken)
-                review(*taken)
+                used_bytes, seconds = reader.used_bytes() - before, time.monotonic() - started
+                _check_limits(call.settings, used_bytes, seconds)
+                review(used_bytes, seconds)
+                if seconds > SPARE_AFTER_SECONDS:
+                    readers.keep_one_ready()
             return reader.pipe.recv_bytes()
         except (EOFError, ConnectionError):
             raise _explain_death(reader) from None
 
 
-def _most_memory(settings: Settings) -> int:
+def most_memory(settings: Settings) -> int:
     return settings.upload_memory_bytes or _DEFAULT_MEMORY
 
 
 def _check_limits(settings: Settings, used_bytes: int, seconds: float) -> None:
-    if used_bytes > (most := _most_memory(settings)):
+    if used_bytes > (most := most_memory(settings)):
         raise _too_much(f"{most / 2**20:,.0f} MiB of memory (RNMF_UPLOAD_MEMORY_BYTES)")
     if seconds > settings.max_read_seconds:
         raise _too_much(f"{settings.max_read_seconds:g} s (RNMF_MAX_READ_SECONDS)")

@@ -48,9 +48,11 @@ class Server(BaseApplication):  # type: ignore[misc]
             self.cfg.set(name, value)
 
     def load(self) -> Flask:
-        from rnmf_service.server.app import (
-            create_app,  # After the fork: Polars does not survive one.
-        )
+        # After the fork, which Polars does not survive. The first reader loads beside the API.
+        from rnmf_service.http.apart import readers
+
+        readers.keep_one_ready()
+        from rnmf_service.server.app import create_app
 
         return create_app(self.settings)
 
@@ -60,7 +62,6 @@ class PromptWorker(UnstallableWorker):
 
     def run(self) -> None:
         self.wsgi.extensions["watcher"].serving = lambda: self.alive
-        self.wsgi.extensions["readers"].keep_one_ready()
         super().run()
 
     def set_accept_enabled(self, enabled: bool) -> None:

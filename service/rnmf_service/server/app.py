@@ -20,7 +20,6 @@ from rnmf_service.api import (
 from rnmf_service.api.monitoring import QueueCollector
 from rnmf_service.api.openapi import describe
 from rnmf_service.http.access import guard
-from rnmf_service.http.apart import readers
 from rnmf_service.http.parsing import refuse_unknown_query
 from rnmf_service.http.problems import explain_error
 from rnmf_service.http.request_log import log_requests
@@ -64,7 +63,6 @@ def create_app(settings: Settings) -> APIFlask:
         store=store,
         wakeups=Wakeups(settings),
         watcher=Watcher(store),
-        readers=readers,
         metrics=metrics,
     )
     metrics.register(QueueCollector())

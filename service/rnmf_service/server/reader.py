@@ -5,15 +5,14 @@ import pickle
 import signal
 import sys
 import tempfile
-import threading
 import traceback
 from importlib import import_module
 from multiprocessing.connection import Connection
 
 from flask import Flask, g
 
-from rnmf.reading.limits import check_limit
-from rnmf_service.http.apart import Call
+from rnmf.reading.limits import check_limit, read_within
+from rnmf_service.http.apart import Call, most_memory
 from rnmf_service.processes import die_first_without_memory, end_with_parent
 from rnmf_service.store.database import Store
 
@@ -30,6 +29,7 @@ def answer(app: Flask, call: Call) -> bytes:
         if store is not None:
             store.close()
         app.extensions["store"] = Store(call.settings)
+    read_within(most_memory(call.settings))
     tempfile.tempdir = str(call.folder) if call.folder else None
     with app.app_context():
         g.caller = call.caller
@@ -49,19 +49,11 @@ def pack_error(error: BaseException) -> bytes:
     return pickle.dumps((None, RuntimeError(trace)))
 
 
-def load_projection() -> None:
-    """Load or compile the one kernel that requests use, ahead of the first that does."""
-    from rnmf.kernels.projection import warm_up
-
-    warm_up()
-
-
 def serve(pipe: Connection) -> None:
     for module in LOADED_AHEAD:
         import_module(module)
     app = Flask(__name__)
     pipe.send(True)
-    threading.Thread(target=load_projection, name="warm-up", daemon=True).start()
     while True:
         message = pipe.recv_bytes()
         try:

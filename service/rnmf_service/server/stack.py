@@ -19,7 +19,7 @@ from rnmf.core.machine import usable_cores
 from rnmf_service.jobs.reaper import run_reaper
 from rnmf_service.jobs.roll_call import UNLISTED, are_unlisted, calling_roll
 from rnmf_service.jobs.sizing import memory_for_workers
-from rnmf_service.processes import Child, keep_running
+from rnmf_service.processes import Child, keep_running, run_once
 from rnmf_service.settings import Settings
 from rnmf_service.store.database import Store
 from rnmf_service.store.errors import is_disk_full
@@ -67,6 +67,9 @@ def running_stack(
         scope.enter_context(calling_roll(store))
         url = _url_of(listener)
         _await_api(url, api)
+        if not workers:
+            warm_up = Child("rnmf_service.server.warm_up", api.environment, output=log)
+            scope.enter_context(run_once(warm_up))
         yield Stack(url, key, store)
 
 

@@ -15,6 +15,7 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import MetaData, create_engine, text
 
+import rnmf
 from rnmf.core.errors import RnmfError
 from rnmf_service.settings import Settings
 from rnmf_service.store import keys
@@ -58,7 +59,9 @@ def test_the_migrations_match_the_tables(store):
 
 
 @pytest.mark.parametrize("revision", REVISIONS)
-def test_a_database_of_each_revision_opens(revision, database_url, tmp_path):
+def test_a_database_of_each_revision_opens(revision, database_url, tmp_path, monkeypatch):
+    # A later release opens it, and so prepares afresh the answers that it holds in an older form.
+    monkeypatch.setattr(rnmf, "__version__", f"{rnmf.__version__}.post1")
     restore(revision, Settings(data_dir=tmp_path, database_url=database_url))
 
     with migrated_app(tmp_path, database_url) as app, ExitStack() as scope:
