@@ -1,4 +1,4 @@
-"""Offers and segments on real tills, beside the recommenders that a shop would otherwise use.
+"""Offers and segments on three tills, beside the recommenders that a shop would otherwise use.
 
     uv run --with implicit python -m benchmarks.offers --data DATA --ta-feng WHEELS
 
@@ -27,6 +27,7 @@ from scipy import linalg, sparse
 from sklearn.metrics import adjusted_rand_score
 
 import rnmf
+from benchmarks.gift_shop import simulate_gift_shop
 from benchmarks.public_data import DEFAULT_FOLDER
 
 ITEMS = 2000
@@ -34,7 +35,8 @@ DRAWS = {0.05: 5, 0.2: 2, 1.0: 1}
 """The number of disjoint draws for each share of members."""
 PERIODS = {"middle": (0.7, 0.85), "last": (0.85, 1)}
 GAINS = 1 / np.log2(np.arange(10) + 2)
-TARGETS = {"Journey": {False: 1.15, True: 1.0}, "Ta-Feng": {False: 0.97, True: 0.97}}
+TARGETS = {"Journey": (1.15, 1.0), "Ta-Feng": (0.97, 0.97), "Gifts": (1.0, 1.0)}
+"""The least ratio to the best baseline, for new items and for all."""
 
 
 def read_journey(folder: Path, *, everyone: bool = False) -> pd.DataFrame:
@@ -90,7 +92,7 @@ def split_lines(lines: pd.DataFrame, share: float, draw: int, period: str) -> Sp
     start, end = lines.date.quantile(PERIODS[period])
     past, scored = (lines.date <= start).to_numpy(), (lines.date <= end).to_numpy()
     lot = np.random.default_rng(1).random(shopper.max() + 1)[shopper]
-    carded = (lot >= draw * share) & (lot < (draw + 1) * share)
+    carded = (shopper >= 0) & (lot >= draw * share) & (lot < (draw + 1) * share)
     items = np.sort(pd.Series(item[past]).value_counts().index[:ITEMS])
     item = pd.Index(items).get_indexer(item)
     past, scored = past & (item >= 0), scored & ~past & (item >= 0)
@@ -182,9 +184,9 @@ def score_baselines(lines: pd.DataFrame, share: float) -> dict[str, list[float]]
     return {name: [float(np.mean(each)) for each in both] for name, both in found.items()}
 
 
-def fit_till(till: pd.DataFrame, **params: int) -> rnmf.Model:
+def fit_till(till: pd.DataFrame, time: str | None = "date", **params: int) -> rnmf.Model:
     data, totals, membership = rnmf.Dataset.read_till(
-        till, row="member", column="item", group="group", time="date"
+        till, row="member", column="item", group="group", time=time
     )
     return rnmf.fit(data, method="mixed", totals=totals, membership=membership, **params)
 
@@ -201,6 +203,8 @@ def read_shops(options: Namespace) -> Iterator[tuple[str, pd.DataFrame]]:
     yield "Journey", read_journey(options.data)
     if options.ta_feng:
         yield "Ta-Feng", read_ta_feng(options.ta_feng)
+    gifts = simulate_gift_shop()
+    yield "Gifts", gifts.assign(item=pd.factorize(gifts.item, sort=True)[0])
 
 
 def compare_offers(options: Namespace) -> None:
@@ -215,8 +219,8 @@ def compare_offers(options: Namespace) -> None:
                 if cache:
                     cache.write_text(json.dumps(known))
             splits = [split_lines(lines, share, draw, "last") for draw in range(draws)]
-            fits = [(split, fit_till(split.till)) for split in splits]
-            for again, target in TARGETS[shop].items():
+            fits = [(split, fit_till(split.till, options.time)) for split in splits]
+            for again, target in zip((False, True), TARGETS[shop], strict=True):
                 ours = np.concatenate([score_offers(*fit, again) for fit in fits]).mean()
                 best, name = max((both[again], name) for name, both in known[key].items())
                 verdict = "met" if ours >= target * best else "missed"
@@ -332,6 +336,7 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path, default=DEFAULT_FOLDER)
     parser.add_argument("--ta-feng", type=Path, help="The folder that holds the wheel.")
     parser.add_argument("--cache", type=Path, help="A JSON file to keep the baselines' scores in.")
+    parser.add_argument("--undated", dest="time", action="store_const", const=None, default="date")
     chosen = parser.parse_args()
     for part in chosen.parts or PARTS:
         PARTS[part](chosen)

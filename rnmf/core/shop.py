@@ -19,6 +19,8 @@ class Scale(NamedTuple):
     """Counted from 1970-01-01. It is 0 if there were no dates, and so is `days`."""
     days: int
     """The length of the fitted period."""
+    pairs: int
+    """How many pairs of a member and an item were seen."""
 
 
 class Demand(NamedTuple):
@@ -34,6 +36,8 @@ class Demand(NamedTuple):
     """About the share of the period in which it sold: 1 for a staple, little for a promotion."""
     trial: Floats
     """The purchases expected of an ordinary member who has not bought it yet."""
+    repeat: Floats
+    """The purchases expected of a member for each one that they have made."""
 
 
 class Together(NamedTuple):

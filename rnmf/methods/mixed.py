@@ -38,7 +38,8 @@ from rnmf.shop.mixes import (
     share_out,
 )
 from rnmf.shop.offers import Shoppers, rank_offers
-from rnmf.shop.purchases import TINY, Purchases, to_shares
+from rnmf.shop.purchases import TINY, Purchases, join_timelines, to_shares
+from rnmf.shop.seasons import measure_seasons
 from rnmf.shop.segments import find_signatures, find_start, name_segments, weigh_purchases
 from rnmf.shop.together import fit_together
 
@@ -78,8 +79,9 @@ class Mixed(Solver[MixedParams]):
         self._belonging = sparse.csr_array((len(data.rows), len(self._groups)))
         if membership:
             self._belonging = share_out(members_of(self._groups, membership))
-        self._scale = demand.measure_scale(self._members, self._anonymous)
-        self._seasons = demand.measure_seasons(self._members, self._anonymous, self._scale)
+        timeline = join_timelines(self._members, self._anonymous)
+        self._scale = demand.measure_scale(self._members, timeline)
+        self._seasons = measure_seasons(timeline, amounts.shape[1], self._scale)
         self._weigh()
         if data.missing_cells > MUCH_MISSING * data.cell_count:
             self.warnings.append(
@@ -245,7 +247,7 @@ class Mixed(Solver[MixedParams]):
             model,
             shop=shop,
             names=name_segments(shop.signatures, items),
-            metrics={**model.metrics, "segments": self._evidence},
+            metrics={**model.metrics, "segments": self._evidence, "lasting": self._seasons.lasting},
             warnings=(*model.warnings, *self._warn_of_no_segments()),
         )
 

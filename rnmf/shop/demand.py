@@ -1,10 +1,8 @@
-"""How each item sells: to how many, how faithfully, to which groups, and with what trend.
+"""How each item sells: to how many, how faithfully, and to which groups.
 
-The powers here and in `offers` are those of a log-linear model of members' next first purchases.
-docs/offers.md says what they were fitted to.
+The powers here, in `seasons` and in `offers` are those of a log-linear model of members' next first
+purchases. docs/offers.md says what they were fitted to.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -13,72 +11,36 @@ from rnmf.core.arrays import Floats, Integers
 from rnmf.core.shop import Demand, Groups, Scale
 from rnmf.core.timeline import Timeline
 from rnmf.shop.purchases import TINY, Purchases, fade_lines, find_unit, to_shares
+from rnmf.shop.seasons import Seasons
 
 STRAY_SHARE = 1e-3
 """Lines this rare at either end of the period are taken for wrong dates."""
 LOYALTIES = np.geomspace(0.01, 300, 40)
 LOYALTY_PRIOR = 12
 """With this many buyers, an item's own loyalty counts as much as that of items like it."""
-TREND_PRIOR = 6
-TRENDS = ((2, 1.0, 0.35), (7, 0.5, 0.95), (28, 1.0, -1.1))
-"""Half-life in days, offset and power. Sales that rose this week go on; last month's fall back."""
-LAPSED = 0.3
-"""An item whose last weeks are below this share of its usual sales is leaving the shelves."""
-LEADERS = 2
-"""A shop promotes its very best sellers again, so a lull marks them down only if they lapse."""
-BURST_POWER = -0.1
+ACTIVITY_BANDS = 8
+"""Members are taken to be of this many sizes."""
 NEW_BUYERS_POWER = 0.35
+NEW_BUYERS_HALF_LIFE, NEW_BUYERS_PRIOR = 28, 5
 TRIAL_RATE = 0.3
+"""Sets the scale of first purchases beside repeated ones."""
+LEAST_LOYALTY = 0.05
+REPEAT_TREND_POWERS = 0.25, 1.0
+"""Where changes pass, and where they last."""
 GROUP_PRIOR = 20
+"""A group starts from this many lines of the whole shop's."""
 FEWEST_IN_GROUP = 5
 MOST_GROUP_ITEMS = 4096
 MOST_GROUP_CELLS = 2**22
 
 
-class Seasons(NamedTuple):
-    """What the dates say of each item."""
-
-    trend: Floats
-    steadiness: Floats
-    floor: Floats
-    """The least that an item's trend may be."""
-
-
-def measure_scale(members: Purchases, anonymous: Purchases) -> Scale:
+def measure_scale(members: Purchases, timeline: Timeline | None) -> Scale:
     purchases = float(members.times.sum()) / max(int(np.count_nonzero(members.breadths)), 1)
     last_day = days = 0
-    if timeline := _join_timelines(members, anonymous):
+    if timeline:
         last_day = timeline.day_at(1 - STRAY_SHARE)
         days = last_day - timeline.day_at(STRAY_SHARE) + 1
-    return Scale(find_unit(members.amounts), purchases or 1.0, last_day, days)
-
-
-def measure_seasons(members: Purchases, anonymous: Purchases, scale: Scale) -> Seasons:
-    """Compare each item's recent share of all dated lines, anonymous too, with its usual one."""
-    count = members.amounts.shape[1]
-    if not (timeline := _join_timelines(members, anonymous)):
-        return Seasons(np.ones(count), np.ones(count), np.zeros(count))
-    ages = (scale.last_day - timeline.days).clip(0, scale.days - 1)
-    daily = sparse.csr_array((timeline.lines, (ages, timeline.columns)), (scale.days, count), float)
-    sales = daily.sum(axis=0)
-
-    def rise(half_life: float, prior: float) -> Floats:
-        recent = np.exp2(-np.arange(scale.days) / half_life) @ daily
-        return np.asarray((recent + prior) / (to_shares(sales) * recent.sum() + prior))
-
-    weekly = sparse.csr_array((timeline.lines, (ages // 7, timeline.columns)), dtype=float)
-    weekly.resize(weekly.shape[0], count)
-    week_shares = to_shares(weekly.sum(axis=1))
-    freedom = np.count_nonzero(week_shares) - 1
-    chi_square = (1 / np.maximum(week_shares, TINY)) @ weekly.power(2) / sales.clip(1) - sales
-    stocked = (rise(21, 0.5) / LAPSED).clip(max=1)
-    trend = ((chi_square + 3) / (freedom + 3)) ** BURST_POWER * stocked
-    for half_life, offset, power in TRENDS:
-        trend *= (offset + rise(half_life, TREND_PRIOR)) ** power
-    steadiness = (sales + 1) / (sales + 1 + (chi_square - freedom).clip(0))
-    floor, leaders = np.zeros(count), np.argsort(-sales, kind="stable")[:LEADERS]
-    floor[leaders] = stocked[leaders]
-    return Seasons(np.maximum(trend / (trend @ to_shares(sales)), floor), steadiness, floor)
+    return Scale(find_unit(members.amounts), purchases or 1.0, last_day, days, len(members.times))
 
 
 def measure_demand(
@@ -94,7 +56,12 @@ def measure_demand(
     reach = _chance_of_buying(mean, loyalty)
     change = seasons.trend * _rise_in_new_buyers(members, scale) ** NEW_BUYERS_POWER
     trial = TRIAL_RATE * np.sqrt(mean * reach) * np.maximum(change, seasons.floor)
-    parts = reach, loyalty, seasons.trend, seasons.steadiness, trial
+    # Where changes last, the range turns over, and what was bought long ago says less.
+    kept = (1 - seasons.lasting) * seasons.trend ** np.interp(
+        seasons.lasting, (0, 1), REPEAT_TREND_POWERS
+    )
+    repeat = kept * (loyalty + LEAST_LOYALTY) / (1 + loyalty + LEAST_LOYALTY)
+    parts = reach, loyalty, seasons.trend, seasons.steadiness, trial, repeat
     return Demand._make(part.astype(np.float32) for part in parts)
 
 
@@ -125,11 +92,6 @@ def _choose_group_items(amounts: sparse.csr_array, shop_amounts: Floats) -> Inte
     return np.sort(np.argsort(places, kind="stable")[:count])
 
 
-def _join_timelines(*parts: Purchases) -> Timeline | None:
-    dated = [part.timeline for part in parts if part.timeline]
-    return Timeline._make(map(np.concatenate, zip(*dated, strict=True))) if dated else None
-
-
 def _chance_of_buying(mean: Floats, loyalty: Floats) -> Floats:
     loyalty = loyalty + 1e-4
     return np.asarray(-np.expm1(-mean * np.log1p(loyalty) / loyalty))
@@ -140,13 +102,14 @@ def _estimate_loyalty(members: Purchases, sales: Floats) -> Floats:
     buyers, activity = members.buyers, members.by_shopper(members.times)
     if not (buyers > 1).any():
         return np.zeros(len(buyers))
-    octiles = np.quantile(activity[activity > 0], (np.arange(8) + 0.5) / 8)
-    people = np.count_nonzero(activity) / 8
+    bands = np.quantile(activity[activity > 0], (np.arange(ACTIVITY_BANDS) + 0.5) / ACTIVITY_BANDS)
+    people = np.count_nonzero(activity) / ACTIVITY_BANDS
     totals, total_of = np.unique(members.by_item(members.times).round(), return_inverse=True)
-    means = np.multiply.outer(totals, to_shares(octiles) / people)
+    means = np.multiply.outer(totals, to_shares(bands) / people)
     expected = people * _chance_of_buying(means[..., None], LOYALTIES).sum(axis=1)
     own = np.log1p(LOYALTIES[np.abs(expected[total_of] - buyers[:, None]).argmin(axis=1)])
 
+    # A ridge regression on the log of sales, in which items with few buyers count for little.
     size, weights = np.log(sales.clip(1)), buyers / (buyers + 5) * (buyers > 1)
     size -= np.average(size, weights=weights)
     slope = (weights * size) @ own / (weights @ size**2 + 10)
@@ -159,12 +122,14 @@ def _rise_in_new_buyers(members: Purchases, scale: Scale) -> Floats:
     timeline, buyers = members.timeline, members.buyers
     if timeline is None or members.entries is None:
         return np.ones(len(buyers))
+    half_life, prior = NEW_BUYERS_HALF_LIFE, NEW_BUYERS_PRIOR
     first_days = np.full(len(members.times), scale.last_day)
     np.minimum.at(first_days, members.entries, timeline.days)
-    firsts = members.by_item(np.exp2((first_days - scale.last_day) / 28))
-    recent = np.bincount(timeline.columns, fade_lines(timeline, scale.last_day, 28), len(buyers))
+    firsts = members.by_item(np.exp2((first_days - scale.last_day) / half_life))
+    faded = fade_lines(timeline, scale.last_day, half_life)
+    recent = np.bincount(timeline.columns, faded, len(buyers))
     times = members.by_item(members.times)
     overall = buyers.sum() / times.sum()
-    usual = (buyers + 5 * overall) / (times + 5) / overall
+    usual = (buyers + prior * overall) / (times + prior) / overall
     usual *= (firsts.sum() + TINY) / (recent.sum() + TINY)
-    return np.asarray((firsts + 5 * usual) / (recent + 5) / usual)
+    return np.asarray((firsts + prior * usual) / (recent + prior) / usual)

@@ -7,19 +7,25 @@ import numpy as np
 from scipy import sparse
 
 from rnmf.core.arrays import Floats, Integers
-from rnmf.core.shop import Shop
+from rnmf.core.shop import Scale, Shop
 from rnmf.evaluation.ranking import highest_cells
-from rnmf.shop.purchases import TINY, Purchases, to_shares
+from rnmf.shop.purchases import OLD_WEIGHT, TINY, Purchases, to_shares
 from rnmf.shop.together import spread_weights, weigh_baskets
 
-TOGETHER_POWER = 0.85
-SEGMENT_POWER = 0.33
+TOGETHER_POWERS = 0.85, 1.2
+HALFWAY_PAIRS = 30_000
+"""Co-purchase is surer the more members there are. Its power is halfway at this many pairs."""
+UNDATED_POWER = 0.4
+"""Added where there is no trend, since total sales are then a staler guide."""
+SEGMENT_POWER = 0.2
 PASSED_OVER_POWER = -0.55
 """The more a member has shopped without taking up a habit, the less likely they are to."""
 HISTORY_HALF_LIFE = 0.4
 """As a share of the period."""
-OLD_WEIGHT = 0.4
-REPEAT_TREND_POWER = 0.25
+MOST_TRUST, HALF_TRUST = 10, 100
+"""Co-purchase's weight beside demand, and the number of a member's items that earns half of it."""
+LEAST_GROUP_POWER, GROUP_ITEMS = 0.1, 4
+"""A group's power falls from 1 to the least, and is halfway for a member with this many items."""
 MARKED_LIFT = 1.25
 """A segment, group or trend is given as the reason only if it lifts the item this much."""
 BEST_SELLERS = 100
@@ -88,8 +94,11 @@ class _Ranker:
         self.activity = activity.astype(np.float32)[:, None]
         # A long history says more than a group does, and a short one less.
         breadths = members.breadths.astype(np.float32)[:, None]
-        self.trust = 10 * breadths / (breadths + 100)
-        self.group_powers = 0.1 + 0.9 * 4 / (breadths + 4)
+        self.trust = MOST_TRUST * breadths / (breadths + HALF_TRUST)
+        self.group_powers = 1 - (1 - LEAST_GROUP_POWER) * breadths / (breadths + GROUP_ITEMS)
+        self.together_power = _choose_together_power(shop.scale)
+        # A higher power is to sharpen a member's list, and not to inflate it.
+        self.levels = self.activity * (1 + self.trust) ** (TOGETHER_POWERS[0] - self.together_power)
 
         patterns = shop.segments.patterns
         self.segment_lifts = (patterns + TINY) / (shop.segments.usual @ patterns + TINY)
@@ -132,21 +141,21 @@ class _Ranker:
         logs += PASSED_OVER_POWER * np.log(1 + activity * demand.loyalty[items])
         groups = self.belonging[block] @ self.group_logs[:, self.in_groups[items]]
         logs += self.group_powers[block] * groups
-        logs[:, : together.shape[1]] += TOGETHER_POWER * np.log(1 + self.trust[block] * together)
+        logs[:, : together.shape[1]] += self.together_power * np.log1p(self.trust[block] * together)
         scores: Floats = np.exp(logs, out=logs)
         scores *= demand.trial[items]
-        scores *= activity
+        scores *= self.levels[block]
         bought = self.repeats[block][:, items].tocoo()
         scores[bought.coords] = scores[bought.coords] + bought.data if self.include_bought else 0
         return scores
 
     def _contenders(self, block: slice, worst: Floats) -> Integers:
         """Give the items, beyond the candidates, that could displace some member's last offer."""
-        needed = (worst / self.activity[block]).ravel()
+        needed = (worst / self.levels[block]).ravel()
         possible = self.ceilings > needed.min(initial=np.inf)
         if self.include_bought:
             own = self.repeats[block].tocoo()
-            most = self.ceilings[own.col] + own.data / self.activity[block][own.row, 0]
+            most = self.ceilings[own.col] + own.data / self.levels[block][own.row, 0]
             possible[own.col[most > needed[own.row]]] = True
         return np.flatnonzero(possible)
 
@@ -165,7 +174,7 @@ class _Ranker:
             Reason.GROUP: (group_logs, self.group_powers[block]),
             Reason.SEGMENT: (np.log(self.segment_lifts[segment, items]), SEGMENT_POWER),
             # The power is halved because a lift from co-purchase repeats the segment's.
-            Reason.TOGETHER: (np.log(linked.clip(1)), TOGETHER_POWER / 2),
+            Reason.TOGETHER: (np.log(linked.clip(1)), self.together_power / 2),
         }
         reasons = np.where(
             demand.reach[items] >= self.best_selling, Reason.BEST_SELLER, Reason.SOLD
@@ -190,6 +199,12 @@ class _Ranker:
         return np.asarray(together.items[sources[np.arange(len(sources)), votes.argmax(axis=1)]])
 
 
+def _choose_together_power(scale: Scale) -> float:
+    few, many = TOGETHER_POWERS
+    power = few + (many - few) * scale.pairs / (scale.pairs + HALFWAY_PAIRS)
+    return power if scale.days else power + UNDATED_POWER
+
+
 def _repeats(shop: Shop, members: Purchases) -> Floats:
     """Give the purchases that each entry of the members' own history is expected to bring."""
     history = members.times
@@ -197,9 +212,7 @@ def _repeats(shop: Shop, members: Purchases) -> Floats:
     if recent is not None:
         mean_fading = HISTORY_HALF_LIFE * (1 - 0.5 ** (1 / HISTORY_HALF_LIFE)) / np.log(2)
         history = OLD_WEIGHT * history + (1 - OLD_WEIGHT) * recent / mean_fading
-    loyalty = shop.demand.loyalty + 0.05
-    again = loyalty / (1 + loyalty) * shop.demand.trend**REPEAT_TREND_POWER
-    return np.asarray(history * again[members.items])
+    return np.asarray(history * shop.demand.repeat[members.items])
 
 
 def _positions(listed: Integers, count: int) -> Integers:

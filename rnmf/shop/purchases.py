@@ -13,6 +13,8 @@ from rnmf.core.timeline import Timeline
 
 MOST_TIMES = 400
 """An undated amount counts as no more purchases than this, or litres of fuel would lead a shop."""
+OLD_WEIGHT = 0.4
+"""The part of a purchase's weight that does not fade with age."""
 TINY = 1e-30
 
 
@@ -105,6 +107,11 @@ class Purchases:
             return None
         faded = fade_lines(self.timeline, last_day, half_life)
         return np.bincount(self.entries, faded, len(self.times)).astype(np.float64)
+
+
+def join_timelines(*parts: Purchases) -> Timeline | None:
+    dated = [part.timeline for part in parts if part.timeline]
+    return Timeline._make(map(np.concatenate, zip(*dated, strict=True))) if dated else None
 
 
 def fade_lines(timeline: Timeline, last_day: int, half_life: float) -> Floats:

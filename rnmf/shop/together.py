@@ -5,17 +5,19 @@ from scipy import linalg, sparse
 
 from rnmf.core.arrays import Floats
 from rnmf.core.shop import Scale, Together
-from rnmf.shop.purchases import Purchases
+from rnmf.shop.purchases import OLD_WEIGHT, Purchases
 
 MOST_ITEMS = 2500
 """The bound on the one items x items matrix. Those with the most buyers take part."""
 SOURCES = 400
+"""The weights kept for each item."""
 RIDGE = 400
 TIMES_POWER = 0.25
+"""That an item was bought says more than how often."""
 BIG_BUYER_POWER = -0.25
+"""Whoever buys nearly everything says little about what goes together."""
 BASKET_HALF_LIFE = 0.2
 """As a share of the period."""
-OLD_WEIGHT = 0.4
 DENSE_FROM = 0.02
 """Above this share of stored cells, dense products are the faster."""
 MEMBERS_AT_ONCE = 2048

@@ -199,16 +199,3 @@ def test_a_refit_keeps_the_segments_and_their_names():
     both = model.segment_members().join(newer.segment_members(), on="member")
     assert (both["segment"] == both["segment_right"]).mean() > 0.85
     assert len(newer.recommend("new")) == 10
-
-
-def test_a_lull_does_not_mark_down_the_best_seller_until_it_lapses():
-    def trend(*bursts):
-        table = lines()
-        for count, day in bursts:
-            table = with_lines(table, count, item="Eggs on offer", date=day)
-        model = fit_till(table)
-        return model.shop.demand.trend[model.columns[model.region_label()].index("Eggs on offer")]
-
-    assert trend((1000, date(2024, 3, 1)), (500, date(2024, 11, 1))) == 1
-    assert trend((100, date(2024, 3, 1)), (50, date(2024, 11, 1))) < 0.7
-    assert trend((1500, date(2024, 3, 1))) < 0.1
