@@ -236,6 +236,15 @@ def test_sparse_counts_keep_their_total():
     assert held(frame, counts[..., 56:]) > 0.88
 
 
+def test_one_busy_region_among_many_empty_ones_has_intervals_of_its_own():
+    rate = rates(35, 120, 0.05)
+    rate[0] = rates(35, 1, 15)[0]
+    counts = draw(rate)
+    frame = fit(dataset(counts[..., :28])).forecast(region="r000")
+    assert frame.filter(pl.col("expected") > 10)["low"].min() > 0
+    assert 0.85 < held(frame, counts[:1, :, 28:]) < 0.98
+
+
 def test_nothing_but_zeros_is_forecast_as_next_to_nothing():
     counts = np.zeros((2, 24, 21))
     counts[0] = COUNTS[0, :, :21]
