@@ -73,7 +73,7 @@ class _Sales:
         self.shares, days = to_shares(self.totals), np.arange(daily.shape[0])
         weekly = sparse.csr_array((np.ones(len(days)), (days // 7, days))) @ daily
         weeks = to_shares(weekly.sum(axis=1))
-        self.freedom = max(np.count_nonzero(weeks) - 1, 0)
+        self.freedom = max(int(np.count_nonzero(weeks)) - 1, 0)
         squares = (1 / np.maximum(weeks, TINY)) @ weekly.power(2)
         self.chi_square = squares / self.totals.clip(1) - self.totals
 
