@@ -22,6 +22,11 @@ MARKED_RATIO = 1.25
 SHIFTS_TOLD = 3
 PLATEAU_HEIGHT, PLATEAU_LENGTH = 0.7, 1 / 3
 ORDINARY_DEPARTURE = 0.1
+LEANINGS = {
+    "on weekdays": [0, 1, 2, 3, 4],
+    "at weekends": [5, 6],
+    "on Fridays and Saturdays": [4, 5],
+}
 _DAY_NAMES = {f"{each:%a}": f"{each:%A}s" for each in map(date.fromordinal, range(1, 8))}
 
 Line = dict[str, Any]
@@ -35,7 +40,7 @@ class Finding(NamedTuple):
 
 class Leaning(NamedTuple):
     days: str
-    """Where a pattern is stronger: "weekday" or "weekend"."""
+    """When a pattern is stronger: one of `LEANINGS`."""
     ratio: float
 
 
@@ -124,13 +129,12 @@ def _when(subject: Subject, k: int) -> str:
         at = "at" if subject.by_clock else "on" if subject.timed else "in row"
         clauses.append(f"peaks {at} {listed(_DAY_NAMES.get(peak, peak) for peak in peaks)}")
     if leaning := _leaning(subject, k):
-        days = "on weekdays" if leaning.days == "weekday" else "at weekends"
         if leaning.ratio < MARKED_RATIO:
             clauses.append("is about as strong at weekends as on weekdays")
         elif leaning.ratio > 10:
-            clauses.append(f"happens almost only {days}")
+            clauses.append(f"happens almost only {leaning.days}")
         else:
-            clauses.append(f"is {leaning.ratio:.1f} times as strong {days}")
+            clauses.append(f"is {leaning.ratio:.1f} times as strong {leaning.days}")
     return f"It {', and '.join(clauses)}." if clauses else ""
 
 
@@ -160,15 +164,15 @@ def _marked(ranking: Ranking | None) -> list[Entry]:
 
 
 def _leaning(subject: Subject, k: int) -> Leaning | None:
-    """Compare weekdays with weekends, once there are two weeks to tell by."""
+    """Find the days on which it stands out most, once there are two weeks to tell by."""
     means = mean_by_weekday(subject.columns, k)
     if subject.column_noun != "day" or means is None:
         return None
-    working, weekend = float(means[:5].mean()), float(means[5:].mean())
-    weaker, stronger = sorted((working, weekend))
-    return Leaning(
-        "weekday" if working > weekend else "weekend", stronger / weaker if weaker else np.inf
-    )
+    leanings = []
+    for name, days in LEANINGS.items():
+        within, outside = float(means[days].mean()), float(np.delete(means, days).mean())
+        leanings.append(Leaning(name, within / outside if outside else np.inf))
+    return max(leanings, key=lambda each: each.ratio)
 
 
 def is_shift(line: Line) -> bool:

@@ -76,6 +76,14 @@ def test_it_leads_with_when_and_where_each_pattern_happens(holiday):
     assert "74% below a typical Wednesday's" in opening
 
 
+def test_nights_out_are_not_called_as_strong_at_weekends_as_on_weekdays():
+    model = town()
+    for weights in model.weights.values():
+        weights[1] = np.tile([1, 1, 1, 1, 4, 4, 1], 8)
+
+    assert "20:00, and is 4.0 times as strong on Fridays and Saturdays." in read(model).text
+
+
 def test_it_draws_curves_weights_maps_days_and_convergence(holiday):
     assert set(holiday.charts) >= {
         "Pattern 1 by time slot",
