@@ -72,7 +72,10 @@ def tell_components(subject: Subject) -> Iterator[Finding]:
         yield Finding(f"{name}{when} is {size}.", describe(subject, k), k)
     if others := subject.largest[len(told) :]:
         rest = percent(subject.shares[others].sum())
-        yield Finding(f"The remaining {rest}", f"is in {counted(len(others), subject.noun)}.")
+        which = counted(len(others), subject.noun)
+        if len(others) <= MOST_TOLD and subject.timed:
+            which = listed(subject.quote(subject.name(k)) for k in others)
+        yield Finding(f"The remaining {rest}", f"is in {which}.")
     stability = subject.model.metrics.get("stability") or []
     if shaky := [subject.name(k) for k, cosine in enumerate(stability) if cosine < SHAKY]:
         which = listed(shaky) if len(shaky) <= MOST_TOLD else counted(len(shaky), subject.noun)
@@ -97,7 +100,7 @@ def describe(subject: Subject, k: int) -> str:
     if not component.peak_rows:
         return "It explains nothing."
     if not subject.segments:
-        return " ".join(filter(None, (_when(subject, k), _where(subject, component.regions))))
+        return " ".join(filter(None, (_when(subject, k), _where(subject, k))))
     largest = list(dict.fromkeys(entry.name for entry in component.columns.by_weight))[:3]
     if subject.profiles:
         return _profile(subject.profiles[k], largest)
@@ -149,12 +152,16 @@ def _find_plateau(curve: Floats) -> tuple[int, int] | None:
     )
 
 
-def _where(subject: Subject, regions: Ranking | None) -> str:
-    if not regions:
+def _where(subject: Subject, k: int) -> str:
+    if not (regions := subject.components[k].regions):
         return ""
     largest = subject.region_name(regions.by_weight[0].label)
     names = (subject.region_name(entry.label) for entry in _marked(regions)[:2])
     others = [name for name in names if name != largest]
+    # The busiest region often leads every pattern, which is worth saying once.
+    leaders = subject.regions.values.argmax(axis=0)
+    if k != subject.largest[0] and leaders[k] == leaders[subject.largest[0]] == subject.busiest[0]:
+        return f"It is especially typical of {listed(others)}." if others else ""
     typical = f", and especially typical of {listed(others)}" if others else ""
     return f"It is largest in {largest}{typical}."
 

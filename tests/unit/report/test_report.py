@@ -10,6 +10,8 @@ from scipy import sparse
 import rnmf
 from rnmf import Dataset, Graph, Model
 from rnmf.report import maps, model_report, regions, study_report
+from rnmf.report.findings import describe
+from rnmf.report.subject import Subject
 from rnmf.simulation import simulate_till
 from rnmf.studies.results import Row, StudyResult
 from tests.markup import HOSTILE, Page
@@ -81,7 +83,7 @@ def test_nights_out_are_not_called_as_strong_at_weekends_as_on_weekdays():
     for weights in model.weights.values():
         weights[1] = np.tile([1, 1, 1, 1, 4, 4, 1], 8)
 
-    assert "20:00, and is 4.0 times as strong on Fridays and Saturdays." in read(model).text
+    assert "is 4.0 times as strong on Fridays and Saturdays." in describe(Subject(model), 1)
 
 
 def test_it_draws_curves_weights_maps_days_and_convergence(holiday):
