@@ -63,13 +63,16 @@ def scope(subject: Subject) -> str:
 
 def tell_components(subject: Subject) -> Iterator[Finding]:
     told = subject.largest[: MOST_TOLD if subject.model.rank > MOST_TOLD + 1 else None]
+    leaders = subject.regions.values.argmax(axis=0)
     for k in told:
         when = f" ({nickname(subject, k)})" if nickname(subject, k) else ""
         name, share = subject.name(k), percent(subject.shares[k])
         if subject.model.names[k] == subject.default_names[k] != str(k):
             name = subject.quote(name)
         size = f"{share} of the total" if subject.model.rank > 1 else f"the only {subject.noun}"
-        yield Finding(f"{name}{when} is {size}.", describe(subject, k), k)
+        # The busiest region often leads every pattern, which is worth saying once.
+        said = k != told[0] and leaders[k] == leaders[told[0]] == subject.busiest[0]
+        yield Finding(f"{name}{when} is {size}.", describe(subject, k, with_largest=not said), k)
     if others := subject.largest[len(told) :]:
         rest = percent(subject.shares[others].sum())
         which = counted(len(others), subject.noun)
@@ -94,13 +97,13 @@ def nickname(subject: Subject, k: int) -> str:
     return subject.default_names[k] if unnamed and subject.default_names[k] != str(k) else ""
 
 
-def describe(subject: Subject, k: int) -> str:
+def describe(subject: Subject, k: int, with_largest: bool = True) -> str:
     """Say what sets one component apart."""
     component = subject.components[k]
     if not component.peak_rows:
         return "It explains nothing."
     if not subject.segments:
-        return " ".join(filter(None, (_when(subject, k), _where(subject, k))))
+        return " ".join(filter(None, (_when(subject, k), _where(subject, k, with_largest))))
     largest = list(dict.fromkeys(entry.name for entry in component.columns.by_weight))[:3]
     if subject.profiles:
         return _profile(subject.profiles[k], largest)
@@ -152,15 +155,13 @@ def _find_plateau(curve: Floats) -> tuple[int, int] | None:
     )
 
 
-def _where(subject: Subject, k: int) -> str:
+def _where(subject: Subject, k: int, with_largest: bool) -> str:
     if not (regions := subject.components[k].regions):
         return ""
     largest = subject.region_name(regions.by_weight[0].label)
     names = (subject.region_name(entry.label) for entry in _marked(regions)[:2])
     others = [name for name in names if name != largest]
-    # The busiest region often leads every pattern, which is worth saying once.
-    leaders = subject.regions.values.argmax(axis=0)
-    if k != subject.largest[0] and leaders[k] == leaders[subject.largest[0]] == subject.busiest[0]:
+    if not with_largest:
         return f"It is especially typical of {listed(others)}." if others else ""
     typical = f", and especially typical of {listed(others)}" if others else ""
     return f"It is largest in {largest}{typical}."

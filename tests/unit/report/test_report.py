@@ -73,7 +73,8 @@ def test_it_leads_with_when_and_where_each_pattern_happens(holiday):
     assert "Pattern 0 (weekday mornings) is 69% of the total." in opening
     assert "It peaks at 08:00, and is 5.0 times as strong on weekdays." in opening
     assert "It peaks at 20:00, and is 3.0 times as strong at weekends." in opening
-    assert "It is largest in Centre, and especially typical of Old Town." in opening
+    assert opening.count("It is largest in Centre") == 1
+    assert "It is especially typical of Old Town." in opening
     assert "The most unusual day was Wed 10 Jan 2024." in opening
     assert "74% below a typical Wednesday's" in opening
 
