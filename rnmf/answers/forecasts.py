@@ -70,6 +70,7 @@ def compute_forecast(
     wanted: tuple[By, ...] = EVERY_BY,
 ) -> Arrays:
     """Do the costly part, from which `forecast_frame` gives any level and each `wanted` table."""
+    check_pace(model, FORECASTING)
     sources = [model.training(FORECASTING)]
     if given is not None:
         sources.append(given := _prepare_given(model, given))

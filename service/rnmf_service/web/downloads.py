@@ -8,7 +8,9 @@ from flask import current_app, url_for
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import NotFound
 
+from rnmf.answers.history import check_pace
 from rnmf.answers.region_table import has_map
+from rnmf.core.errors import InputError
 from rnmf.core.kind import Kind
 from rnmf.fitting.model import Model
 from rnmf_service.http.context import store
@@ -33,7 +35,11 @@ def _is_dated(model: Model) -> bool:
 
 
 def _has_outlook(model: Model) -> bool:
-    return bool(_is_dated(model) and model.calendar and model.calendar["slot"] != "1mo")
+    try:
+        check_pace(model, "a download")
+    except InputError:
+        return False
+    return True
 
 
 def _has_members(model: Model) -> bool:
