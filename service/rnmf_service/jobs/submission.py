@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 from sqlalchemy.orm import Session
 
 from rnmf.core.errors import InputError, LimitError
-from rnmf.core.machine import usable_memory
 from rnmf.fitting.refit import refit_inputs, refit_params
 from rnmf.params import SIDE_INPUTS, method_named
 from rnmf.problem.definition import Problem
 from rnmf.studies.plan import Plan
 from rnmf.studies.request import StudyRequest
-from rnmf_service.jobs.sizing import fewest_workers
+from rnmf_service.jobs.sizing import fewest_workers, memory_for_workers
 from rnmf_service.settings import Settings
 from rnmf_service.store import presence, queue, resources, space, trials
 from rnmf_service.store.database import Store, take_turns
@@ -86,7 +85,7 @@ def check_memory(store: Store, problem: Problem) -> int:
         sizes = [live.worker.memory_bytes for live in presence.live_workers(session)]
     most = problem.largest_crew if store.settings.redis_url else 1
     # With no worker alive to ask, assume that any number like this host may come.
-    sizes = sizes or [store.settings.worker_memory_bytes or usable_memory()] * min(most, 1024)
+    sizes = sizes or [store.settings.worker_memory_bytes or memory_for_workers()] * min(most, 1024)
     return fewest_workers(problem, sorted(sizes, reverse=True)[:most])
 
 

@@ -37,8 +37,6 @@ class Stint(NamedTuple):
 
 def lock_next(session: Session) -> Job | None:
     """Hold the job whose turn it is. None also while workers are being gathered for a crew."""
-    if _any_job(session, Job.status == Status.RUNNING, Job.workers_needed > 1):
-        return None
     job = next(filter(None, (_lock_first(session, each) for each in _in_order(session))), None)
     if job is not None and _lacks_workers(session, job):
         if not job.room_made_at:
@@ -69,6 +67,18 @@ def count_owed(session: Session, project: str) -> int:
 
 
 def _in_order(session: Session) -> Iterator[Select[Job]]:
+    # Read without a lock, in one query. A worker that skipped such a job while another claims it
+    # would take some other job, and so break up the crew that was gathered.
+    is_running = Job.status == Status.RUNNING
+    gathering = select(Job.id, is_running).where(
+        Job.workers_needed > 1, is_running | (Job.due() & _is_promised())
+    )
+    if crew := session.execute(gathering.order_by(is_running.desc(), Job.id)).first():
+        job_id, is_recruiting = crew
+        if not is_recruiting:
+            yield select(Job).where(Job.due(), Job.interrupted).order_by(Job.id)
+            yield select(Job).where(Job.due(), Job.id == job_id)
+        return
     ahead = Job.interrupted | _is_promised()
     yield select(Job).where(Job.due(), ahead).order_by(Job.interrupted.desc(), Job.id)
     for line in Shares(session).line_up(session, Job.due()):

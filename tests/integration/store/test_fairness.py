@@ -142,3 +142,17 @@ def test_workers_are_gathered_for_a_job_that_needs_several(store):
     assert claim(store) is None
     step_aside(store, running, CHEAP)
     assert drain(store) == [large]
+
+
+def test_workers_gathered_for_a_crew_take_no_other_job_while_its_leader_claims_it(store):
+    if store.is_sqlite:
+        pytest.skip("SQLite has one writer at a time")
+    large = enqueue(store, "a", attempt=1, workers_needed=2, room_made_at=1)
+    other = enqueue(store, "b")
+    with store.write() as session:
+        leading = queue.claim_next_job(session, lease_seconds=60)
+        assert (leading.job.id, claim(store)) == (large, None)
+    assert claim(store) is None
+    with store.write() as session:
+        queue.record_crew(queue.hold_job(session, leading), 2)
+    assert claim(store).job.id == other
