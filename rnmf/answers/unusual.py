@@ -40,6 +40,8 @@ COUNTING_NOISE = 0.455
 """The median deviance of a Poisson count, which no total is taken to be steadier than."""
 NEARBY_NOISE = 1.5
 """A typical total that follows the level has noise of its own, which multiplies that."""
+CLOSED_SHARE = 0.01
+"""A column is closed if it is empty, and typically has less than this share of the mean total."""
 NEARBY_COLUMNS = 57
 """With a calendar, the ordinary deviance is the median of so many columns around the one."""
 
@@ -200,6 +202,9 @@ def _ordinary(figures: Floats) -> Floats:
 def _ordinary_nearby(figures: Floats, cells: int, unit: float) -> Floats:
     """Do the same for each of some columns in order of time, from the columns around it."""
     deviances = _deviances(figures, apart=cells > 1)
+    # Where most weekdays are closed, their median would make every open day unusual.
+    closed = (figures[TOTAL] == 0) & (figures[TYPICAL] < CLOSED_SHARE * figures[TYPICAL].mean())
+    deviances[:, closed] = np.nan
     medians = carry_forward(run_median(deviances, NEARBY_COLUMNS), 0)
     shape, total = np.maximum(medians, NOISE_FREE * figures[TYPICAL].mean())
     noise = NEARBY_NOISE * COUNTING_NOISE * unit

@@ -353,6 +353,8 @@ def test_what_the_model_lacks_is_named(model, tmp_path):
     ):
         with pytest.raises(rnmf.InputError, match=message):
             lacking.forecast()
+        with pytest.raises(rnmf.InputError, match=message):
+            compute_forecast(lacking, 7)
 
 
 def test_real_counts_are_forecast_better_than_by_the_weekday_mean():

@@ -3,7 +3,7 @@ import pytest
 from polars.testing import assert_frame_equal
 from scipy import sparse
 
-from rnmf import Dataset
+from rnmf import Dataset, fit
 from tests.models import dates, model_of, observed_only, town
 
 STORAGES = [{}, {"store": sparse.csr_array}, {"store": observed_only, "absent": "missing"}]
@@ -37,6 +37,14 @@ def test_a_region_day_is_judged_by_its_own_region():
     assert first["region", "column"].rows() == [("007", "2024-01-31")]
     assert first["deviance"].item() < model.unusual_days(1, region=10)["deviance"].item()
     assert_frame_equal(model.unusual_region_days(None).head(5), model.unusual_region_days(5))
+
+
+def test_a_weekend_market_is_not_unusual_whenever_it_opens():
+    counts = np.random.default_rng(0).poisson(200 * (np.arange(84) % 7 > 4), (3, 6, 84))
+    rows = [f"{hour:02}:00" for hour in range(8, 14)]
+    days = (np.datetime64("2024-01-01") + np.arange(84)).astype(str).tolist()
+    model = fit(Dataset.of(counts, rows=rows, columns=days), rank=1)
+    assert model.unusual_days(1)["score"].item() < 4
 
 
 def gaps(counts):
