@@ -11,6 +11,8 @@ from rnmf.core.arrays import Integers
 from rnmf.core.special_days import OBSERVED, SpecialDay
 
 ORDINARY = -1
+_FIRST_DAYS = 21
+"""A history needs every weekend of these to learn what one is like."""
 _CHRISTMAS, _NEW_YEAR = 1225, 101
 _ASSUMED = {_CHRISTMAS: "Christmas Day", _NEW_YEAR: "New Year's Day"}
 """Most countries keep these, so expecting them is the smaller risk where none is named."""
@@ -27,6 +29,8 @@ class Days:
     """25 December, if it is a holiday."""
     year_end: NDArray[np.bool_]
     """From 23 December to 3 January, if Christmas is kept."""
+    long_weekend: NDArray[np.bool_]
+    """The days off that adjoin a named country's holiday, on which many people are away."""
     assumed: bool
     """Whether no country was named."""
 
@@ -51,9 +55,11 @@ class Days:
                 holiday[at] = public and step == 1
         holidays = np.array([day for day, each in special.items() if each.holiday], np.int64)
         keeps_christmas = assumed or _CHRISTMAS in _month_and_day(holidays)
-        middle = dates[step // 2 :: step]
+        middle, middle_days = dates[step // 2 :: step], days[step // 2 :: step]
         year_end = keeps_christmas & ((middle >= 1223) | (middle <= 103))
-        return cls(7 // step, names, holiday, holiday & (middle == _CHRISTMAS), year_end, assumed)
+        away = _find_long_weekends(holiday & (not assumed), (middle_days + 3) % 7)
+        christmas = holiday & (middle == _CHRISTMAS)
+        return cls(7 // step, names, holiday, christmas, year_end, away, assumed)
 
     def without_events(self) -> Self:
         return replace(self, names=self.holidays)
@@ -65,6 +71,17 @@ class Days:
     @property
     def holidays(self) -> Integers:
         return np.where(self.holiday, self.names, ORDINARY)
+
+
+def _find_long_weekends(holiday: NDArray[np.bool_], weekdays: Integers) -> NDArray[np.bool_]:
+    """Mark holidays, a Friday or a Monday that bridges to one, and the weekends beside those."""
+    padded = np.pad(holiday, 1)
+    away = holiday | (padded[:-2] & (weekdays == 4)) | (padded[2:] & (weekdays == 0))
+    for _ in range(2):
+        padded = np.pad(away, 1)
+        away |= (padded[:-2] | padded[2:]) & (weekdays > 4)
+    away[:_FIRST_DAYS] = False
+    return np.asarray(away)
 
 
 def _month_and_day(days: Integers) -> Integers:

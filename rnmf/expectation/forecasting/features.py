@@ -52,7 +52,7 @@ class Features:
     def __init__(self, counts: Floats, days: Days, known: int) -> None:
         self.counts, self.days, self.known = counts, days, known
         ordinary = days.names[: len(counts)] == ORDINARY
-        self.past = past = Past(counts, days.week, ordinary)
+        self.past = past = Past(counts, days.week, ordinary & ~days.long_weekend[: len(counts)])
         mean = past.level / counts.shape[2]
         self._small = 0.03 * mean + mean / (mean + 0.5)
         """What to add to both sides of a ratio of cells."""

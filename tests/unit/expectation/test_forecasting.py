@@ -42,6 +42,13 @@ def test_an_origin_is_described_alike_whatever_comes_after_it(known):
     assert before.shape[1] == load_network("today").features
 
 
+def test_a_long_weekend_runs_from_a_holiday_over_its_bridge_day():
+    thursday, wednesday = 28, 41  # Day 0 was a Thursday.
+    special = dict.fromkeys((thursday, wednesday), SpecialDay("Feast", True))
+    away = Days.of(0, 1, 50, special, False).long_weekend
+    assert np.flatnonzero(away).tolist() == [28, 29, 30, 31, wednesday]
+
+
 def test_the_network_learns_a_correction_and_a_spread():
     random = np.random.default_rng(0)
     features = random.uniform(-0.5, 0.5, (5000, 3)).astype(np.float32)
