@@ -29,14 +29,25 @@ class Progress:
 
 
 class Supervisor:
-    """Consulted on the leader only. This one lets a fit run to its end."""
+    """This one lets a fit run to its end. A helper's is asked only to keep and give shares."""
 
     def review(self, progress: Progress) -> Decision:
         """Called after every iteration, which may take under a millisecond: do no I/O here."""
         return Decision.CONTINUE
 
     def save(self, checkpoint: Arrays) -> None:
-        """Keep all the solver's state. A crew of any size resumes from it, bit for bit."""
+        """Keep a state, with the shares just saved. Any crew resumes from it, bit for bit."""
+
+    def save_share(self, member: int, share: Arrays) -> bool:
+        """Put a member's part of the next checkpoint by, and say whether there was room."""
+        return True
+
+    def drop_shares(self) -> None:
+        """Give up the next checkpoint, since a member found no room."""
+
+    def load_share(self, member: int) -> Arrays:
+        """Give a part of the checkpoint that the fit resumes from."""
+        raise NotImplementedError
 
 
 class Reporter(Supervisor):

@@ -92,7 +92,7 @@ def iterate(
     """
     params, crew, history = solver.params, solver.training.crew, History()
     if checkpoint and solver.can_restore(checkpoint):
-        solver.restore(checkpoint)
+        _restore(solver, supervisor, checkpoint)
         history = History.from_arrays(checkpoint)
     is_alone, first = crew.exchange.size == 1, history.iteration
 
@@ -104,8 +104,8 @@ def iterate(
 
     def obey(decision: int) -> None:
         if decision in (Decision.CHECKPOINT, Decision.SUSPEND):
-            state = solver.state()
-            if crew.leads:
+            state = solver.state() if is_alone else _save_shares(solver, supervisor)
+            if state is not None:
                 save(state | history.to_arrays())
         if decision in (Decision.SUSPEND, Decision.CANCEL):
             raise Stopped(Decision(decision))
@@ -122,3 +122,24 @@ def iterate(
     if not is_alone:
         obey(crew.vote(np.zeros((0, 0)), review())[1])
     return history
+
+
+def _save_shares(solver: Solver[Any], supervisor: Supervisor) -> Arrays | None:
+    """Let each member save its own share. Once all have, give the leader their index."""
+    crew = solver.training.crew
+    is_saved = supervisor.save_share(crew.exchange.member, solver.state())
+    (unsaved,), _ = crew.vote(np.array([[float(not is_saved)]]), Decision.CONTINUE)
+    if crew.leads and unsaved:
+        supervisor.drop_shares()
+    return {"owners": crew.owners} if crew.leads and not unsaved else None
+
+
+def _restore(solver: Solver[Any], supervisor: Supervisor, checkpoint: Arrays) -> None:
+    """Read only the shares that hold this member's regions, one at a time."""
+    if (owners := checkpoint.get("owners")) is None:
+        solver.restore(checkpoint)
+    else:
+        for member in np.unique(owners[solver.training.crew.own]).tolist():
+            regions = np.flatnonzero(owners == member)
+            solver.restore(supervisor.load_share(member) | {"regions": regions})
+    solver.resume()

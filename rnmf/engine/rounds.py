@@ -133,16 +133,17 @@ class Rounds:
             self._send(step, round_, state, False)
             self._receive(step, round_, state, False)
 
-    def collect(self, state: Floats) -> Floats:
-        """Give the leader all regions' states, in region order."""
-        runs = np.split(state, self._ends[1:])[: len(self._crew.own)]
-        return np.concatenate([state[:0], *self._crew.gather_parts(runs)])
+    def own_part(self, state: Floats) -> Floats:
+        """Give a view of the own regions' states, in region order."""
+        return state[: self._ends[len(self._crew.own)]]
 
-    def pick(self, state: Floats, collected: Floats) -> None:
-        """Fill this member's state from one that was collected, by a crew of any size."""
-        starts = np.cumsum([0, *self._sizes(np.arange(len(self._data.regions)))])
-        for run, region in zip(np.split(state, self._ends[1:]), self.held, strict=False):
-            run[:] = collected[starts[region] : starts[region + 1]]
+    def pick(self, state: Floats, saved: Floats, regions: Integers | None) -> None:
+        """Fill in the own regions that are among those of some member's `own_part`, or all."""
+        regions = np.arange(len(self._data.regions)) if regions is None else regions
+        starts = np.cumsum([0, *self._sizes(regions)])
+        _, places, found = np.intersect1d(self._crew.own, regions, return_indices=True)
+        for run, at in zip(self._runs(state, places, False), found, strict=True):
+            run[:] = saved[starts[at] : starts[at + 1]]
 
     def _launch(
         self, kernel: Kernel, settings: Any, tasks: Integers, stages: Integers, sums: Floats

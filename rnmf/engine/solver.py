@@ -59,13 +59,17 @@ class Solver(ABC, Generic[Settings]):
 
     @abstractmethod
     def state(self) -> Arrays:
-        """Give the leader all that `restore` needs beyond a fresh `start`."""
+        """Give all that `restore` needs beyond a fresh `start`, for this member's regions."""
 
     def can_restore(self, state: Arrays) -> bool:
         return True
 
     @abstractmethod
-    def restore(self, state: Arrays) -> None: ...
+    def restore(self, state: Arrays) -> None:
+        """Take up a state. One that lists `regions` is a share, and others may follow it."""
+
+    def resume(self) -> None:
+        """Tell the neighbours what has been restored."""
 
     def adopt(self, state: Arrays) -> None:
         """Take as the start a state that was reached under other settings."""

@@ -78,10 +78,13 @@ class Classic(Solver[ClassicParams]):
         """The factors were updated in place."""
 
     def state(self) -> Arrays:
-        return {"current": self._rounds.collect(self._state)}
+        return {"current": self._rounds.own_part(self._state)}
 
     def restore(self, state: Arrays) -> None:
-        self._rounds.pick(self._state, state["current"])
+        self._rounds.pick(self._state, state["current"], state.get("regions"))
+
+    def resume(self) -> None:
+        self._rounds.share(self._state)
 
     def factors(self) -> list[Pair]:
         pairs = []

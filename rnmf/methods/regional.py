@@ -132,12 +132,16 @@ class Regional(Solver[RegionalParams]):
         self._current, self._trial = self._trial, self._current
 
     def state(self) -> Arrays:
-        collect = self._rounds.collect
-        return {"current": collect(self._current), "previous": collect(self._trial)}
+        own_part = self._rounds.own_part
+        return {"current": own_part(self._current), "previous": own_part(self._trial)}
 
     def restore(self, state: Arrays) -> None:
-        self._rounds.pick(self._current, state["current"])
-        self._rounds.pick(self._trial, state["previous"])
+        self._rounds.pick(self._current, state["current"], state.get("regions"))
+        self._rounds.pick(self._trial, state["previous"], state.get("regions"))
+
+    def resume(self) -> None:
+        self._rounds.share(self._current)
+        self._rounds.share(self._trial)
 
     def adopt(self, state: Arrays) -> None:
         """Its components are put in the order of the city's patterns, to which they are drawn."""

@@ -104,7 +104,8 @@ class RedisExchange:
             for start in range(0, len(message) or 1, PIECE_BYTES):
                 end = start + PIECE_BYTES
                 header = HEADER.pack(self.member, end >= len(message), len(name))
-                piece = b"".join((header, name, memoryview(message)[start:end]))
+                # redis-py sends a view as it is, where it would copy bytes twice.
+                piece = memoryview(b"".join((header, name, memoryview(message)[start:end])))
                 line.post(("RPUSH", inbox, piece), ("PEXPIRE", inbox, self._keys.lifetime_ms))
 
     def receive(self, step: str, senders: Collection[int]) -> Mapping[int, bytes]:

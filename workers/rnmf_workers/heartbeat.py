@@ -1,6 +1,5 @@
 """The leader's heartbeat: it renews the lease, and decides when a fit checkpoints or stops."""
 
-import logging
 import math
 import time
 from collections.abc import Callable
@@ -10,35 +9,34 @@ from sqlalchemy.orm import Session
 
 from rnmf.core.arrays import Arrays
 from rnmf.core.steps import Step
-from rnmf.engine.control import Decision, Progress, Stopped, Supervisor
-from rnmf_service.store import checkpoints, dispatch, queue
-from rnmf_service.store.errors import is_disk_full
+from rnmf.engine.control import Decision, Progress, Stopped
+from rnmf_service.store import checkpoints, dispatch, queue, space
 from rnmf_service.store.job_tables import Job
 from rnmf_workers.attempt import Attempt
 from rnmf_workers.crew import Crew
-
-log = logging.getLogger(__name__)
+from rnmf_workers.shares import ShareKeeper
 
 OVERHEAD = 0.1
 """The most time that checkpoints, or starting again with a larger crew, may take."""
 SETTING_UP = Step("setting up", 0, 0)
 
 
-class Heartbeat(Supervisor):
+class Heartbeat(ShareKeeper):
     """`beat` runs on a thread of its own and does all the I/O, so `review` only reads flags."""
 
     def __init__(self, attempt: Attempt) -> None:
+        super().__init__(attempt)
         self.crew: Crew | None = None
         self.could_grow: Callable[[], bool] = lambda: False
         self.helpers_wanted = 0
         """How many more workers the job has a use for."""
-        self._attempt = attempt
         self._worker = attempt.worker
         self._settings = attempt.worker.settings
         self._progress: Progress | None = None
         self._step: Step | None = SETTING_UP
         self._setup_seconds = math.inf
         self._saving_seconds = 0.0
+        self._sharing_since: float | None = None
         self._checkpoint_at = time.monotonic() + self._settings.checkpoint_seconds
         self._stepping_aside = False
         self._workers_needed = 1
@@ -70,22 +68,41 @@ class Heartbeat(Supervisor):
         self.record_progress(job)
         queue.step_aside(job, self._stint(), self._workers_needed)
 
+    def save_share(self, member: int, share: Arrays) -> bool:
+        self._sharing_since = time.monotonic()
+        return super().save_share(member, share)
+
     def save(self, checkpoint: Arrays) -> None:
-        def transaction() -> None:
-            claim = self._attempt.claim
-            with checkpoints.replace_checkpoint(
-                self._worker.store, claim.job.id, checkpoint
-            ) as session:
+        store, claim = self._worker.store, self._attempt.claim
+
+        def commit_whole() -> None:
+            with checkpoints.replace_checkpoint(store, claim.job.id, checkpoint) as session:
                 self.record_progress(queue.hold_job(session, claim))
 
+        def commit_shares() -> None:
+            with store.write() as session:
+                self.record_progress(queue.hold_job(session, claim))
+                checkpoints.commit_shares(session, self._draft, checkpoint)
+
         started = time.monotonic()
-        try:
-            self._attempt.retry_transaction(transaction, gives_up=lambda: True)
-        except Exception as error:
-            if not is_disk_full(error):
-                raise
-            log.warning("the disk is full, so the last checkpoint stands")
-        self._saving_seconds = time.monotonic() - started
+        if self._sharing_since is None:
+            self._write(commit_whole)
+            self._plan_checkpoint(started)
+        elif self._write(commit_shares):
+            self._plan_checkpoint(self._sharing_since)
+        else:
+            self.drop_shares()
+
+    def drop_shares(self) -> None:
+        def transaction() -> None:
+            with space.write_to_free(self._worker.store, is_asked_for=False) as session:
+                checkpoints.drop_shares(session, queue.hold_job(session, self._attempt.claim).id)
+
+        self._write(transaction)
+        self._plan_checkpoint(self._sharing_since or time.monotonic())
+
+    def _plan_checkpoint(self, last_began: float) -> None:
+        self._saving_seconds, self._sharing_since = time.monotonic() - last_began, None
         pause = max(self._settings.checkpoint_seconds, self._saving_seconds / OVERHEAD)
         self._checkpoint_at = time.monotonic() + pause
 

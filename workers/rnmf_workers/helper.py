@@ -6,11 +6,12 @@ from contextlib import ExitStack, suppress
 import redis
 
 from rnmf.core.steps import watch_steps
-from rnmf.engine.control import Stopped, Supervisor
+from rnmf.engine.control import Stopped
 from rnmf_service.store import presence, queue
 from rnmf_workers.attempt import Attempt
 from rnmf_workers.crew import Crew
 from rnmf_workers.exchange import MemberLostError
+from rnmf_workers.shares import ShareKeeper
 from rnmf_workers.worker import WorkerProcess
 
 log = logging.getLogger(__name__)
@@ -34,4 +35,4 @@ def help_leader(worker: WorkerProcess, job_id: str, attempt_number: int, memory_
         attempt = Attempt(worker, claim)
         with attempt.handle_errors(), suppress(Stopped), watch_steps(crew.check_leader):
             log.info("helping as member %d of %d", crew.exchange.member, crew.exchange.size)
-            attempt.fit(attempt.load_problem(), crew.exchange, Supervisor())
+            attempt.fit(attempt.load_problem(), crew.exchange, ShareKeeper(attempt))

@@ -1,10 +1,15 @@
-"""The one checkpoint that an unfinished job may have."""
+"""The one checkpoint that an unfinished job may have.
+
+A crew's members each store a share as a draft. One transaction of the leader's then makes them the
+checkpoint, so a crash leaves either all of the old one or all of the new.
+"""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
-from sqlalchemy import delete
+from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 import rnmf
@@ -14,6 +19,18 @@ from rnmf_service.store.database import Store
 from rnmf_service.store.job_tables import Checkpoint
 
 PART = "state"
+
+
+class Draft(NamedTuple):
+    """Names a checkpoint in the making, alike on every member."""
+
+    job: str
+    attempt: int
+    number: int
+
+    @property
+    def owner(self) -> str:
+        return f"{_prefix(self.job)}{self.attempt}_{self.number}"
 
 
 @contextmanager
@@ -31,6 +48,30 @@ def replace_checkpoint(store: Store, job_id: str, state: Arrays) -> Iterator[Ses
         session.add(Checkpoint(job=job_id, owner=owner, version=rnmf.__version__))
 
 
+def save_share(
+    store: Store, draft: Draft, member: int, share: Arrays, hold_job: Callable[[Session], object]
+) -> None:
+    chunks.put_draft(store, draft.owner, _share_part(member), chunks.Part({}, share), hold_job)
+
+
+def commit_shares(session: Session, draft: Draft, state: Arrays) -> None:
+    """Make a draft the checkpoint of its job, which the caller holds. A repeat does nothing."""
+    if chunks.keep_draft(session, draft.owner):
+        drop_checkpoint(session, draft.job)
+        chunks.put(session, chunks.encode(draft.owner, [(PART, chunks.Part({}, state))]))
+        session.add(Checkpoint(job=draft.job, owner=draft.owner, version=rnmf.__version__))
+
+
+def load_share(session: Session, job_id: str, member: int) -> Arrays:
+    owner = session.scalar(select(Checkpoint.owner).where(Checkpoint.job == job_id))
+    return chunks.get(session, owner or job_id, _share_part(member)).arrays
+
+
+def drop_shares(session: Session, job_id: str) -> None:
+    """Remove the shares that never became a checkpoint."""
+    chunks.drop_drafts(session, _prefix(job_id))
+
+
 def load_checkpoint(store: Store, job_id: str) -> Arrays | None:
     """Give it whichever release wrote it. The fit tells by its format what it can take from it."""
     with store.read() as session:
@@ -44,3 +85,12 @@ def drop_checkpoint(session: Session, job_id: str) -> None:
     removal = delete(Checkpoint).where(Checkpoint.job == job_id).returning(Checkpoint.owner)
     if owner := session.scalar(removal):
         chunks.drop(session, owner)
+    drop_shares(session, job_id)
+
+
+def _prefix(job_id: str) -> str:
+    return f"checkpoint_{job_id}_"
+
+
+def _share_part(member: int) -> str:
+    return f"share.{member}"

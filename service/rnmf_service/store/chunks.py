@@ -7,7 +7,7 @@ a JSON header and some arrays, laid end to end and cut into separately compresse
 import io
 import json
 import struct
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -125,6 +125,33 @@ def write_chunks(store: Store, rows: Iterable[Row]) -> Iterator[Session]:
             with space.write_to_free(store, is_asked_for=False) as session:
                 drop(session, *_take_drafts(session, Draft.owner.in_(drafts)))
         raise
+
+
+def put_draft(
+    store: Store, owner: str, name: str, part: Part, lock: Callable[[Session], object]
+) -> None:
+    """Store one part of a draft that several processes write. Doing so again replaces it.
+
+    `lock` keeps their commits apart, and raises once the draft is no longer wanted.
+    """
+    with store.write() as session:
+        lock(session)
+        session.execute(delete(Chunk).where(Chunk.owner == owner, Chunk.part == name))
+        session.merge(Draft(owner=owner))
+    for batch in _batches(encode(owner, [(name, part)])):
+        with store.write() as session:
+            put(session, batch)
+            lock(session)
+
+
+def keep_draft(session: Session, owner: str) -> bool:
+    """Make a draft last, and say whether there was one."""
+    return bool(_take_drafts(session, Draft.owner == owner))
+
+
+def drop_drafts(session: Session, prefix: str) -> None:
+    if owners := _take_drafts(session, Draft.owner.startswith(prefix, autoescape=True)):
+        drop(session, *owners)
 
 
 def sweep_drafts(store: Store) -> None:

@@ -114,6 +114,30 @@ def test_a_job_keeps_one_checkpoint_and_none_once_it_has_ended(store):
         queue.hold_job(session, claimed)
 
 
+def test_shares_count_only_once_committed_and_none_outlasts_the_job(store):
+    job_id = enqueue(store)
+    claimed = claim(store)
+
+    def save(number, member):
+        draft, share = checkpoints.Draft(job_id, 1, number), {"x": np.array([number, member])}
+        checkpoints.save_share(store, draft, member, share, lambda s: queue.hold_job(s, claimed))
+        return draft
+
+    first, *_ = (save(1, member) for member in (0, 1, 1))
+    assert checkpoints.load_checkpoint(store, job_id) is None
+    for _ in range(2):
+        with store.write() as session:
+            checkpoints.commit_shares(session, first, {"owners": np.array([1, 0])})
+    save(2, 1)
+    assert checkpoints.load_checkpoint(store, job_id)["owners"].tolist() == [1, 0]
+    with store.write() as session:
+        assert checkpoints.load_share(session, job_id, 1)["x"].tolist() == [1, 1]
+        queue.cancel_job(session, job_id)
+    with pytest.raises(SupersededError):
+        save(2, 0)
+    assert stored_owners(store) == 0
+
+
 def test_a_checkpoint_of_an_earlier_release_is_given_to_the_fit(store, monkeypatch):
     job_id = enqueue(store)
     checkpoint(store, claim(store), 1)

@@ -42,8 +42,9 @@ class Mail:
 
 
 class Interrupter(Supervisor):
-    def __init__(self, after, decision=Decision.SUSPEND):
+    def __init__(self, after, decision=Decision.SUSPEND, shares=None):
         self.left, self.decision, self.checkpoint = after, decision, None
+        self.shares, self.draft = shares, {}
 
     def review(self, progress):
         self.left -= 1
@@ -51,6 +52,14 @@ class Interrupter(Supervisor):
 
     def save(self, checkpoint):
         self.checkpoint = {name: array.copy() for name, array in checkpoint.items()}
+        self.shares = self.draft
+
+    def save_share(self, member, share):
+        self.draft[member] = {name: array.copy() for name, array in share.items()}
+        return True
+
+    def load_share(self, member):
+        return self.shares[member]
 
 
 def run_members(size, task):
@@ -67,13 +76,13 @@ def solve_in_crew(problem, size, **options):
 
 def solve_in_pieces(problem, sizes, every):
     """Suspend again and again, resuming each time with the next crew size."""
-    checkpoint = None
+    checkpoint = shares = None
     for turn in range(1000):
-        supervisor, size = Interrupter(every), sizes[turn % len(sizes)]
+        supervisor, size = Interrupter(every, shares=shares), sizes[turn % len(sizes)]
         try:
             return solve_in_crew(problem, size, supervisor=supervisor, checkpoint=checkpoint), turn
         except Stopped:
-            checkpoint = supervisor.checkpoint
+            checkpoint, shares = supervisor.checkpoint, supervisor.shares
     raise AssertionError("the fit made no headway")
 
 
@@ -138,6 +147,26 @@ def test_a_search_survives_suspension_and_a_change_of_crew():
     assert stops > 3
     assert whole.metrics["search"] == resumed.metrics["search"]
     assert_same_factors(whole, resumed)
+
+
+def test_each_member_saves_only_its_own_share():
+    problem, alone, crew = grid_problem("regional"), Interrupter(3), Interrupter(2)
+    for size, supervisor in ((1, alone), (3, crew)):
+        with pytest.raises(Stopped):
+            solve_in_crew(problem, size, supervisor=supervisor)
+    assert "current" not in crew.checkpoint
+    whole = alone.checkpoint["current"].reshape(21, -1)
+    for member in range(3):
+        own = whole[crew.checkpoint["owners"] == member]
+        assert np.array_equal(crew.shares[member]["current"], own.ravel())
+
+
+def test_a_checkpoint_that_lacks_a_share_is_given_up_and_the_fit_goes_on():
+    problem, supervisor, drops = grid_problem("regional"), Interrupter(2, Decision.CHECKPOINT), []
+    supervisor.save_share = lambda member, share: member != 2
+    supervisor.drop_shares = lambda: drops.append(True)
+    assert_same_factors(solve(problem), solve_in_crew(problem, 3, supervisor=supervisor))
+    assert (supervisor.checkpoint, drops) == (None, [True])
 
 
 def test_cancelling_stops_every_member_and_saves_nothing():
