@@ -1,30 +1,129 @@
-"""Past one machine: data larger than any worker may hold, and a model of larger crews."""
+"""Past one machine: what crews of up to 16 processes cost, and a model of larger ones."""
 
 import argparse
+from collections import Counter
 from functools import partial
+from types import SimpleNamespace
+
+import numpy as np
+from scipy.optimize import nnls
 
 import rnmf
+from benchmarks.crew_counts import RANK, barrier_seconds, count_crew, problem_of, random_map
 from benchmarks.speed.inputs import city
 from benchmarks.speed.service import MB, cluster_of, peak_megabytes, stored
+from rnmf.core.loss import Loss
 from rnmf.problem import costs
 from rnmf_service.store.models import load_factors
 from tests.workload import same_bits
 
 CREW_SIZES = (2, 4, 8, 16, 32, 64)
+SHARE, WORKERS_PER_SERVER, DELAY = 312, 4, 0.5e-3
+"""The share is that of 20,000 regions on 64 workers."""
+LOW_RANK = 2
+"""Sends as many messages in a tenth of the bytes, which tells their costs apart."""
+COLUMNS = {
+    "Worker CPU ms": ("workers", "cpu", 1e3),
+    "Of that, in Redis calls": ("workers", "mail_cpu", 1e3),
+    "MB in and out": ("workers", "bytes", 1 / MB),
+    "Commands": ("workers", "commands", 1),
+    "Memory MB": ("workers", "memory", 1 / MB),
+    "Redis CPU ms": ("servers", "cpu", 1e3),
+    "Redis MB": ("servers", "bytes", 1 / MB),
+}
+
+
+def print_line(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def print_head(*cells):
+    print_line(*cells)
+    print("|---" * len(cells) + "|")
+
+
+def count(size, delay=0.0, rank=RANK, wraps=False):
+    return count_crew(SHARE * size, size, -(-size // WORKERS_PER_SERVER), delay, rank, wraps)
+
+
+def busiest(counts):
+    return np.array(
+        [
+            unit * max(each[name] for each in getattr(counts, who))
+            for who, name, unit in COLUMNS.values()
+        ]
+    )
+
+
+def print_counts(wraps):
+    print(f"An iteration on the busiest worker and server, with {SHARE} regions for each worker:")
+    print_head("Workers", "Servers", "Delay ms", *COLUMNS)
+    runs = {}
+    for delay, sizes in ((0, (1, 2, 4, 16)), (DELAY, (4, 16))):
+        for size in sizes:
+            counts = runs[size, delay] = count(size, delay, wraps=wraps)
+            figures = (f"{figure:.1f}" for figure in busiest(counts))
+            print_line(size, len(counts.servers), 1000 * delay, *figures)
+        growth = busiest(runs[16, delay]) / busiest(runs[4, delay]) - 1
+        print_line("4 to 16", "", 1000 * delay, *(f"{each:+.0%}" for each in growth))
+    return runs
+
+
+def print_calibration(runs):
+    lone, low = (count(size, rank=LOW_RANK) for size in (1, 4))
+    alone = runs[1, 0].workers[0]["cpu"]
+    crews = [(counts, alone) for (size, _), counts in runs.items() if size > 1]
+    crews.append((low, lone.workers[0]["cpu"]))
+
+    def fit(who, with_arithmetic):
+        """Give the prices that best explain each run's CPU time, in relative terms."""
+        lines = []
+        for counts, own in crews:
+            total = sum(counts.workers, Counter())
+            amounts = total["bytes"], total["messages"], with_arithmetic * own * len(counts.workers)
+            lines.append(np.divide(amounts, sum(each["cpu"] for each in getattr(counts, who))))
+        return nnls(np.array(lines), np.ones(len(lines)))[0]
+
+    worker, server = fit("workers", True), fit("servers", False)
+    speed = costs.region_work(problem_of(SHARE).data, RANK).sum() / alone
+    print_head("Cost", "Measured", "In the model")
+    for name, scale, *values in (
+        ("Billions of multiply-adds a second", 1e-9, speed, 1 / costs.SECONDS_PER_MULTIPLY_ADD),
+        ("Arithmetic in rounds, over a lone worker's", 1, worker[2], costs.ROUNDS_COST),
+        ("A worker's ns for a byte", 1e9, worker[0], costs.WORKER_SECONDS[0]),
+        ("A worker's µs for a message", 1e6, worker[1], costs.WORKER_SECONDS[1]),
+        ("A server's ns for a byte", 1e9, server[0], costs.REDIS_SECONDS[0]),
+        ("A server's µs for a message", 1e6, server[1], costs.REDIS_SECONDS[1]),
+    ):
+        print_line(name, *(f"{scale * value:.2f}" for value in values))
+    for delay in (0, DELAY):
+        times = barrier_seconds(delay), costs.SECONDS_PER_BARRIER + 2 * delay
+        print_line(f"ms for a barrier, delay {1e3 * delay}", *(f"{1e3 * t:.2f}" for t in times))
 
 
 def print_model():
     print("Modelled speed-up over one worker, with one thread each:")
-    print("| Regions | Rank |", *(f"{size} |" for size in CREW_SIZES), "Crew chosen |")
-    print("|---" * (3 + len(CREW_SIZES)) + "|")
-    for regions in (234, 2340):
-        counts, graph = city(regions)
-        data = rnmf.Dataset.of(counts)
-        for rank in (10, 50):
-            plan = data, graph.over(data.regions), rank, False, 1
-            seconds = partial(costs.iteration_seconds, *plan)
-            gains = (f"{seconds(1) / seconds(size):.1f} |" for size in CREW_SIZES)
-            print(f"| {regions:,} | {rank} |", *gains, f"{costs.useful_crew(*plan)} |")
+    print_head("Regions", "Rank", "Servers", "Delay ms", *CREW_SIZES, "Crew chosen")
+    for regions, rank, networks in (
+        (234, 10, [(1, 0)]),
+        (2340, 50, [(1, 0), (16, 0)]),
+        (20_000, 20, [(1, 0), (16, 0), (16, DELAY), (64, 0), (64, DELAY)]),
+    ):
+        one = rnmf.Dataset.of(city(64)[0][:1])
+        tallies = type(one.tallies)(*(np.repeat(tally, regions) for tally in one.tallies))
+        data = SimpleNamespace(
+            regions=range(regions),
+            rows=one.rows,
+            widths=np.repeat(one.widths, regions),
+            tallies=tallies,
+            absent=one.absent,
+        )
+        plan = data, random_map(regions, wraps=False), rank, Loss.FROBENIUS, 1
+        seconds = partial(costs.iteration_seconds, *plan)
+        for servers, delay in networks:
+            gains = (f"{seconds(1) / seconds(size, servers, delay):.1f}" for size in CREW_SIZES)
+            chosen = costs.useful_crew(*plan, servers)
+            print_line(f"{regions:,}", rank, servers, 1000 * delay, *gains, chosen)
 
 
 def run_capped(regions, workers, cap_mb):
@@ -40,8 +139,15 @@ def run_capped(regions, workers, cap_mb):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--regions", type=int, default=8000)
-    parser.add_argument("--workers", type=int, default=8)
-    parser.add_argument("--cap-mb", type=int, default=1500, help="each worker's memory")
-    print_model()
-    run_capped(**vars(parser.parse_args()))
+    parser.add_argument("part", nargs="?", choices=["counts", "model", "capped"], default="counts")
+    parser.add_argument("--wraps", action="store_true", help="count on a map with no edge")
+    parser.add_argument("--regions", type=int, default=8000, help="of the capped fit")
+    parser.add_argument("--workers", type=int, default=8, help="of the capped fit")
+    parser.add_argument("--cap-mb", type=int, default=1500, help="each worker's memory in it")
+    options = parser.parse_args()
+    if options.part == "capped":
+        run_capped(options.regions, options.workers, options.cap_mb)
+    else:
+        if options.part == "counts":
+            print_calibration(print_counts(options.wraps))
+        print_model()

@@ -16,10 +16,15 @@ TRIAL_SHARE = 0.1
 
 SECONDS_PER_MULTIPLY_ADD = 1 / 60e9
 SECONDS_PER_BARRIER = 0.15e-3
-SECONDS_PER_BYTE = 1.2e-9
-MEMBERS_PER_REDIS = 3
-"""Every byte passes one Redis thread, which is taken to keep up with this many members."""
-SECONDS_PER_MEMBER = 40e-6
+WORKER_SECONDS = 0.54e-9, 51e-6
+REDIS_SECONDS = 0.36e-9, 14e-6
+"""CPU time for each byte and each message, in or out. `benchmarks/crews.py` measures these."""
+BORDER, BUSIEST_BORDER, NEIGHBORS = 4.3, 5.4, 4.8
+"""Far from a map's edge: a share's border over the root of its regions, and members in a round."""
+UNEVENNESS = 1.08
+"""The largest share of a colour over the mean, in crews of more than four."""
+ROUNDS_COST = 1.27
+"""Going colour by colour finds less in the cache than a lone worker's sweep across the map."""
 LEAST_GAIN = 0.15
 """The share of an iteration that a larger crew must save for each doubling."""
 LARGEST_CREW = 64
@@ -46,24 +51,42 @@ def region_work(data: Dataset, rank: int) -> Floats:
 
 
 def iteration_seconds(
-    data: Dataset, graph: Graph, rank: int, loss: Loss, threads: int, crew_size: int
+    data: Dataset,
+    graph: Graph,
+    rank: int,
+    loss: Loss,
+    threads: int,
+    crew_size: int,
+    servers: int = 1,
+    delay: float = 0,
 ) -> float:
-    """Model one iteration: arithmetic, a barrier for each colour, bytes, and the leader's vote."""
+    """Model one iteration, given the Redis servers and the seconds that a link takes each way."""
     work = region_work(data, rank) * loss.relative_cost * SECONDS_PER_MULTIPLY_ADD
     if crew_size == 1:
         return float(max(work.sum() / threads, work.max()))
-    by_color = np.bincount(graph.colors, work)
+    by_color = ROUNDS_COST * (UNEVENNESS if crew_size > 4 else 1) * np.bincount(graph.colors, work)
     arithmetic = np.maximum(by_color / (crew_size * threads), work.mean()).sum()
-    # A share of a map has about the root of its regions on its border, to send and to receive.
-    share = len(work) / crew_size
-    border = min(share, 5 * share**0.5 * (1 - 1 / crew_size)) if len(graph.edges) else 0
-    traffic = 2 * border * 4 * rank * (len(data.rows) + data.widths.mean())
-    traffic *= max(1, crew_size / MEMBERS_PER_REDIS)
-    barriers = (graph.color_count + 2) * SECONDS_PER_BARRIER + crew_size * SECONDS_PER_MEMBER
-    return float(arithmetic + traffic * SECONDS_PER_BYTE + barriers)
+
+    share, vote_rounds = len(work) / crew_size, np.ceil(np.log2(crew_size) / 2)
+    rounds = graph.color_count if len(graph.edges) else 0
+    neighbors = min(crew_size - 1, NEIGHBORS * (1 - crew_size**-0.5))
+    messages = 2 * (rounds * neighbors + min(crew_size - 1, 3 * vote_rounds))
+
+    def mail_seconds(border: float, prices: tuple[float, float]) -> float:
+        regions = min(share, border * share**0.5 * (1 - 1 / crew_size)) if rounds else 0
+        size = 2 * regions * 4 * rank * (len(data.rows) + data.widths.mean())
+        return float(size * prices[0] + messages * prices[1])
+
+    barriers = (rounds + vote_rounds) * (SECONDS_PER_BARRIER + 2 * delay)
+    worker = arithmetic + mail_seconds(BUSIEST_BORDER, WORKER_SECONDS) + barriers
+    redis = np.ceil(crew_size / servers) * mail_seconds(BORDER, REDIS_SECONDS)
+    # A server takes borders in while its members update their interiors. They wait for the rest.
+    return float(max(worker + redis / 2, redis))
 
 
-def useful_crew(data: Dataset, graph: Graph, rank: int, loss: Loss, threads: int) -> int:
-    sizes = np.arange(1, min(len(data.regions), LARGEST_CREW) + 1)
-    seconds = [iteration_seconds(data, graph, rank, loss, threads, size) for size in sizes.tolist()]
+def useful_crew(
+    data: Dataset, graph: Graph, rank: int, loss: Loss, threads: int, servers: int = 1
+) -> int:
+    sizes, plan = np.arange(1, min(len(data.regions), LARGEST_CREW) + 1), (data, graph, rank, loss)
+    seconds = [iteration_seconds(*plan, threads, size, servers) for size in sizes.tolist()]
     return int(sizes[np.argmin(seconds / (1 - LEAST_GAIN) ** np.log2(sizes))])

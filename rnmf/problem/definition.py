@@ -108,13 +108,13 @@ class Problem:
         request = self.method, self.params, self.data, self.inputs
         return memory.memory_bytes(*request, self.largest_rank, crew_size)
 
-    def useful_crew(self, threads: int) -> int:
+    def useful_crew(self, threads: int, servers: int = 1) -> int:
         """Give the crew size past which barriers cost more than further workers save."""
         if self.largest_crew == 1:
             return 1
         loss = Loss.named(getattr(self.params, "loss", None) or "frobenius")
         rank = self.largest_rank if self.params.rank != "auto" else self.largest_rank // 3 + 1
-        return costs.useful_crew(self.data, self.region_graph, rank, loss, threads)
+        return costs.useful_crew(self.data, self.region_graph, rank, loss, threads, servers)
 
 
 def _defaults(params: Params, data: Dataset, start: WarmStart | None) -> dict[str, Any]:

@@ -27,6 +27,7 @@ from rnmf_service.store.trials import load_trial
 from rnmf_workers.attempt import Attempt
 from rnmf_workers.crew import Crew
 from rnmf_workers.heartbeat import Heartbeat
+from rnmf_workers.servers import listed_urls
 from rnmf_workers.worker import WorkerProcess
 
 log = logging.getLogger(__name__)
@@ -95,7 +96,8 @@ def _fit_with_crew(
     attempt: Attempt, heartbeat: Heartbeat, scope: ExitStack
 ) -> tuple[Problem, Factorization]:
     worker, problem = attempt.worker, attempt.load_problem()
-    wanted = attempt.job.workers or problem.useful_crew(worker.threads)
+    servers = len(listed_urls(worker.settings)) or 1
+    wanted = attempt.job.workers or problem.useful_crew(worker.threads, servers)
 
     def size_on_offer(helpers: list[int]) -> int:
         others = helpers + worker.idle_memories()

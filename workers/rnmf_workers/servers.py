@@ -17,6 +17,10 @@ MARK_SECONDS = 30
 """How long a mark lasts while the crew forms. Then the members with inboxes beside it renew it."""
 
 
+def listed_urls(settings: Settings) -> list[str]:
+    return (settings.crew_redis_urls or "").split()
+
+
 def find_servers(
     settings: Settings, keys: Keys, scope: ExitStack, leads: bool
 ) -> dict[int, redis.Redis]:
@@ -36,7 +40,7 @@ def find_servers(
             return None
         return None if mark is None else int(mark)
 
-    urls = (settings.crew_redis_urls or "").split()
+    urls = listed_urls(settings)
     with ThreadPoolExecutor(len(urls) or 1) as pool:
         marks = list(pool.map(read_mark, range(len(urls)), urls))
     return {
