@@ -144,6 +144,7 @@ class Runs:
         solver.start(params, warm=stage == "fit" and self._problem.init is not None)
         if stage == "fit" and self._earlier and _can_adopt(solver, self._earlier):
             solver.adopt(self._earlier)
+            solver.resume()
         checkpoint, self._checkpoint = self._checkpoint, None
         state = checkpoint if checkpoint and "steps" in checkpoint else None
         self._is_iterating = True
@@ -159,8 +160,11 @@ class Runs:
 def _can_adopt(solver: Solver[Any], state: Arrays) -> bool:
     """It may be of another rank. And the published rules count their updates from their start."""
     own = solver.state()
-    alike = all(name in state and state[name].shape == own[name].shape for name in own)
-    return solver.descends and bool(solver.training.crew.broadcast(np.array([float(alike)]))[0])
+    lengths, _ = solver.training.crew.vote(np.array([list(map(len, own.values()))]), 0)
+    return solver.descends and all(
+        name in state and state[name].shape == (length, *own[name].shape[1:])
+        for name, length in zip(own, lengths, strict=True)
+    )
 
 
 def _for_scoring(held: HeldOut) -> HeldOut:
