@@ -1,6 +1,7 @@
 """Which waiting job a free worker takes, and when a running job steps aside for one."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Select, exists, select
@@ -21,6 +22,7 @@ MOST_CUTS = 3
 OVERHEADS_IN_A_TURN = 4
 LONGEST_TURN_SLICES = 5
 """Between two jobs that have both run long. Longer turns would save little more."""
+QUICK_LANES = (Lane.ANSWERS, Lane.SMALL_FITS)
 
 
 class Stint(NamedTuple):
@@ -73,15 +75,23 @@ def _in_order(session: Session) -> Iterator[Select[Job]]:
     gathering = select(Job.id, is_running).where(
         Job.workers_needed > 1, is_running | (Job.due() & _is_promised())
     )
+    interrupted = select(Job).where(Job.due(), Job.interrupted).order_by(Job.id)
     if crew := session.execute(gathering.order_by(is_running.desc(), Job.id)).first():
         job_id, is_recruiting = crew
         if not is_recruiting:
-            yield select(Job).where(Job.due(), Job.interrupted).order_by(Job.id)
+            yield interrupted
             yield select(Job).where(Job.due(), Job.id == job_id)
         return
-    ahead = Job.interrupted | _is_promised()
-    yield select(Job).where(Job.due(), ahead).order_by(Job.interrupted.desc(), Job.id)
-    for line in Shares(session).line_up(session, Job.due()):
+    yield interrupted
+    lines = Shares(session).line_up(session, Job.due())
+    promised = select(Job).where(Job.due(), _is_promised()).order_by(Job.id)
+    if projects := set(session.scalars(promised.with_only_columns(Job.project))):
+        # A project that swaps one of its jobs for another must not keep quick work waiting.
+        for line in takewhile(lambda line: line.project not in projects, lines):
+            if line.lane in QUICK_LANES:
+                yield fairness.select_line(line, Job.due())
+        yield promised
+    for line in lines:
         yield fairness.select_line(line, Job.due())
 
 
@@ -121,8 +131,7 @@ def _lock_more_deserving(
 
 
 def _is_urgent(line: Line, holder: Line) -> bool:
-    is_quick = line.lane in (Lane.ANSWERS, Lane.SMALL_FITS)
-    return line.project != holder.project or (is_quick and line != holder)
+    return line.project != holder.project or (line.lane in QUICK_LANES and line != holder)
 
 
 def _is_promised() -> ColumnElement[bool]:

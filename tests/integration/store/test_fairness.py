@@ -156,3 +156,12 @@ def test_workers_gathered_for_a_crew_take_no_other_job_while_its_leader_claims_i
     with store.write() as session:
         queue.record_crew(queue.hold_job(session, leading), 2)
     assert claim(store).job.id == other
+
+
+def test_a_small_job_takes_the_worker_that_another_project_passes_between_its_own(store):
+    running = enqueue(store, "a") and claim(store)
+    following = enqueue(store, "a", waited=5)
+    assert makes_room(store, running)
+    small = enqueue(store, "b", is_small=True)
+    step_aside(store, running, CHEAP)
+    assert drain(store) == [small, following, running.job.id]
