@@ -3,6 +3,7 @@
 import json
 import logging
 import stat
+import subprocess
 
 import pytest
 from pydantic import SecretStr
@@ -33,7 +34,8 @@ def test_a_key_works_from_its_creation_to_its_revocation(each_api):
 def test_a_key_is_not_in_the_database(api):
     _, key = keys.create_key(api.store, "retail")
 
-    stored = b"".join(path.read_bytes() for path in api.settings.data_dir.glob("rnmf.sqlite*"))
+    # Closing these files in this process would drop the locks that SQLite holds on them.
+    stored = subprocess.check_output(["cat", *api.settings.data_dir.glob("rnmf.sqlite*")])
 
     assert b"retail" in stored
     assert key.encode() not in stored
