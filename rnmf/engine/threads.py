@@ -1,17 +1,16 @@
 """The threads of one fit, each with its own scratch space."""
 
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from itertools import count
 from typing import Any, TypeVar
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from rnmf.core.arrays import Floats
+from rnmf.core.blas import serial_blas
 from rnmf.core.steps import report_step
 from rnmf.kernels.scratch import allocate_scratch
 
@@ -71,6 +70,10 @@ class Threads:
         self._spread(drain, work)
         return [results[at] for at in range(len(items))]
 
+    def begin(self, function: Callable[[], Result]) -> Callable[[], Result]:
+        """Start work beside the fit, and give the wait for it. A lone thread works when asked."""
+        return self._pool.submit(function).result if self.count > 1 else cache(function)
+
     def _spread(self, drain: Callable[[int], None], work: float) -> None:
         wanted = int(min(self.count, work / WORK_PER_THREAD))
         others = [self._pool.submit(drain, thread) for thread in range(1, wanted)]
@@ -82,34 +85,11 @@ class Threads:
                     other.result()
 
 
-class _SerialBlas:
-    """Holds BLAS to one thread while any fit runs, since its sums depend on its thread count."""
-
-    def __init__(self) -> None:
-        self._lock, self._users, self._limits = threading.Lock(), 0, ExitStack()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._users:
-                self._limits.enter_context(_libraries().limit(limits=1, user_api="blas"))
-            self._users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
-                self._limits.close()
-
-
-_libraries = cache(ThreadpoolController)
-_SERIAL_BLAS = _SerialBlas()
-
-
 @contextmanager
 def running_threads(count: int) -> Iterator[Threads]:
     threads = Threads(count)
     try:
-        with _SERIAL_BLAS:
+        with serial_blas:
             yield threads
     finally:
         threads.close()

@@ -85,4 +85,5 @@ def warm_up() -> None:
         [1.0] * 20, offsets=range(20), shape=(FEWEST_COMPRESSED_CELLS // 16,) * 2
     )
     solve_alone(bands.tocsr(), None, "nmf", rank=1, max_iter=2)
+    solve_alone(np.eye(4), None, "mixed", rank=1, max_iter=2)
     projection.warm_up()

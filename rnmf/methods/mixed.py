@@ -12,7 +12,6 @@ needs no member.
 """
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -83,6 +82,7 @@ class Mixed(Solver[MixedParams]):
         self._scale = demand.measure_scale(self._members, timeline)
         self._seasons = measure_seasons(timeline, amounts.shape[1], self._scale)
         self._weigh()
+        self._sales = training.threads.begin(self._measure_sales)
         if data.missing_cells > MUCH_MISSING * data.cell_count:
             self.warnings.append(
                 f"{data.missing_cells / data.cell_count:.0%} of the cells are missing, and mixed "
@@ -251,8 +251,7 @@ class Mixed(Solver[MixedParams]):
             warnings=(*model.warnings, *self._warn_of_no_segments()),
         )
 
-    @cached_property
-    def _sales(self) -> tuple[Demand, Together, Groups]:
+    def _measure_sales(self) -> tuple[Demand, Together, Groups]:
         """The parts of the shop that do not depend on the segments."""
         members, anonymous = self._members, self._anonymous
         return (
@@ -266,7 +265,7 @@ class Mixed(Solver[MixedParams]):
         usual = to_shares(members.breadths @ mixes + TINY).astype(np.float32)
         return Shop(
             self._scale,
-            *self._sales,
+            *self._sales(),
             Segments(self.current["patterns"][order], self._priors[:, order], usual),
             find_signatures(members, self._seasons.steadiness, mixes.argmax(axis=1), self.rank),
         )

@@ -1,5 +1,6 @@
 """Each member's best offers, and the reason for each, without forming members x items."""
 
+from concurrent.futures import ThreadPoolExecutor
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -7,6 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from rnmf.core.arrays import Floats, Integers
+from rnmf.core.blas import serial_blas
+from rnmf.core.machine import usable_cores
 from rnmf.core.shop import Scale, Shop
 from rnmf.evaluation.ranking import highest_cells
 from rnmf.shop.purchases import OLD_WEIGHT, TINY, Purchases, to_shares
@@ -31,6 +34,8 @@ MARKED_LIFT = 1.25
 BEST_SELLERS = 100
 MOST_CELLS = 2**23
 MEMBERS_AT_ONCE = 256
+MOST_THREADS = 4
+"""Each holds a block of up to `MOST_CELLS`."""
 SPARE_CANDIDATES = 200
 
 
@@ -64,6 +69,7 @@ class Offers(NamedTuple):
     """The group, segment, item or number of purchases that the reason speaks of."""
 
 
+@serial_blas
 def rank_offers(shop: Shop, shoppers: Shoppers, count: int, include_bought: bool) -> Offers:
     """Rank items by the purchases expected in a further period as long as the fitted one.
 
@@ -77,7 +83,8 @@ def rank_offers(shop: Shop, shoppers: Shoppers, count: int, include_bought: bool
     ranker = _Ranker(shop, shoppers, count, include_bought)
     step = int(np.clip(MOST_CELLS // len(shop.demand.trial), 1, MEMBERS_AT_ONCE))
     firsts = range(0, max(len(shoppers.mixes), 1), step)
-    blocks = [ranker.rank(slice(first, first + step)) for first in firsts]
+    with ThreadPoolExecutor(min(usable_cores(), MOST_THREADS)) as pool:
+        blocks = list(pool.map(ranker.rank, (slice(first, first + step) for first in firsts)))
     return Offers._make(map(np.concatenate, zip(*blocks, strict=True)))
 
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from rnmf.core.arrays import Floats
+from rnmf.core.blas import serial_blas
 from rnmf.expectation.alerting.episodes import (
     CANDIDATE,
     DEAD,
@@ -46,6 +47,7 @@ class Outage(NamedTuple):
     """In counts."""
 
 
+@serial_blas
 def find_candidates(
     history: History, first_new: int | None = None, outages: Sequence[Outage] = ()
 ) -> Candidates:

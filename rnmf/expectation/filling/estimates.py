@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rnmf.core.arrays import Arrays, Floats, Integers
+from rnmf.core.blas import serial_blas
 from rnmf.expectation.filling.blend import Blend, square_roots
 from rnmf.expectation.filling.errors import Bias, Scaling, find_noise
 from rnmf.expectation.filling.evidence import ROOT_OFFSET, Evidence, gather_evidence
@@ -56,6 +57,7 @@ def has_enough(history: History) -> bool:
     return bool(seen.any((0, 1)).sum() >= LEAST_DAYS and seen.sum() >= LEAST_CELLS)
 
 
+@serial_blas
 def estimate_gaps(history: History, wanted: Mask) -> Arrays:
     """Estimate the missing cells in the slots x days that `wanted` marks.
 
@@ -85,6 +87,7 @@ def lacks_observed(estimates: Arrays) -> bool:
     return "roots" in estimates
 
 
+@serial_blas
 def add_observed(history: History, estimates: Arrays) -> Arrays:
     """Complete the estimates of the gaps with each observed cell's, from all the other cells."""
     if not lacks_observed(estimates):

@@ -6,6 +6,7 @@ from typing import Literal, get_args
 import numpy as np
 
 from rnmf.core.arrays import Arrays, Floats
+from rnmf.core.blas import serial_blas
 from rnmf.core.errors import InputError
 from rnmf.core.special_days import SpecialDay
 from rnmf.core.steps import steps
@@ -32,6 +33,7 @@ _CELLS_AT_ONCE = 16_384
 _BUSY_DAY = 20
 
 
+@serial_blas
 def forecast_counts(
     history: History,
     special: Mapping[int, SpecialDay],
