@@ -40,7 +40,7 @@ def attribute_counts(model: Factorization, rows: Factor, columns: Factor) -> Flo
         for region in regions:
             at = model.region_positions[region]
             if inverse is not None:
-                cells, least = _fill_cells(model, region)
+                cells, least = fill_from_fit(model, region)
                 amounts[at] = (curves * ((cells * inverse) @ weights)).sum(axis=0)
             else:
                 amounts[at], least = _attribute_entries(model, region, curves, weights)
@@ -61,7 +61,8 @@ def _least_count(values: Floats) -> float:
     return float(np.min(values, where=values > 0, initial=np.inf))
 
 
-def _fill_cells(model: Factorization, region: str) -> tuple[Floats, float]:
+def fill_from_fit(model: Factorization, region: str) -> tuple[Floats, float]:
+    """Give a region's counts with the fit in its gaps, and the least count that was observed."""
     if model.data is None:
         return model.reconstruct(region), np.inf
     cells = to_dense(model.observed(region), model.absent)

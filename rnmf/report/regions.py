@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 from markupsafe import Markup
 
+from rnmf.answers.attribution import fill_from_fit
 from rnmf.answers.components import TYPICAL_LIFT, mix
 from rnmf.answers.region_types import RegionType
 from rnmf.core.arrays import Floats
-from rnmf.core.matrices import to_dense
 from rnmf.report.colors import INK, SOFT, component_tone, type_tone
 from rnmf.report.curves import against_the_city
 from rnmf.report.findings import Finding, Line
@@ -148,12 +148,7 @@ class Region:
     @cached_property
     def cells(self) -> Floats:
         """Its counts, rows x columns. The fit stands in for gaps, or for data that is not there."""
-        model = self.subject.model
-        if model.data is None:
-            return model.reconstruct(self.label)
-        counts = to_dense(model.observed(self.label), model.absent)
-        gaps = np.isnan(counts)
-        return np.where(gaps, model.reconstruct(self.label), counts) if gaps.any() else counts
+        return fill_from_fit(self.subject.model, self.label)[0]
 
     def curve(self) -> Markup | None:
         subject = self.subject
