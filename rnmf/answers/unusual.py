@@ -58,7 +58,7 @@ def unusual_days(model: Factorization, top: int | None, region: object) -> pl.Da
 def unusual_region_days(model: Factorization, top: int | None) -> pl.DataFrame:
     """Score each region against its own days, so that busy regions do not fill the list."""
     parts = fitted_column_figures(model, model.regions)
-    starts, figures = model.column_starts, model.baselines["columns"].copy()
+    starts, figures = model.column_starts, np.array(model.baselines["columns"])
     columns, unit = list(model.columns.values()), count_size(model)
     ordinary = _ordinary_by_region(model, parts)
     counted = figures[TOTAL] / unit

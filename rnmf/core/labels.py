@@ -56,6 +56,9 @@ class ByLabel(Mapping[str, Value]):
     def __getitem__(self, label: object) -> Value:
         return self._values[as_label(label)]
 
+    def __contains__(self, label: object) -> bool:
+        return as_label(label) in self._values
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._values)
 

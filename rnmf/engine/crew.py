@@ -3,7 +3,7 @@
 import io
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import count
 from typing import Any
 
@@ -50,18 +50,6 @@ class Crew:
         return (
             np.concatenate(parts).reshape(-1, *rows.shape[1:])[self._by_member] if parts else rows
         )
-
-    def gather_parts(self, parts: Sequence[Floats]) -> list[Floats]:
-        """The same for float32 vectors of any lengths. Helpers get an empty list."""
-        if not self._helpers:
-            return list(parts)
-        lengths = self.gather_rows(np.array([len(part) for part in parts], dtype=np.int64))
-        messages = self._gather(b"".join(part.tobytes() for part in parts))
-        pieces: list[Floats] = []
-        for member, message in enumerate(messages):
-            ends = np.cumsum(lengths[self.owners == member])
-            pieces += np.split(np.frombuffer(message, np.float32), ends)[:-1]
-        return [pieces[at] for at in self._by_member] if self.leads else []
 
     def gather_arrays(self, arrays: Arrays) -> list[Arrays]:
         """Give the leader every member's arrays."""

@@ -93,7 +93,7 @@ class Solver(ABC, Generic[Settings]):
         return {}
 
     def extra_metrics(self, pairs: list[Pair]) -> dict[str, Any]:
-        """Measure all regions' factors, as the method left them."""
+        """Measure the factors as the method left them. Every member passes its own."""
         return {}
 
     def ranker(self) -> Ranker | None:

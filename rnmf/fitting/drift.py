@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rnmf.answers.components import totals
+from rnmf.answers.components import Totals, totals
 from rnmf.core.arrays import Floats
 from rnmf.core.factorization import Factor, Factorization
 from rnmf.core.labels import Labels
@@ -41,17 +41,17 @@ class Drift(Schema):
     columns: LabelChange
 
 
-def succeed(earlier: Factorization, model: Factorization) -> Factorization:
+def succeed(earlier: Factorization, model: Factorization, summed: Totals) -> Factorization:
     """Hand `earlier`'s names on to a model that started from it, and record the drift."""
     if earlier.rank != model.rank:
         return model
-    metrics = {**model.metrics, "drift": measure_drift(earlier, model).model_dump()}
+    metrics = {**model.metrics, "drift": measure_drift(earlier, summed).model_dump()}
     return replace(model, names=earlier.names, metrics=metrics)
 
 
-def measure_drift(earlier: Factorization, later: Factorization) -> Drift:
-    """Compare two models of one rank, component by component."""
-    before, after = totals(earlier), totals(later)
+def measure_drift(earlier: Factorization, after: Totals) -> Drift:
+    """Compare a model with the totals of a later one of its rank, component by component."""
+    before = totals(earlier)
     regions, rows, columns = map(_cosines, before, after)
     return Drift(
         components=[
@@ -66,8 +66,8 @@ def measure_drift(earlier: Factorization, later: Factorization) -> Drift:
             )
             for k, name in enumerate(earlier.names)
         ],
-        regions=_change(earlier.regions, later.regions),
-        rows=_change(earlier.rows, later.rows),
+        regions=_change(earlier.regions, after.regions.labels),
+        rows=_change(earlier.rows, after.rows.labels),
         columns=_change(before.columns.labels, after.columns.labels),
     )
 

@@ -1,4 +1,4 @@
-"""The one stored form of a model, for the database, files and downloads alike."""
+"""The stored form of a model: an outline, and the regions' factors. A file holds both."""
 
 import json
 import zipfile
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rnmf.answers.surprise import keep_baselines
-from rnmf.core.arrays import Arrays, Integers
+from rnmf.core.arrays import Arrays, Floats, Integers
 from rnmf.core.errors import InputError
 from rnmf.core.factorization import Factor, Factorization
 from rnmf.core.labels import ByLabel
@@ -26,7 +26,14 @@ Shared = TypeVar("Shared")
 
 def pack(model: Factorization) -> tuple[dict[str, Any], Arrays]:
     """Give a JSON-ready header and a few named arrays, however many regions there are."""
+    header, arrays = pack_outline(model)
     bases, basis_of = _distinct(model.basis.values())
+    weights = np.concatenate(list(model.weights.values()), axis=None)
+    return header, {"bases": np.stack(bases), "basis_of": basis_of, "weights": weights, **arrays}
+
+
+def pack_outline(model: Factorization) -> tuple[dict[str, Any], Arrays]:
+    """Give all but the regions' factors, of which the model may hold only some."""
     column_sets, columns_of = _distinct(model.columns.values())
     baselines = dict(model.baselines)
     header = {
@@ -35,7 +42,7 @@ def pack(model: Factorization) -> tuple[dict[str, Any], Arrays]:
         "method": model.method,
         "params": dict(model.params),
         "names": list(model.names),
-        "regions": list(model.regions),
+        "regions": list(model.columns),
         "rows": list(model.rows),
         "column_sets": [list(labels) for labels in column_sets],
         "factor_labels": {name: list(factor.labels) for name, factor in model.factors.items()},
@@ -48,9 +55,6 @@ def pack(model: Factorization) -> tuple[dict[str, Any], Arrays]:
         "about": dict(model.about),
     }
     arrays: Arrays = {
-        "bases": np.stack(bases),
-        "basis_of": basis_of,
-        "weights": np.concatenate(list(model.weights.values()), axis=None),
         "columns_of": columns_of,
         **{f"factor.{name}": factor.values for name, factor in model.factors.items()},
         **{f"baseline.{axis}": values for axis, values in baselines.items()},
@@ -67,23 +71,39 @@ def pack(model: Factorization) -> tuple[dict[str, Any], Arrays]:
 
 def unpack(header: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> Factorization:
     """Undo `pack`. The model's factors are views of `arrays`."""
-    if header["version"] > VERSION:
+    check_version(header, VERSION)
+    regions, bases = header["regions"], list(arrays["bases"])
+    rank, widths = bases[0].shape[1], np.array(list(map(len, header["column_sets"])))
+    blocks = np.split(arrays["weights"], rank * np.cumsum(widths[arrays["columns_of"]])[:-1])
+    basis = ByLabel(regions, (bases[at] for at in arrays["basis_of"].tolist()))
+    weights = ByLabel(regions, (block.reshape(rank, -1) for block in blocks))
+    return unpack_outline(header, arrays, basis, weights)
+
+
+def check_version(header: Mapping[str, Any], newest: int) -> None:
+    if header["version"] > newest:
         raise InputError(
             f"this model is stored in format {header['version']}, and this rnmf reads up to "
-            f"format {VERSION}; upgrade rnmf"
+            f"format {newest}; upgrade rnmf"
         )
+
+
+def unpack_outline(
+    header: Mapping[str, Any],
+    arrays: Mapping[str, NDArray[Any]],
+    basis: ByLabel[Floats],
+    weights: ByLabel[Floats],
+) -> Factorization:
     regions, nodes = header["regions"], header["graph_nodes"]
-    bases, column_sets = list(arrays["bases"]), [tuple(each) for each in header["column_sets"]]
+    column_sets = [tuple(each) for each in header["column_sets"]]
     columns = [column_sets[at] for at in arrays["columns_of"].tolist()]
-    rank = bases[0].shape[1]
-    blocks = np.split(arrays["weights"], rank * np.cumsum([len(each) for each in columns])[:-1])
     return Factorization(
         method=header["method"],
         params=header["params"],
         rows=tuple(header["rows"]),
         columns=ByLabel(regions, columns),
-        basis=ByLabel(regions, (bases[at] for at in arrays["basis_of"].tolist())),
-        weights=ByLabel(regions, (block.reshape(rank, -1) for block in blocks)),
+        basis=basis,
+        weights=weights,
         metrics=header["metrics"],
         trace=header["trace"],
         factors={

@@ -4,10 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from rnmf.answers.components import default_names
+from rnmf.answers.naming import name_patterns
 from rnmf.core.arrays import Floats, Integers
+from rnmf.core.calendar import are_slots
 from rnmf.core.factorization import Factorization
 from rnmf.core.labels import ByLabel, examples, is_numbered
+from rnmf.engine.borders import sum_over_edges
+from rnmf.engine.crew import Crew
 from rnmf.engine.loop import History
 from rnmf.engine.reported_errors import training_scores, training_sums
 from rnmf.engine.solver import Pair, Solver
@@ -15,65 +18,81 @@ from rnmf.evaluation.holdout import HeldOut
 from rnmf.evaluation.ranking import compare_offers, rank_by_factors, recall_scores
 from rnmf.evaluation.scores import SUMS, error_sums, scores
 from rnmf.evaluation.validation import validation_cells
+from rnmf.fitting.crew_totals import add_up_fit
 from rnmf.fitting.drift import succeed
+from rnmf.fitting.search import Found
 from rnmf.params import METHODS
-from rnmf.problem.definition import Problem
 from rnmf.problem.sides import read_sides
 from rnmf.shop.purchases import Purchases
 
 DEAD_SHARE = 1e-6
-EDGES_AT_ONCE = 1024
 
 
-def build_model(solver: Solver[Any], history: History) -> Factorization | None:
-    """Measure the fit on every member, and give the leader the model."""
+def build_model(solver: Solver[Any], history: History, found: Found) -> Factorization:
+    """Give each member a model with the factors of its own regions. The leader's has the rest."""
+    share = _build_share(solver, history)
+    earlier = solver.problem.init.model if solver.problem.init else None
+    is_named = are_slots(share.rows) and is_numbered(share.names) and not earlier
+    summed = add_up_fit(solver.training, share) if is_named or earlier or found.recurrence else None
+    if not solver.training.crew.leads:
+        return share
+    if summed and is_named:
+        share.names = name_patterns(summed.rows, summed.columns)
+    if summed and earlier:
+        share = succeed(earlier, share, summed)
+    found.annotate(share, summed and summed.rows)
+    return share
+
+
+def _build_share(solver: Solver[Any], history: History) -> Factorization:
     problem, crew, data = solver.problem, solver.training.crew, solver.problem.data
-    own = solver.factors()
-    errors = _measure_errors(solver, own)
-    pairs = _gather(solver, own)
-    if not crew.leads:
-        return None
-    shared = all(basis is pairs[0][0] for basis, _ in pairs)
-    bases = np.array([basis for basis, _ in (pairs[:1] if shared else pairs)])
-    sums = bases.sum(axis=1, dtype=np.float64)
-    totals = (sums * [weights.sum(axis=1, dtype=np.float64) for _, weights in pairs]).sum(axis=0)
+    own, rank = solver.factors(), solver.rank
+    errors, extra = _measure_errors(solver, own), solver.extra_metrics(own)
+    shared = len(own) == len(data.regions) and all(basis is own[0][0] for basis, _ in own)
+    bases = np.array([basis for basis, _ in (own[:1] if shared else own)], dtype=np.float32)
+    bases = bases.reshape(-1, len(data.rows), rank)
+    sums = np.reshape([basis.sum(axis=0, dtype=np.float64) for basis in bases], (-1, rank))
+    sizes = np.reshape([weights.sum(axis=1, dtype=np.float64) for _, weights in own], (-1, rank))
+    totals = crew.add_up(sums * sizes)
     shares = totals / (totals.sum() or 1)
-    earlier = problem.init.model if problem.init else None
-    order = np.arange(solver.rank) if earlier else np.argsort(-shares, kind="stable")
-    bases = _normalize_columns(bases, sums)[:, :, order].copy()
-    units = np.broadcast_to(sums.astype(np.float32)[:, order, None], (len(pairs), solver.rank, 1))
-    dead = np.flatnonzero(shares[order] < DEAD_SHARE).tolist()
+    is_refit = problem.init and problem.init.model
+    order = np.arange(rank) if is_refit else np.argsort(-shares, kind="stable")
+    bases = _normalize_columns(bases, sums).take(order, axis=2)
+    units = np.broadcast_to(sums.astype(np.float32)[:, order, None], (len(own), rank, 1))
+    regions = [data.regions[at] for at in crew.own.tolist()]
     model = Factorization(
         method=problem.method,
         params=solver.params.model_dump(),
         rows=data.rows,
         columns=ByLabel(data.regions, data.columns),
-        basis=ByLabel(data.regions, [bases[0]] * len(pairs) if shared else bases),
+        basis=ByLabel(regions, [bases[0]] * len(own) if shared else bases),
         weights=ByLabel(
-            data.regions, [pair[1][order] * unit for pair, unit in zip(pairs, units, strict=True)]
+            regions, [pair[1][order] * unit for pair, unit in zip(own, units, strict=True)]
         ),
-        metrics={
-            "objective": history.objective,
-            "iterations": history.iteration,
-            "converged": history.converged,
-            **errors,
-            **_graph_metrics(problem, bases),
-            "component_shares": shares[order].tolist(),
-            "dead_components": dead,
-            **solver.extra_metrics(pairs),
-        },
+        metrics={},
         trace=history.trace(),
-        factors=solver.extra_factors(order, np.where(sums > 0, sums, 1)),
-        warnings=(*problem.warnings, *solver.warnings, *_warn_of(dead)),
         about=data.about,
         data=data,
         graph=problem.whole_graph,
         inputs=problem.inputs,
     )
-    model = solver.complete(model, order)
-    if is_numbered(model.names) and not earlier:
-        model.names = default_names(model)
-    return succeed(earlier, model) if earlier else model
+    of_graph, sums = _graph_metrics(solver, bases), crew.gather_rows(sums)
+    if not crew.leads:
+        return model
+    dead = np.flatnonzero(shares[order] < DEAD_SHARE).tolist()
+    model.metrics = {
+        "objective": history.objective,
+        "iterations": history.iteration,
+        "converged": history.converged,
+        **errors,
+        **of_graph,
+        "component_shares": shares[order].tolist(),
+        "dead_components": dead,
+        **extra,
+    }
+    model.factors = solver.extra_factors(order, np.where(sums > 0, sums, 1))
+    model.warnings = (*problem.warnings, *solver.warnings, *_warn_of(dead))
+    return solver.complete(model, order)
 
 
 def _measure_errors(solver: Solver[Any], own: list[Pair]) -> dict[str, Any]:
@@ -122,38 +141,25 @@ def _score_offers(solver: Solver[Any], held: HeldOut, pair: Pair) -> dict[str, A
     return compare_offers(held, bought, np.asarray(sales), ranker, count)
 
 
-def _gather(solver: Solver[Any], own: list[Pair]) -> list[Pair]:
-    crew, rank = solver.training.crew, solver.rank
-    if crew.exchange.size == 1:
-        return own
-    bases, weights = (crew.gather_parts([pair[side].ravel() for pair in own]) for side in (0, 1))
-    return [(h.reshape(-1, rank), u.reshape(rank, -1)) for h, u in zip(bases, weights, strict=True)]
-
-
 def _normalize_columns(bases: Floats, sums: Floats) -> Floats:
     """Scale each basis column. One that is all zero, and so has no weight, becomes flat."""
     flat = np.full_like(bases, 1 / bases.shape[1])
     return np.divide(bases, sums[:, None], out=flat, where=sums[:, None] > 0, casting="same_kind")
 
 
-def _graph_metrics(problem: Problem, bases: Floats) -> dict[str, Any]:
-    if METHODS[problem.method].graph_over != "regions":
+def _graph_metrics(solver: Solver[Any], bases: Floats) -> dict[str, Any]:
+    if METHODS[solver.problem.method].graph_over != "regions":
         return {"neighbor_similarity": None, "isolated": []}
-    graph = problem.region_graph
-    similarity = _mean_cosine(bases, graph.edges) if len(graph.edges) else None
+    crew, graph = solver.training.crew, solver.problem.region_graph
+    similarity = _mean_cosine(crew, bases, graph.edges) if len(graph.edges) else None
     return {"neighbor_similarity": similarity, "isolated": list(graph.isolated)}
 
 
-def _mean_cosine(bases: Floats, edges: Integers) -> float:
+def _mean_cosine(crew: Crew, bases: Floats, edges: Integers) -> float:
     """The cosine between neighbours' patterns, averaged over edges and components."""
-    lengths = np.sqrt(np.einsum("rnk,rnk->rk", bases, bases, dtype=np.float64))
-    total = 0.0
-    for a, b in (
-        part.T for part in np.split(edges, range(EDGES_AT_ONCE, len(edges), EDGES_AT_ONCE))
-    ):
-        dots = np.einsum("enk,enk->ek", bases[a], bases[b], dtype=np.float64)
-        total += float((dots / (lengths[a] * lengths[b])).sum())
-    return total / (len(edges) * int(bases.shape[2]))
+    _, height, rank = bases.shape
+    lines = (bases / np.linalg.norm(bases, axis=1, keepdims=True)).reshape(-1, height * rank)
+    return min(sum_over_edges(crew, edges, lines, np.multiply) / (len(edges) * int(rank)), 1.0)
 
 
 def _warn_of(dead: list[int]) -> list[str]:

@@ -4,9 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rnmf.answers.components import totals
 from rnmf.core.arrays import Floats
-from rnmf.core.factorization import Factorization
+from rnmf.core.factorization import Factor, Factorization
 from rnmf.evaluation.stability import STABLE, Recurrence, compared_rows
 from rnmf.fitting.resamples import is_sampled
 from rnmf.fitting.runs import Runs
@@ -50,12 +49,12 @@ class Found(NamedTuple):
     evidence: dict[str, Any] | None = None
     recurrence: Recurrence | None = None
 
-    def annotate(self, model: Factorization) -> None:
-        """Add the evidence to the model that was fitted with these settings."""
+    def annotate(self, model: Factorization, rows: Factor | None) -> None:
+        """Add the evidence to the model that these settings gave, whose totals by row are given."""
         if self.evidence:
             model.metrics = {**model.metrics, "search": self.evidence}
-        if self.recurrence:
-            curves = totals(model).rows.values[compared_rows(len(model.rows))]
+        if self.recurrence and rows:
+            curves = rows.values[compared_rows(len(model.rows))]
             stability = self.recurrence.rate(curves.T)
             model.metrics = {**model.metrics, "stability": stability.tolist()}
         if self.evidence and self.evidence.get("at_edge"):

@@ -53,7 +53,9 @@ def solve(
     supervisor: Supervisor | None = None,
     checkpoint: Arrays | None = None,
 ) -> Factorization | None:
-    """Take one member's part in a fit, and give the model on the leader.
+    """Take one member's part in a fit, and give a model with its own regions' factors.
+
+    The leader's also has all that belongs to no one region, so a lone member's is the whole model.
 
     Every member passes the same problem and checkpoint, and reads only its own regions. `threads`
     is the most that this member may use. Raises `Stopped` when the supervisor ends the fit.
@@ -68,11 +70,8 @@ def solve(
         runs = Runs(problem, crew, pool, supervisor or Supervisor(), checkpoint)
         with runs.keeping_trials():
             found = search(problem, runs)
-            model = build_model(*runs.fit(found.params))
-        if model:
-            found.annotate(model)
-    if model:
-        model.metrics = {**model.metrics, "seconds": time.perf_counter() - began}
+            model = build_model(*runs.fit(found.params), found)
+    model.metrics = {**model.metrics, "seconds": time.perf_counter() - began}
     return model
 
 

@@ -18,6 +18,7 @@ from rnmf.core.arrays import Arrays, Floats, Integers
 from rnmf.core.factorization import Factor
 from rnmf.core.loss import Loss
 from rnmf.core.steps import steps
+from rnmf.engine.borders import sum_over_edges
 from rnmf.engine.packing import PackedRegion
 from rnmf.engine.rounds import Rounds
 from rnmf.engine.solver import Pair, Solver
@@ -103,9 +104,10 @@ class Classic(Solver[ClassicParams]):
 
     def extra_metrics(self, pairs: list[Pair]) -> dict[str, Any]:
         """The paper's D: the squared distance between neighbours' bases, at their own scale."""
-        edges = self.problem.region_graph.edges.tolist()
-        gaps = (np.subtract(pairs[a][0], pairs[b][0], dtype=np.float64) for a, b in edges)
-        return {"basis_distance": float(sum(np.vdot(gap, gap) for gap in gaps))}
+        crew, edges = self.training.crew, self.problem.region_graph.edges
+        size = len(self.training.data.rows) * self.rank
+        lines = np.reshape([basis for basis, _ in pairs], (-1, size)).astype(np.float64)
+        return {"basis_distance": sum_over_edges(crew, edges, lines, lambda a, b: (a - b) ** 2)}
 
     def _read_init(self, index: int) -> Pair:
         assert self.problem.init

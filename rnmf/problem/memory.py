@@ -31,8 +31,8 @@ PACKED, HOLE, HELD = 4, 16, 24
 LOADING, PACKING, DRAWING, SPLITTING, SCORING, RANKING = 12, 12, 40, 56, 104, 64
 
 SHOP_BYTES_PER_PURCHASE, SHOP_BYTES_PER_PAIR = 60, 20
-GATHERED_COPIES, WORKING_COPIES = 4, 3
-"""Of the factors: all regions' on the leader, and a share on every member."""
+REPORTED_COPIES, WORKING_COPIES = 4, 3
+"""Of a member's share of the factors: for the model, and during the fit."""
 JOINED_COPIES = 9
 """In place of those working copies, where the data is fitted as one matrix."""
 TRIAL_SPLITS, TRIAL_SPLITS_OF_FEW, FEW_CELLS = 2, 3, 2**18
@@ -60,13 +60,12 @@ def memory_bytes(
     rank: int,
     crew_size: int,
 ) -> int:
-    """Bound the leader's peak: its share of the data, the further inputs, and all factors."""
+    """Bound the leader's peak: its share of the data and the factors, and the further inputs."""
     holdouts = [params.holdout] if params.holdout else []
     kept, passing = _needs(data, holdouts)
     by_region = len(kept) > 1 and METHODS[method].graph_over == "regions"
     working = _factor_bytes(data, rank) * (WORKING_COPIES if by_region else JOINED_COPIES)
-    shared = kept.sum() + working
-    whole = _factor_bytes(data, rank) * GATHERED_COPIES
+    shared = kept.sum() + working + _factor_bytes(data, rank) * REPORTED_COPIES
     if share := _searched_share(method, params, data):
         hidden = Holdout(kind=sampling.hidden_kind(data, method, params), share=TRIAL_SHARE)
         trial = _needs(data, [*holdouts, hidden])
@@ -75,7 +74,7 @@ def memory_bytes(
         shared += splits * share * (trial.kept.sum() + working)
         passing = np.maximum(passing, trial.passing if share == 1 else 0)
     threads = min(params.threads or math.inf, usable_cores(), math.ceil(len(kept) / crew_size))
-    whole += np.sort(passing)[-int(threads) :].sum()
+    whole = np.sort(passing)[-int(threads) :].sum()
     if validation := inputs.get("validation"):
         scored = _scored_cells(validation)
         shared += HELD * scored.sum()

@@ -78,7 +78,7 @@ class WarmStart:
 
     @cached_property
     def _mean_basis(self) -> Floats:
-        return np.asarray(np.mean(list(self.bases.values()), axis=0))
+        return np.asarray(sum(self.bases.values()) / len(self.bases))
 
     @cached_property
     def mean_weights(self) -> Floats:

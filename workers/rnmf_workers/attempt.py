@@ -17,7 +17,7 @@ from rnmf.engine.exchange import Exchange
 from rnmf.fitting.solve import solve
 from rnmf.problem.definition import Problem
 from rnmf_service.logs import log_context
-from rnmf_service.store import checkpoints, queue
+from rnmf_service.store import checkpoints, chunks, queue, space
 from rnmf_service.store.errors import DISK_FULL, is_disk_full
 from rnmf_service.store.fit_inputs import load_problem
 from rnmf_service.store.job_tables import Job
@@ -53,6 +53,28 @@ class Attempt:
             supervisor=supervisor,
             checkpoint=checkpoints.load_checkpoint(self.worker.store, self.job.id),
         )
+
+    def hold_job(self, session: Session) -> str:
+        return queue.hold_job(session, self.claim).id
+
+    def finds_room(self, transaction: Callable[[], None]) -> bool:
+        """Write something, unless the disk is full."""
+        try:
+            self.retry_transaction(transaction, gives_up=lambda: True)
+        except Exception as error:
+            if not is_disk_full(error):
+                raise
+            return False
+        return True
+
+    def drop_drafts(self) -> None:
+        """Remove the shares that no crew of this job committed."""
+
+        def transaction() -> None:
+            with space.write_to_free(self.worker.store, is_asked_for=False) as session:
+                chunks.drop_drafts(session, self.hold_job(session))
+
+        self.finds_room(transaction)
 
     def change_job(
         self, change: Callable[[Session, Job], object], gives_up: Callable[[], bool] | None = None
@@ -108,6 +130,7 @@ class Attempt:
             self.change_job(lambda session, job: queue.fail_job(session, job, str(error)))
             log.info("the job failed: %s", error)
         elif is_disk_full(error):
+            self.drop_drafts()
             self.change_job(self._give_way_to_full_disk)
             log.warning("the attempt ended because the disk is full")
         elif isinstance(error, redis.ConnectionError | redis.TimeoutError):

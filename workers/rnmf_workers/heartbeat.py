@@ -10,7 +10,8 @@ from sqlalchemy.orm import Session
 from rnmf.core.arrays import Arrays
 from rnmf.core.steps import Step
 from rnmf.engine.control import Decision, Progress, Stopped
-from rnmf_service.store import checkpoints, dispatch, queue, space
+from rnmf.engine.exchange import Alone, Exchange
+from rnmf_service.store import checkpoints, dispatch, queue
 from rnmf_service.store.job_tables import Job
 from rnmf_workers.attempt import Attempt
 from rnmf_workers.crew import Crew
@@ -40,6 +41,10 @@ class Heartbeat(ShareKeeper):
         self._checkpoint_at = time.monotonic() + self._settings.checkpoint_seconds
         self._stepping_aside = False
         self._workers_needed = 1
+
+    @property
+    def exchange(self) -> Exchange:
+        return self.crew.exchange if self.crew else Alone()
 
     def review(self, progress: Progress) -> Decision:
         if self._progress is None:
@@ -94,11 +99,7 @@ class Heartbeat(ShareKeeper):
             self.drop_shares()
 
     def drop_shares(self) -> None:
-        def transaction() -> None:
-            with space.write_to_free(self._worker.store, is_asked_for=False) as session:
-                checkpoints.drop_shares(session, queue.hold_job(session, self._attempt.claim).id)
-
-        self._write(transaction)
+        self._attempt.drop_drafts()
         self._plan_checkpoint(self._sharing_since or time.monotonic())
 
     def _plan_checkpoint(self, last_began: float) -> None:

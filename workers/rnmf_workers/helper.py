@@ -11,6 +11,7 @@ from rnmf_service.store import presence, queue
 from rnmf_workers.attempt import Attempt
 from rnmf_workers.crew import Crew
 from rnmf_workers.exchange import MemberLostError
+from rnmf_workers.result import store_share
 from rnmf_workers.shares import ShareKeeper
 from rnmf_workers.worker import WorkerProcess
 
@@ -35,4 +36,5 @@ def help_leader(worker: WorkerProcess, job_id: str, attempt_number: int, memory_
         attempt = Attempt(worker, claim)
         with attempt.handle_errors(), suppress(Stopped), watch_steps(crew.check_leader):
             log.info("helping as member %d of %d", crew.exchange.member, crew.exchange.size)
-            attempt.fit(attempt.load_problem(), crew.exchange, ShareKeeper(attempt))
+            if share := attempt.fit(attempt.load_problem(), crew.exchange, ShareKeeper(attempt)):
+                store_share(attempt, crew.exchange, share)

@@ -2,9 +2,7 @@
 
 import logging
 import random
-from collections.abc import Callable
 from contextlib import ExitStack
-from functools import partial
 
 import redis
 from sqlalchemy.orm import Session
@@ -13,7 +11,6 @@ from rnmf.core.errors import LimitError
 from rnmf.core.factorization import Factorization
 from rnmf.core.steps import watch_steps
 from rnmf.engine.control import Stopped
-from rnmf.engine.exchange import Alone
 from rnmf.problem.definition import Problem
 from rnmf.studies.plan import Outcome
 from rnmf.studies.trial_scores import run_trial
@@ -22,11 +19,11 @@ from rnmf_service.jobs.sizing import crew_size, fewest_workers, fits_in_memory
 from rnmf_service.processes import pulse
 from rnmf_service.store import presence, queue
 from rnmf_service.store.job_tables import Job
-from rnmf_service.store.models import encode_model
 from rnmf_service.store.trials import load_trial
 from rnmf_workers.attempt import Attempt
 from rnmf_workers.crew import Crew
 from rnmf_workers.heartbeat import Heartbeat
+from rnmf_workers.result import Result
 from rnmf_workers.servers import listed_urls
 from rnmf_workers.worker import WorkerProcess
 
@@ -63,14 +60,14 @@ def lead_job(attempt: Attempt) -> None:
         pulse(heartbeat.beat, BEAT_SECONDS),
         watch_steps(heartbeat.review_step),
     ):
-        fit = partial(_fit_with_crew, attempt, heartbeat, scope)
         try:
             if attempt.job.is_answer:
                 prepare_answer(attempt.worker.store, attempt.claim)
             elif attempt.job.study is None:
-                _store_result(attempt, heartbeat, fit()[1])
+                share = _fit_with_crew(attempt, heartbeat, scope)[1]
+                _store_result(attempt, heartbeat, Result(attempt, heartbeat.exchange, share))
             else:
-                _lead_trial(attempt, heartbeat, fit)
+                _lead_trial(attempt, heartbeat, scope)
         except Stopped:
             attempt.change_job(heartbeat.put_back)
             log.info("the job steps aside")
@@ -78,23 +75,31 @@ def lead_job(attempt: Attempt) -> None:
             _wait_for_memory(attempt, shortage.problem)
 
 
-def _lead_trial(
-    attempt: Attempt, heartbeat: Heartbeat, fit: Callable[[], tuple[Problem, Factorization]]
-) -> None:
+def _lead_trial(attempt: Attempt, heartbeat: Heartbeat, scope: ExitStack) -> None:
     if (found := load_trial(attempt.worker.store, attempt.job)) is None:
         raise queue.SupersededError
     trial, refit = found
+    result = None
+
+    def fit() -> tuple[Problem, Factorization]:
+        nonlocal result
+        problem, share = _fit_with_crew(attempt, heartbeat, scope)
+        result = Result(attempt, heartbeat.exchange, share)
+        return problem, attempt.retry_transaction(result.whole_model, heartbeat.must_let_go)
+
     outcome, model = run_trial(trial, fit, refit)
     if reason := outcome.error:
         attempt.change_job(lambda session, job: queue.fail_job(session, job, reason, outcome))
         log.info("the trial failed: %s", reason)
     else:
-        _store_result(attempt, heartbeat, model, outcome)
+        _store_result(attempt, heartbeat, result if model else None, outcome)
 
 
 def _fit_with_crew(
     attempt: Attempt, heartbeat: Heartbeat, scope: ExitStack
 ) -> tuple[Problem, Factorization]:
+    if attempt.job.attempt > 1:
+        attempt.drop_drafts()
     worker, problem = attempt.worker, attempt.load_problem()
     servers = len(listed_urls(worker.settings)) or 1
     wanted = attempt.job.workers or problem.useful_crew(worker.threads, servers)
@@ -117,7 +122,7 @@ def _fit_with_crew(
         most = crew_size(problem, wanted, worker.memory_bytes, everyone)
         heartbeat.helpers_wanted = max(0, most - size)
     heartbeat.could_grow = lambda: size_on_offer(helpers) > size
-    model = attempt.fit(problem, crew.exchange if crew else Alone(), heartbeat)
+    model = attempt.fit(problem, heartbeat.exchange, heartbeat)
     assert model is not None
     return problem, model
 
@@ -157,10 +162,10 @@ def _wait_for_memory(attempt: Attempt, problem: Problem) -> None:
 def _store_result(
     attempt: Attempt,
     heartbeat: Heartbeat,
-    model: Factorization | None,
+    result: Result | None,
     outcome: Outcome | None = None,
 ) -> None:
-    encoded = encode_model(attempt.job, model) if model else None
+    encoded = attempt.retry_transaction(result.encode, heartbeat.must_let_go) if result else None
 
     def complete(session: Session, job: Job) -> None:
         heartbeat.record_progress(job)

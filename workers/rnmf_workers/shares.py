@@ -2,12 +2,10 @@
 
 import logging
 from collections.abc import Callable
-from functools import partial
 
 from rnmf.core.arrays import Arrays
 from rnmf.engine.control import Supervisor
 from rnmf_service.store import checkpoints, queue
-from rnmf_service.store.errors import is_disk_full
 from rnmf_workers.attempt import Attempt
 
 log = logging.getLogger(__name__)
@@ -22,7 +20,7 @@ class ShareKeeper(Supervisor):
 
     def save_share(self, member: int, share: Arrays) -> bool:
         self._draft = draft = self._draft._replace(number=self._draft.number + 1)
-        store, hold = self._attempt.worker.store, partial(queue.hold_job, claim=self._attempt.claim)
+        store, hold = self._attempt.worker.store, self._attempt.hold_job
         return self._write(lambda: checkpoints.save_share(store, draft, member, share, hold))
 
     def load_share(self, member: int) -> Arrays:
@@ -35,11 +33,6 @@ class ShareKeeper(Supervisor):
 
     def _write(self, transaction: Callable[[], None]) -> bool:
         """Say whether the disk had room."""
-        try:
-            self._attempt.retry_transaction(transaction, gives_up=lambda: True)
-        except Exception as error:
-            if not is_disk_full(error):
-                raise
+        if not (has_room := self._attempt.finds_room(transaction)):
             log.warning("the disk is full, so the last checkpoint stands")
-            return False
-        return True
+        return has_room

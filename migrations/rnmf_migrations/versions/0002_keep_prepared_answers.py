@@ -45,3 +45,4 @@ def upgrade() -> None:
     ):
         op.add_column("jobs", column)
     op.add_column("studies", sa.Column("turn_at", sa.Double(), nullable=True))
+    op.add_column("drafts", sa.Column("job", sa.Text(), nullable=True))

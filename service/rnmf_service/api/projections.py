@@ -8,17 +8,19 @@ from pydantic import Field
 from pydantic_core import to_json
 
 from rnmf.answers.documents import ProjectionDocument
-from rnmf.core.arrays import Arrays
 from rnmf.core.factorization import Axis
 from rnmf.core.schema import Schema
 from rnmf_service.api.answers import find_model
 from rnmf_service.api.new_data import NewDataForm, NewDataJson
 from rnmf_service.http.access import harmless
 from rnmf_service.http.apart import read_apart
+from rnmf_service.http.context import find_row, store
 from rnmf_service.http.fields import Label
 from rnmf_service.http.json_bodies import whole
 from rnmf_service.http.parsing import takes
-from rnmf_service.http.prepared import await_scoring_model
+from rnmf_service.http.prepared import await_baselines
+from rnmf_service.store.answers import load_result
+from rnmf_service.store.tables import StoredModel
 
 routes = APIBlueprint("projections", __name__, url_prefix="/v1/models")
 
@@ -57,14 +59,17 @@ def project(id: str, body: ProjectionForm | ProjectionJson) -> Response:
 
     Nothing is stored, and the model does not change.
     """
-    model = await_scoring_model(id)
-    text = read_apart(_project, id, dict(model.baselines), body, most_bytes=MOST_ANSWER_BYTES)
+    kept = await_baselines(find_row(StoredModel, id))
+    text = read_apart(
+        _project, id, kept and kept.header["owner"], body, most_bytes=MOST_ANSWER_BYTES
+    )
     return Response(text, mimetype="application/json")
 
 
-def _project(id: str, baselines: Arrays, body: ProjectionForm | ProjectionJson) -> bytes:
+def _project(id: str, baselines: str | None, body: ProjectionForm | ProjectionJson) -> bytes:
     model, body = find_model(id), whole(body)
-    model = replace(model, baselines=dict(baselines)) if baselines else model
+    if baselines and (kept := load_result(store(), baselines)):
+        model = replace(model, baselines=dict(kept.arrays))
     fields = body.reading_fields()
     projection = model.project(
         body.source(model), axis=body.axis, region=body.region, group=body.group, **fields

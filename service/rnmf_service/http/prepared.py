@@ -10,6 +10,7 @@ from rnmf_service.http.context import find_row, store, wake_workers
 from rnmf_service.http.waiting import await_answer
 from rnmf_service.jobs.answers import outlook_questions
 from rnmf_service.store.answers import Question, request_answer
+from rnmf_service.store.chunks import Part
 from rnmf_service.store.graphs import load_graph
 from rnmf_service.store.models import load_model
 from rnmf_service.store.tables import StoredModel
@@ -22,10 +23,14 @@ FEW_LOCATED_CELLS = 10 * FEW_CELLS
 def await_scoring_model(id: str) -> Model:
     """Give a model with the figures of its fitted data, which take a pass over every cell."""
     row = find_row(StoredModel, id)
-    model = load_model(store(), row)
-    if math.prod(row.shape.values()) <= FEW_CELLS:
-        return model
-    return replace(model, baselines=dict(await_answer(Question("baselines", row)).arrays))
+    model, kept = load_model(store(), row), await_baselines(row)
+    return replace(model, baselines=dict(kept.arrays)) if kept else model
+
+
+def await_baselines(row: StoredModel) -> Part | None:
+    """Give those figures, unless the model is small enough to work them out in a request."""
+    is_small = math.prod(row.shape.values()) <= FEW_CELLS
+    return None if is_small else await_answer(Question("baselines", row))
 
 
 def await_located_model(row: StoredModel) -> Model:

@@ -36,7 +36,9 @@ _standing_in = threading.Lock()
 def _compute_baselines(store: Store, question: Question) -> Part:
     model = _model_of(store, question)
     keep_baselines(model)
-    return Part({}, dict(model.baselines))
+    axes = {"typical_days": 0, "totals": 0, "columns": 1}
+    cut = {name: axes[name] for name in axes.keys() & model.baselines.keys()}
+    return Part({"by_region": cut}, dict(model.baselines))
 
 
 def _locate_patterns(store: Store, question: Question) -> Part:
@@ -47,7 +49,7 @@ def _estimate_cells(store: Store, question: Question) -> Part:
     estimates = estimate_cells(_model_of(store, question))
     # These are as large as the data, and most calls want one region or a few cells.
     return Part(
-        {"by_region": [name for name, each in estimates.items() if each.ndim == 3]}, estimates
+        {"by_region": {name: 0 for name, each in estimates.items() if each.ndim == 3}}, estimates
     )
 
 

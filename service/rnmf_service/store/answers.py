@@ -3,7 +3,7 @@
 import hashlib
 import json
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ from rnmf_service.store.database import Store
 from rnmf_service.store.datasets import dataset_parts, load_dataset
 from rnmf_service.store.errors import NotFoundError, QueueFullError
 from rnmf_service.store.job_tables import Job, PreparedAnswer, StoredStudy
-from rnmf_service.store.matrices import BLOCK_VALUES
+from rnmf_service.store.region_arrays import RegionArray, split_result
 from rnmf_service.store.resources import KEEP, Filing, find
 from rnmf_service.store.tables import Document, StoredDataset, StoredModel
 
@@ -51,23 +51,6 @@ class AnswerState(NamedTuple):
     error: str | None
     result: str | None
     """The owner of the result's chunks, once the job has succeeded."""
-
-
-@dataclass(frozen=True)
-class RegionArray:
-    """Stands for a kept array whose first axis is the regions, and loads those that are indexed."""
-
-    store: Store
-    owner: str
-    name: str
-    step: int
-    """The number of regions in a block."""
-
-    def __getitem__(self, key: int | tuple[Any, ...]) -> Any:
-        region, *rest = key if isinstance(key, tuple) else (key,)
-        number, at = divmod(region, self.step)
-        block = chunks.get_cached(self.store, self.owner, f"{self.name} {number}")
-        return block.arrays[self.name][at, *rest]
 
 
 _STATE = select(Job.id, Job.status, Job.error, PreparedAnswer.result).join(
@@ -134,7 +117,7 @@ def load_question(store: Store, job: Job) -> Question:
 def keep_result(store: Store, claim: queue.Claim, result: Part) -> None:
     """Store a result and end its job, unless the attempt has been superseded."""
     owner = f"answer_{secrets.token_hex(12)}"  # A stale attempt may be writing one too.
-    with chunks.write_chunks(store, chunks.encode(owner, _split_result(result))) as session:
+    with chunks.write_chunks(store, chunks.encode(owner, split_result(PART, result))) as session:
         job = queue.hold_job(session, claim)
         session.get_one(PreparedAnswer, job.id).result = owner
         chunks.drop(session, job.id)
@@ -149,20 +132,9 @@ def load_result(store: Store, owner: str) -> Part | None:
     except NotFoundError:
         return None
     by_region: dict[str, Any] = {
-        name: RegionArray(store, owner, name, step) for name, step in header["steps"].items()
+        name: RegionArray(store, owner, name, *cut) for name, cut in header["cuts"].items()
     }
-    return Part(header, arrays | by_region)
-
-
-def _split_result(result: Part) -> Iterator[tuple[str, Part]]:
-    """Cut the arrays that the header lists under `by_region` into blocks of regions."""
-    arrays, steps = dict(result.arrays), {}
-    for name in result.header.get("by_region", ()):
-        whole = arrays.pop(name)
-        step = steps[name] = max(1, BLOCK_VALUES // whole[0].size)
-        for start in range(0, len(whole), step):
-            yield f"{name} {start // step}", Part({}, {name: whole[start : start + step]})
-    yield PART, Part({**result.header, "steps": steps}, arrays)
+    return Part({**header, "owner": owner}, arrays | by_region)
 
 
 def _encode_sent_data(owner: str, question: Question) -> list[chunks.Row]:

@@ -30,7 +30,7 @@ class Draft(NamedTuple):
 
     @property
     def owner(self) -> str:
-        return f"{_prefix(self.job)}{self.attempt}_{self.number}"
+        return f"checkpoint_{self.job}_{self.attempt}_{self.number}"
 
 
 @contextmanager
@@ -49,9 +49,12 @@ def replace_checkpoint(store: Store, job_id: str, state: Arrays) -> Iterator[Ses
 
 
 def save_share(
-    store: Store, draft: Draft, member: int, share: Arrays, hold_job: Callable[[Session], object]
+    store: Store, draft: Draft, member: int, share: Arrays, hold_job: Callable[[Session], str]
 ) -> None:
-    chunks.put_draft(store, draft.owner, _share_part(member), chunks.Part({}, share), hold_job)
+    rows = chunks.encode(draft.owner, [(_share_part(member), chunks.Part({}, share))])
+    for batch in chunks.batches(rows):
+        with store.write() as session:
+            chunks.put_draft(session, batch, hold_job)
 
 
 def commit_shares(session: Session, draft: Draft, state: Arrays) -> None:
@@ -67,11 +70,6 @@ def load_share(session: Session, job_id: str, member: int) -> Arrays:
     return chunks.get(session, owner or job_id, _share_part(member)).arrays
 
 
-def drop_shares(session: Session, job_id: str) -> None:
-    """Remove the shares that never became a checkpoint."""
-    chunks.drop_drafts(session, _prefix(job_id))
-
-
 def load_checkpoint(store: Store, job_id: str) -> Arrays | None:
     """Give it whichever release wrote it. The fit tells by its format what it can take from it."""
     with store.read() as session:
@@ -85,11 +83,7 @@ def drop_checkpoint(session: Session, job_id: str) -> None:
     removal = delete(Checkpoint).where(Checkpoint.job == job_id).returning(Checkpoint.owner)
     if owner := session.scalar(removal):
         chunks.drop(session, owner)
-    drop_shares(session, job_id)
-
-
-def _prefix(job_id: str) -> str:
-    return f"checkpoint_{job_id}_"
+    chunks.drop_drafts(session, job_id)
 
 
 def _share_part(member: int) -> str:

@@ -60,7 +60,7 @@ def encode(owner: str, parts: Iterable[tuple[str, Part]]) -> Iterator[Row]:
 
 def put(session: Session, rows: Iterable[Row]) -> None:
     """Add encoded rows in the caller's transaction."""
-    for batch in _batches(rows):
+    for batch in batches(rows):
         space.require_room(session, sum(len(row["content"]) for row in batch))
         session.connection().execute(insert(Chunk), batch)
 
@@ -105,10 +105,10 @@ def write_chunks(store: Store, rows: Iterable[Row]) -> Iterator[Session]:
     keeps SQLite's other writers waiting. They are removed unless the last one commits.
     """
     drafts: set[str] = set()
-    batches = _batches(rows)
+    pending = batches(rows)
     try:
-        batch = next(batches, [])
-        for following in batches:
+        batch = next(pending, [])
+        for following in pending:
             new = {row["owner"] for row in batch} - drafts
             drafts |= new
             with store.write() as session:
@@ -127,21 +127,16 @@ def write_chunks(store: Store, rows: Iterable[Row]) -> Iterator[Session]:
         raise
 
 
-def put_draft(
-    store: Store, owner: str, name: str, part: Part, lock: Callable[[Session], object]
-) -> None:
-    """Store one part of a draft that several processes write. Doing so again replaces it.
+def put_draft(session: Session, batch: list[Row], hold_job: Callable[[Session], str]) -> None:
+    """Add one of `batches` to a draft that a job's crew writes. A repeat does nothing.
 
-    `lock` keeps their commits apart, and raises once the draft is no longer wanted.
+    `hold_job` keeps the members' commits apart, and raises once the draft is no longer wanted.
     """
-    with store.write() as session:
-        lock(session)
-        session.execute(delete(Chunk).where(Chunk.owner == owner, Chunk.part == name))
-        session.merge(Draft(owner=owner))
-    for batch in _batches(encode(owner, [(name, part)])):
-        with store.write() as session:
-            put(session, batch)
-            lock(session)
+    owner, part, position = (batch[0][name] for name in ("owner", "part", "position"))
+    first = Chunk.owner == owner, Chunk.part == part, Chunk.position == position
+    if session.scalar(select(Chunk.position).where(*first)) is None:
+        put(session, batch)
+    session.merge(Draft(owner=owner, job=hold_job(session)))
 
 
 def keep_draft(session: Session, owner: str) -> bool:
@@ -149,15 +144,17 @@ def keep_draft(session: Session, owner: str) -> bool:
     return bool(_take_drafts(session, Draft.owner == owner))
 
 
-def drop_drafts(session: Session, prefix: str) -> None:
-    if owners := _take_drafts(session, Draft.owner.startswith(prefix, autoescape=True)):
+def drop_drafts(session: Session, job_id: str) -> None:
+    """Remove the shares of a job that never became a checkpoint or a model."""
+    if owners := _take_drafts(session, Draft.job == job_id):
         drop(session, *owners)
 
 
 def sweep_drafts(store: Store) -> None:
     """Remove what a process that died in the middle of an upload left behind."""
+    is_old = Draft.created_at < DatabaseNow() - DRAFT_SECONDS
     with store.write() as session:
-        drop(session, *_take_drafts(session, Draft.created_at < DatabaseNow() - DRAFT_SECONDS))
+        drop(session, *_take_drafts(session, is_old & Draft.job.is_(None)))
 
 
 def _take_drafts(session: Session, which: Any) -> list[str]:
@@ -189,7 +186,7 @@ def _cut(buffers: Iterable[memoryview]) -> Iterator[bytearray]:
         yield piece
 
 
-def _batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
+def batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
     batch: list[Row] = []
     size = 0
     for row in rows:

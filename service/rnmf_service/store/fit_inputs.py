@@ -24,7 +24,7 @@ def load_problem(
     if inputs.init is not None:
         with store.read() as session:
             row = find(session, StoredModel, inputs.project, inputs.init)
-        init = load_model(store, row)
+        init = load_model(store, row, keeps_blocks=False)
     data, graph, further = load_inputs(store, inputs)
     return Problem.define(data, graph, method, params, further, init)
 

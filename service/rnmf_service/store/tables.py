@@ -178,6 +178,8 @@ class Draft(Base):
 
     owner: Mapped[str] = mapped_column(primary_key=True)
     created_at: Mapped[float] = mapped_column(default=DatabaseNow())
+    job: Mapped[str | None]
+    """Whose crew writes it. Such a draft goes with its attempt or its job, and never by age."""
 
 
 class ApiKey(Base):

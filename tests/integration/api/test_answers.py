@@ -12,8 +12,10 @@ from rnmf.params import SIDE_INPUTS
 from rnmf.simulation import simulate_till
 from rnmf_service.store import keys, models
 from rnmf_service.store.datasets import load_dataset
+from rnmf_service.store.factors import encode_share
 from rnmf_service.store.job_tables import Job
 from rnmf_service.store.resources import Filing
+from rnmf_service.store.tables import StoredModel
 from tests.models import HOURS, dates, shop, town
 
 RECIPE = {"region": ["zone"], "time": ["at"], "slot": "1h", "value": "trips", "absent": "zero"}
@@ -23,7 +25,8 @@ def put(api, model, name=None):
     """Store a ready-made model with its inputs, and give its URL."""
     inputs = {role: api.dataset(data) for role, data in model.inputs.items()}
     job = Filing(keys.FIRST_PROJECT, name).new(Job, dataset=api.dataset(model.data), **inputs)
-    encoded = models.encode_model(job, model)
+    id = StoredModel.new_id()
+    encoded = models.encode_model(job, id, model, *encode_share(id, 0, model))
     with api.store.write() as session:
         return f"/v1/models/{models.save_model(session, encoded)}"
 

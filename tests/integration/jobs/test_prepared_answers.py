@@ -147,16 +147,21 @@ def test_sent_data_reaches_the_worker_and_other_data_is_another_question(
 
 def test_an_array_by_region_is_read_a_block_at_a_time(each_api, model, monkeypatch):
     whole = np.arange(5 * 2 * 3).reshape(5, 2, 3)
-    monkeypatch.setattr(answers, "BLOCK_VALUES", 12)
-    monkeypatch.setitem(PREPARERS, "report", lambda *_: Part({"by_region": ["x"]}, {"x": whole}))
+    monkeypatch.setattr("rnmf_service.store.region_arrays.BLOCK_VALUES", 12)
+    result = Part({"by_region": {"x": 0, "y": 1}}, {"x": whole, "y": whole.reshape(2, 15)})
+    monkeypatch.setitem(PREPARERS, "report", lambda *_: result)
     request(each_api.store, model)
     each_api.work()
     owner = request(each_api.store, model).result
-    kept = answers.load_result(each_api.store, owner).arrays["x"]
+    kept, wide = map(answers.load_result(each_api.store, owner).arrays.get, "xy")
     for region in range(5):
         np.testing.assert_array_equal(kept[region], whole[region])
         np.testing.assert_array_equal(kept[region, [1, 0], [2, 2]], whole[region, [1, 0], [2, 2]])
-    assert count(each_api.store, Chunk, Chunk.owner == owner) == 1 + 3
+    np.testing.assert_array_equal(kept[[4, 0, 1], :, :2], whole[[4, 0, 1], :, :2])
+    np.testing.assert_array_equal(np.array(kept), whole)
+    for span in (slice(0, 6), slice(5, 13), slice(13, 15)):
+        np.testing.assert_array_equal(wide[:, span], result.arrays["y"][:, span])
+    assert count(each_api.store, Chunk, Chunk.owner == owner) == 1 + 3 + 3
 
 
 def test_a_refusal_is_kept_and_a_fault_is_not(each_api, model, monkeypatch):

@@ -120,7 +120,7 @@ def test_shares_count_only_once_committed_and_none_outlasts_the_job(store):
 
     def save(number, member):
         draft, share = checkpoints.Draft(job_id, 1, number), {"x": np.array([number, member])}
-        checkpoints.save_share(store, draft, member, share, lambda s: queue.hold_job(s, claimed))
+        checkpoints.save_share(store, draft, member, share, lambda s: queue.hold_job(s, claimed).id)
         return draft
 
     first, *_ = (save(1, member) for member in (0, 1, 1))

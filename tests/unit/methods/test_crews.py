@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from queue import SimpleQueue
 from threading import Lock
 
@@ -11,11 +12,14 @@ import numpy as np
 import pytest
 
 import rnmf
+from rnmf.answers.components import default_names
+from rnmf.core.labels import ByLabel
 from rnmf.engine.control import Decision, Stopped, Supervisor
 from rnmf.engine.crew import Crew
 from rnmf.engine.shares import assign_regions
 from rnmf.fitting.solve import solve
 from rnmf.problem.definition import Problem
+from tests.models import HOURS, dates
 from tests.unit.methods import samples
 from tests.unit.methods.samples import VARIANTS, assert_same_factors, counts
 
@@ -71,7 +75,15 @@ def run_members(size, task):
 def solve_in_crew(problem, size, **options):
     members = run_members(size, lambda mail: solve(problem, exchange=mail, **options))
     assert len({type(member.exception()) for member in members}) == 1
-    return members[0].result()
+    leader, *_ = shares = [member.result() for member in members]
+    held = {region: share for share in shares if share for region in share.basis}
+    assert len(held) == sum(len(share.weights) for share in shares if share)
+    regions = problem.data.regions
+    return replace(
+        leader,
+        basis=ByLabel(regions, (held[region].basis[region] for region in regions)),
+        weights=ByLabel(regions, (held[region].weights[region] for region in regions)),
+    )
 
 
 def solve_in_pieces(problem, sizes, every):
@@ -214,3 +226,17 @@ def test_a_vote_gives_everyone_the_exact_sums_and_the_leaders_motion(size):
         sums, motion = member.result()
         np.testing.assert_array_equal(sums, [*map(math.fsum, rows.T[:3]), np.nan])
         assert motion == 1
+
+
+@pytest.mark.parametrize("rank", [1, 3])
+def test_names_stability_and_drift_are_the_same_for_any_crew(rank):
+    data = rnmf.Dataset.of(counts(regions=21)[:, :20, :20], rows=HOURS[:20], columns=dates(20))
+    define = partial(Problem.define, data, rnmf.Graph.of(GRID), "regional")
+    params = {"rank": rank, "max_iter": 5, "stability": True}
+    first = solve(define(params))
+    assert first.names == default_names(first)
+    for problem, name in ((define(params), "stability"), (define(params, {}, first), "drift")):
+        alone, shared = solve(problem), solve_in_crew(problem, 4)
+        assert alone.names == shared.names
+        assert alone.metrics[name]
+        assert alone.metrics | {"seconds": 0} == shared.metrics | {"seconds": 0}
