@@ -1,5 +1,6 @@
 """Every cell's expected value and spread, and the errors from which its interval is sized."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,13 +11,21 @@ from rnmf.core.arrays import Arrays, Floats, Integers
 from rnmf.core.blas import serial_blas
 from rnmf.expectation.filling.blend import Blend, square_roots
 from rnmf.expectation.filling.errors import Bias, Scaling, find_noise
-from rnmf.expectation.filling.evidence import ROOT_OFFSET, Evidence, gather_evidence
+from rnmf.expectation.filling.evidence import (
+    ROOT_OFFSET,
+    Evidence,
+    Start,
+    find_start,
+    gather_evidence,
+)
 from rnmf.expectation.filling.hiding import Mask, count_runs, find_remoteness, imitate_gaps
 from rnmf.expectation.filling.kriging import leave_out_cells
-from rnmf.expectation.filling.named_days import adjust_named_days
+from rnmf.expectation.filling.lost_days import find_lost_days, leave_out_days, measure_errors
+from rnmf.expectation.filling.named_days import adjust_named_days, name_days
 from rnmf.expectation.history import History
 from rnmf.expectation.intervals import bounds, calibrate, find_table, name_table, round_inwards
 from rnmf.expectation.regression import MOST_REGIONS, split_regions
+from rnmf.expectation.threads import side_by_side
 
 LEAST_DAYS = 3
 LEAST_CELLS = 20
@@ -24,6 +33,7 @@ LEAST_CELLS = 20
 _BLOCK_CELLS = 4_000_000
 _ENOUGH_HIDDEN = 20_000
 _MOST_CHECKED = 150_000
+_MOST_CHECKED_BY_DAY = 60_000
 _MOST_WORK = 300_000
 """Cells in all passes over hidden cells, after which no further pass starts."""
 _LEAST_WORK = 30_000
@@ -52,6 +62,23 @@ class _Trials(NamedTuple):
     runs: float
 
 
+class _Learnt(NamedTuple):
+    """What the hidden cells taught, and its errors on them."""
+
+    blend: Blend
+    bias: Bias
+    scaling: Scaling
+    errors: _Errors
+
+
+class _Block(NamedTuple):
+    expected: Floats
+    spread: Floats
+    roots: Floats
+    errors: dict[str, _Errors]
+    """Those that size the intervals of a "gap" and of a "lost day", where they are known."""
+
+
 def has_enough(history: History) -> bool:
     seen = ~np.isnan(history.counts)
     return bool(seen.any((0, 1)).sum() >= LEAST_DAYS and seen.sum() >= LEAST_CELLS)
@@ -64,22 +91,24 @@ def estimate_gaps(history: History, wanted: Mask) -> Arrays:
     `expected` and `spread` have the history's shape and unit. Both are NaN for a region or a slot
     that was never observed. `read_estimates` turns them into intervals.
     """
-    missing, errors = np.isnan(history.counts), []
-    expected = np.full(missing.shape, np.nan, np.float32)
+    missing, errors = np.isnan(history.counts), defaultdict(list)
+    expected, lost = np.full(missing.shape, np.nan, np.float32), np.zeros(missing.shape[::2], bool)
     empty = ~missing.all((1, 2)) & ~(history.counts > 0).any((1, 2))
     expected[np.ix_(empty, ~missing.all((0, 2)))] = 0
     spread, roots, unsized = expected.copy(), np.sqrt(history.counts + ROOT_OFFSET), False
     for cells, block in _split_blocks(history):
         if (gaps := missing[cells]).any():
+            lost[cells[0].ravel()] = days = find_lost_days(gaps)
             gaps &= wanted[cells[1].ravel()]
-            expected[cells], spread[cells], roots[cells], found = _estimate_block(block, gaps)
-            errors += [found] if found else []
-            unsized |= not found and bool(gaps.any())
+            expected[cells], spread[cells], roots[cells], found = _estimate_block(block, gaps, days)
+            for kind, each in found.items():
+                errors[kind].append(each)
+            unsized |= "gap" not in found and bool((gaps & ~days).any())
     estimates = {"expected": expected, "spread": spread, "roots": roots, "gap": missing}
-    estimates |= {"unit": np.array(history.unit), "whole": np.array(history.whole)}
+    estimates |= {"lost": lost, "unit": np.array(history.unit), "whole": np.array(history.whole)}
+    for kind, parts in errors.items():
+        estimates |= _tabulate(kind, parts)
     # Where nothing could be hidden, the observed cells' errors are all that is known.
-    if errors:
-        estimates |= _tabulate("gap", errors)
     return add_observed(history, estimates) if unsized or not errors else estimates
 
 
@@ -114,10 +143,10 @@ def read_estimates(
     expected, spread = (
         estimates[name][cells].astype(np.float64) for name in ("expected", "spread")
     )
-    (low, high), gap = np.full((2, *expected.shape), np.nan), estimates["gap"][cells]
-    for kind, chosen in (("gap", gap), ("observed", ~gap)):
-        if level and chosen.any():
-            table = find_table(estimates, kind)
+    low, high = np.where((spread == 0) & bool(level), [expected, expected], np.nan)
+    gap, lost = estimates["gap"][cells], estimates["lost"][cells[0], cells[2]]
+    for kind, chosen in (("lost day", lost), ("gap", gap & ~lost), ("observed", ~gap)):
+        if level and chosen.any() and (table := find_table(estimates, kind)):
             low[chosen], high[chosen] = bounds(table, expected[chosen], spread[chosen], level)
     if estimates["whole"]:
         low, high = round_inwards(low, high, expected)
@@ -155,14 +184,46 @@ def _choose_regions(history: History) -> Integers:
     return np.sort(by_size[np.arange(count) * len(by_size) // count])
 
 
-def _estimate_block(history: History, gaps: Mask) -> tuple[Floats, Floats, Floats, _Errors | None]:
-    """Give these gaps' expected values and spreads, all roots, and the errors on hidden cells."""
-    rng, missing = np.random.default_rng(0), np.isnan(history.counts)
-    rounds, places = int(np.clip(30 * missing.mean() - 2, 2, 12)), np.flatnonzero(gaps)
-    evidence, roots = gather_evidence(history, places, rounds)
+def _estimate_block(history: History, gaps: Mask, lost: Mask) -> _Block:
+    """Estimate these gaps. Those on the `lost` days have a way of their own."""
+    missing, others = np.isnan(history.counts), gaps & ~lost
+    rounds, places = int(np.clip(30 * missing.mean() - 2, 2, 12)), np.flatnonzero(others)
     expected, spread = (np.full(gaps.shape, np.nan, np.float32) for _ in range(2))
-    if not (len(places) and (trials := _hide_and_estimate(history, gaps, rounds, rng))):
-        return expected, spread, roots, None
+    errors = {}
+
+    def fill_lost_days(start: Start) -> Floats:
+        if not (gaps & lost).any():
+            return start.roots
+        left_out, at = leave_out_days(history, start.roots), np.flatnonzero(gaps & lost)
+        expected.flat[at], spread.flat[at], errors["lost day"] = _correct_days(
+            history, left_out, at
+        )
+        return np.where(missing, left_out, start.roots)
+
+    def gather() -> tuple[Evidence | None, Floats]:
+        start = find_start(history)
+        if not len(places):
+            return None, fill_lost_days(start)
+        (evidence, roots), _ = side_by_side(
+            lambda: gather_evidence(history, start, places, rounds), lambda: fill_lost_days(start)
+        )
+        return evidence, roots
+
+    (evidence, roots), learnt = side_by_side(gather, lambda: _learn(history, others, rounds))
+    if evidence and learnt:
+        guesses, measures = learnt.blend.predict(evidence)
+        guesses, errors["gap"] = learnt.bias.remove(guesses), learnt.errors
+        expected.put(places, guesses)
+        spread.put(places, learnt.scaling.spread(measures, guesses))
+    spread *= np.maximum(find_remoteness(missing), 1)[:, None] ** _DRIFT
+    adjust_named_days(history, expected, spread)
+    return _Block(expected, spread, roots, errors)
+
+
+def _learn(history: History, gaps: Mask, rounds: int) -> _Learnt | None:
+    rng = np.random.default_rng(0)
+    if not (gaps.any() and (trials := _hide_and_estimate(history, gaps, rounds, rng))):
+        return None
     observed = history.counts.take(trials.places)
     blend = Blend.fit(trials.evidence, observed, trials.runs, rng)
     guesses, measures = blend.predict(trials.evidence)
@@ -170,13 +231,30 @@ def _estimate_block(history: History, gaps: Mask) -> tuple[Floats, Floats, Float
     guesses = bias.remove(guesses)
     scaling = Scaling.fit(measures, guesses, observed)
     errors = _Errors(guesses, observed, scaling.spread(measures, guesses))
-    guesses, measures = blend.predict(evidence)
-    guesses = bias.remove(guesses)
-    expected.put(places, guesses)
-    spread.put(places, scaling.spread(measures, guesses))
-    spread *= np.maximum(find_remoteness(missing), 1)[:, None] ** _DRIFT
-    adjust_named_days(history, expected, spread)
-    return expected, spread, roots, errors
+    return _Learnt(blend, bias, scaling, errors)
+
+
+def _correct_days(
+    history: History, left_out: Floats, places: Integers
+) -> tuple[Floats, Floats, _Errors]:
+    """Give unbiased values and spreads at `places`, from the errors on the observed days."""
+    guesses, seen = square_roots(left_out), ~np.isnan(history.counts)
+    # A lost holiday is filled in its own way, so the observed ones must not widen other days.
+    ordinary = seen & (name_days(history) == "")
+    checked = np.flatnonzero(ordinary if 2 * ordinary.sum() > seen.sum() else seen)
+    if len(checked) > _MOST_CHECKED_BY_DAY:
+        checked = np.sort(np.random.default_rng(0).choice(checked, _MOST_CHECKED_BY_DAY))
+    observed, measures = history.counts.take(checked), measure_errors(history, guesses)
+    bias = Bias.fit(guesses.take(checked), observed, [])
+
+    def read(places: Integers) -> tuple[Floats, Floats]:
+        at = np.unravel_index(places, seen.shape)
+        table = np.column_stack([np.broadcast_to(each, seen.shape)[at] for each in measures])
+        return table, bias.remove(guesses[at])
+
+    known, asked = read(checked), read(places)
+    scaling = Scaling.fit(*known, observed)
+    return asked[1], scaling.spread(*asked), _Errors(known[1], observed, scaling.spread(*known))
 
 
 def _hide_and_estimate(
@@ -195,7 +273,7 @@ def _hide_and_estimate(
         if len(hidden) > _MOST_CHECKED:
             hidden = hidden[rng.random(len(hidden)) < _MOST_CHECKED / len(hidden)]
         without = history.with_counts(np.where(drawn, np.nan, history.counts))
-        parts.append(gather_evidence(without, hidden, rounds)[0])
+        parts.append(gather_evidence(without, find_start(without), hidden, rounds)[0])
         places.append(chosen[hidden // size] * size + hidden % size)
         found, runs = sum(map(len, places)), runs + min(count_runs(drawn), len(hidden))
         if found >= _ENOUGH_HIDDEN or (len(parts) * max(seen.size, _LEAST_WORK) >= _MOST_WORK):

@@ -10,6 +10,7 @@ from rnmf.expectation.filling.kriging import krige
 from rnmf.expectation.history import History
 from rnmf.expectation.regression import OtherRegions
 from rnmf.expectation.smoothing import smooth_days, smooth_slots
+from rnmf.expectation.threads import side_by_side
 from rnmf.expectation.typical import typical_values
 
 ROOT_OFFSET = 0.4
@@ -29,20 +30,41 @@ class Evidence(NamedTuple):
     """Cells x measures of how much was observed around it, and of how noisy that was."""
 
 
-def gather_evidence(history: History, places: Integers, rounds: int) -> tuple[Evidence, Floats]:
+class Start(NamedTuple):
+    """A first guess at every cell."""
+
+    typical: Floats
+    pooled: Floats
+    """Counts, in which the regions share one weekly profile."""
+    roots: Floats
+    """The observed ones, and those of `typical` in the gaps."""
+
+
+def gather_evidence(
+    history: History, start: Start, places: Integers, rounds: int
+) -> tuple[Evidence, Floats]:
     """Estimate the missing cells at these flat positions. Also give all roots, with gaps kriged."""
-    missing = np.isnan(history.counts)
-    gaps, seen = missing.astype(np.float32), (~missing).astype(np.float32)
-    typical, pooled = _find_start(history, seen)
+    gaps = np.isnan(history.counts).astype(np.float32)
+    kriged, (estimates, context) = side_by_side(
+        lambda: krige(start.roots, gaps, history, rounds),
+        lambda: _estimate_simply(history, start, gaps, places),
+    )
+    estimates = [kriged.steady.take(places), kriged.alike.take(places), *estimates]
+    return Evidence(np.stack(estimates, 1), np.stack(context, 1)), kriged.alike
+
+
+def _estimate_simply(
+    history: History, start: Start, gaps: Floats, places: Integers
+) -> tuple[list[Floats], list[Floats]]:
+    """Give the columns of `Evidence`, but for the kriged ones."""
+    (typical, pooled, roots), seen = start, 1 - gaps
     base = np.sqrt(typical + ROOT_OFFSET)
-    roots = np.where(missing, base, np.sqrt(history.counts + ROOT_OFFSET))
-    kriged = krige(roots, gaps, history, rounds)
     region, slot, day = np.unravel_index(places, roots.shape)
 
     def at(cells: Floats) -> Floats:
         return cells.reshape(-1)[places]
 
-    estimates = [at(kriged.steady), at(kriged.alike), at(base), np.sqrt(at(pooled) + ROOT_OFFSET)]
+    estimates = [at(base), np.sqrt(at(pooled) + ROOT_OFFSET)]
     context = [seen.mean(0)[slot, day], np.log(base.mean((1, 2)))[region]]
 
     # The same slot on other days, without the odd ones.
@@ -91,16 +113,16 @@ def gather_evidence(history: History, places: Integers, rounds: int) -> tuple[Ev
     by_slot = (sizes.sum(2) + 0.3) / (seen.sum(2) + 1)
     by_day = (smooth_days(sizes.sum(1), 3) + 0.3) / (smooth_days(daily_seen, 3) + 1)
     context += [np.log(by_slot + 0.02)[region, slot], np.log(by_day + 0.02)[region, day]]
-    return Evidence(np.stack(estimates, 1), np.stack(context, 1)), kriged.alike
+    return estimates, context
 
 
-def _find_start(history: History, seen: Floats) -> tuple[Floats, Floats]:
-    """Give the typical values, and pooled ones in which the regions share one weekly profile.
+def find_start(history: History) -> Start:
+    """The typical values lean on the pooled ones where few counts stand behind them.
 
-    The first lean on the second where few counts stand behind them. Both are scaled by how busy
-    each day was in the regions that observed it.
+    Both are scaled by how busy each day was in the regions that observed it.
     """
-    counts = np.fmax(history.counts, 0)
+    missing = np.isnan(history.counts)
+    counts, seen = np.fmax(history.counts, 0), (~missing).astype(np.float32)
     kinds = np.equal.outer(history.weekdays, np.unique(history.weekdays)).astype(np.float32)
     totals, daily = counts @ kinds, counts.sum((0, 1))
 
@@ -124,7 +146,9 @@ def _find_start(history: History, seen: Floats) -> tuple[Floats, Floats]:
     if (far := 1 / (1 + near**2)).max() > 0.1:
         lasting *= scale_days(lasting)
         typical += far * (lasting - typical)
-    return typical * scale_days(typical), pooled * scale_days(pooled)
+    typical *= scale_days(typical)
+    roots = np.sqrt(np.where(missing, typical, counts) + ROOT_OFFSET)
+    return Start(typical, pooled * scale_days(pooled), roots)
 
 
 def _pool_profiles(totals: Floats, cells: Floats) -> Floats:

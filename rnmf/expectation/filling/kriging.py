@@ -1,99 +1,42 @@
 """Missing cells as the conditional mean of a Gaussian whose covariance is learnt from the rest.
 
-The square roots X of the counts (regions x slots x days) have a Tucker form with full bases,
-
-    X = C x1 U x2 V x3 W,    C[i, j, k] ~ N(0, S[i, j, k]),
-
-where U, V and W are the eigenvectors of the regions', slots' and days' Gram matrices (the
-higher-order SVD of De Lathauwer, De Moor and Vandewalle, 2000). The spectrum S is the mean square
-of C over bands of components. With P the precision that this defines, the missing cells m solve
+With X the square roots of the counts and P the precision of their `Spectrum`, the missing cells m
+solve
 
     P[m, m] X[m] = -P[m, o] X[o]
 
-by conjugate gradients. Learning and solving alternate while a floor under S falls to the noise.
-The floor lets the strong patterns settle first, so that a poor start cannot teach the bases.
+by conjugate gradients. Learning and solving alternate while a floor under the spectrum falls to the
+noise. It lets the strong patterns settle first, so that a poor start cannot teach the bases.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, ndimage
+from scipy import ndimage
 
 from rnmf.core.arrays import Floats, Integers
 from rnmf.core.steps import report_step
+from rnmf.expectation.filling.spectrum import Spectrum, learn_spectrum
 from rnmf.expectation.history import History
+from rnmf.expectation.threads import map_threads
 
+ESTIMATING = "estimating gaps"
 MOST_SLOTS = 300
 MOST_DAYS = 190
 """In one tile, unless gaps are long. Each is kriged alone, so that the cost stays linear."""
 _MARGIN = 14
 _REACH = 7
-_BAND_PRIOR = 10
-"""A band's variance leans on those around it as if they gave so many more components."""
 _FIRST_FLOOR = 1.5
 _SECOND_FLOOR = 0.05
 """Where the floor starts in the two stages, in mean squares of the roots."""
-_LAST_FLOOR = 0.45
-"""Where it ends, in variances of the weakest components."""
 _STEPS = 3
-_FIRST_COMPONENTS = 38
-_STRONG_LINES = 300
-"""These, or a sixth of all if that is more, have further components."""
-_DAY_COMPONENTS = 130
-"""At most these have a variance of their own."""
 _MANY_GAPS = 0.15
-_SLOT_SMOOTHNESS = 0.02
 _LIKENESS = 0.7
-_LIKENESS_DAYS = 30
-_LAG_DAYS = 100
-_SHORT_RECORD = 60
-"""Up to so many days, bands are wider and the days' basis is learnt again in each round."""
 
-
-@dataclass(frozen=True)
-class Spectrum:
-    """The bases U, V and W, and the precision 1 / S of each component.
-
-    A line is one column of U with one of V. Its weakest components along the days share the
-    precision `rest`, so W need not hold them. In most lines that goes for all but the first few.
-    """
-
-    regions: Floats
-    slots: Floats
-    days: Floats
-    rest: Floats
-    """Lines x 1."""
-    first: Floats
-    """Lines x the first columns of W: the precision, less `rest`."""
-    strong: Integers
-    further: Floats
-    """The same for the `strong` lines x the other columns of W."""
-
-    def weigh(self, cells: Floats) -> Floats:
-        """Multiply by P."""
-        return self.weigh_lines(_turn(cells, self.regions.T, self.slots.T))
-
-    def weigh_lines(self, lines: Floats) -> Floats:
-        """Do the same from the cells in the bases U and V, which are spoilt."""
-        shape, lines = lines.shape, lines.reshape(len(self.rest), -1)
-        first, further = np.hsplit(self.days, [self.first.shape[1]])
-        broad = (lines @ first * self.first) @ first.T
-        fine = (lines[self.strong] @ further * self.further) @ further.T
-        lines *= self.rest
-        lines += broad
-        lines[self.strong] += fine
-        return _turn(lines.reshape(shape), self.regions, self.slots)
-
-    def find_diagonal(self) -> Floats:
-        """Give the diagonal of P."""
-        first, further = np.hsplit(self.days**2, [self.first.shape[1]])
-        lines = self.first @ first.T + self.rest
-        lines[self.strong] += self.further @ further.T
-        shape = (len(self.regions), len(self.slots), -1)
-        return _turn(lines.reshape(shape), self.regions**2, self.slots**2)
+Tile = tuple[tuple[slice, ...], tuple[slice, ...]]
+"""Cells with their margins, and the part of those that is not margin."""
 
 
 class Kriged(NamedTuple):
@@ -114,16 +57,18 @@ def krige(roots: Floats, gaps: Floats, history: History, rounds: int) -> Kriged:
     # How a region moves with the others must be learnt where it was observed.
     lost = ndimage.minimum_filter1d(gaps.min(1), MOST_DAYS // 3)
     long_gaps = lost.mean() > gaps.mean() / 3
-    for tile, kept in _split_tiles(roots.shape, MOST_DAYS * (4 if long_gaps else 1)):
-        start, missing, days = roots[tile], gaps[tile], tile[2]
-        if not missing.any():
-            continue
-        weekdays = history.weekdays[days]
+
+    def krige_tile(place: Tile) -> None:
+        tile, kept = place
+        start, missing, weekdays = roots[tile], gaps[tile], history.weekdays[tile[2]]
         steady = _krige_across_midnight(start, missing, weekdays, rounds)
         # A day that no region observed resembles nothing, so it keeps its value.
         missing = missing * (missing.min((0, 1)) == 0)
-        alike = _anneal(steady, missing, weekdays, _SECOND_FLOOR, (rounds - 1) // 2, _LIKENESS)[0]
+        alike = _anneal(steady, missing, weekdays, _SECOND_FLOOR, (rounds - 1) // 2, _LIKENESS)
         found.steady[tile][kept], found.alike[tile][kept] = steady[kept], alike[kept]
+
+    tiles = split_tiles(roots.shape, MOST_DAYS * (4 if long_gaps else 1))
+    map_threads(krige_tile, [each for each in tiles if gaps[each[0]].any()])
     return found
 
 
@@ -134,9 +79,9 @@ def leave_out_cells(roots: Floats, gaps: Floats, history: History) -> Floats:
     lower the diagonal, by a share that a random probe measures (Hutchinson, 1989).
     """
     left_out = roots.copy()
-    for tile, kept in _split_tiles(roots.shape, MOST_DAYS):
+    for tile, kept in split_tiles(roots.shape, MOST_DAYS):
         cells, missing = roots[tile], gaps[tile]
-        spectrum = _anneal(cells, 0 * missing, history.weekdays[tile[2]], 0, 0)[1]
+        spectrum = learn_spectrum(cells, history.weekdays[tile[2]], np.ones(cells.shape[2]))[0]
         diagonal = spectrum.find_diagonal()
         if _MANY_GAPS < missing.mean() < 1:
             steps, places = 2 + int(20 * missing.mean()), np.flatnonzero(missing)
@@ -154,7 +99,7 @@ def _krige_across_midnight(roots: Floats, gaps: Floats, weekdays: Integers, roun
     start = int(np.argmin(roots.sum((0, 2))))
     slots, days = roots.shape[1:]
     if not 0 < start <= slots // 3 or days < 14:
-        return _anneal(roots, gaps, weekdays, _FIRST_FLOOR, rounds)[0]
+        return _anneal(roots, gaps, weekdays, _FIRST_FLOOR, rounds)
 
     def refold(cells: Floats, outside: Floats) -> Floats:
         evenings = np.concatenate([outside[:, start:, 6:7], cells[:, start:]], 2)
@@ -164,64 +109,23 @@ def _krige_across_midnight(roots: Floats, gaps: Floats, weekdays: Integers, roun
     missing = refold(gaps, np.ones_like(gaps))
     found = _anneal(
         refold(roots, roots), missing, np.r_[weekdays[6], weekdays], _FIRST_FLOOR, rounds
-    )[0]
+    )
     return np.concatenate([found[:, -start:, :-1], found[:, :-start, 1:]], 1)
 
 
 def _anneal(
     roots: Floats, gaps: Floats, weekdays: Integers, top: float, rounds: int, likeness: float = 0
-) -> tuple[Floats, Spectrum]:
+) -> Floats:
     """Lower the floor in `rounds` steps from `top` times the mean square, solving at each."""
-    observed = 1 - gaps.mean((0, 1))
-    known = np.minimum(2 * observed / (np.median(observed) + 1e-6), 1) + 1e-3
+    observed, days, places = 1 - gaps.mean((0, 1)), None, np.flatnonzero(gaps > 0)
     top *= float(np.vdot(roots, roots)) / roots.size
-    days, places = None, np.flatnonzero(gaps > 0)
-    for done in range(rounds + 1):
-        regions, slots = _learn_regions(roots), _learn_slots(roots)
-        turned = _turn(roots, regions.T, slots.T)
-        if days is None or len(days) <= _SHORT_RECORD:
-            days = _learn_days(turned, weekdays, known, likeness)
-            days = days[:, :_DAY_COMPONENTS].copy()
-        squares, left_out = _multiply_last(turned, days) ** 2, len(days) - days.shape[1]
-        if left_out:
-            rest = np.einsum("ijk,ijk->ij", turned, turned) - squares.sum(2)
-            squares = np.dstack([squares, np.maximum(rest, 0) / left_out])
-        variances, bands = _average_bands(squares, left_out)
-        noise = (
-            _LAST_FLOOR
-            * variances[len(variances) // 2, -2:, -2:].mean()
-            / max(observed.mean(), 0.02) ** 0.5
-        )
-        floor = noise * (max(top / noise, 1)) ** ((rounds - done) / max(rounds, 1))
-        spectrum = Spectrum(regions, slots, days, *_split_precision(variances + floor, bands, days))
-        if not len(places):
-            break
-        steps = _STEPS + 2 * (done == rounds and rounds > 0)
-        roots = _solve(roots, places, spectrum, spectrum.weigh_lines(turned), steps)
-    return roots, spectrum
-
-
-def _split_precision(
-    variances: Floats, bands: list[Integers], days: Floats
-) -> tuple[Floats, Floats, Integers, Floats]:
-    """Spread the bands' variances over their components, as the last fields of a `Spectrum`."""
-    by_line = variances.repeat(bands[0], 0).repeat(bands[1], 1).reshape(-1, len(bands[2]))
-    by_line, band = by_line.astype(np.float32), np.arange(len(bands[2])).repeat(bands[2])
-    first, further = band[: days.shape[1]][:_FIRST_COMPONENTS], band[_FIRST_COMPONENTS:]
-    # The band that W lacks, or else the last, stands for the rest in a strong line.
-    rest, strong = by_line[:, -1:].copy(), np.arange(len(by_line) if len(further) else 0)
-    if len(strong) > _STRONG_LINES:
-        means = by_line[:, further[0] :] @ np.bincount(further)[further[0] :] / len(further)
-        order = np.argsort(rest[:, 0] / by_line[:, further[0]], kind="stable")
-        strong, weak = np.split(order, [max(_STRONG_LINES, len(order) // 6)])
-        rest[weak, 0] = means[weak]
-    excess = 1 / by_line - 1 / rest
-    return (
-        1 / rest,
-        excess[:, first],
-        strong,
-        excess[strong][:, further[: days.shape[1] - len(first)]],
-    )
+    for done in range(rounds + 1 if len(places) else 0):
+        height = (rounds - done) / max(rounds, 1)
+        spectrum, lines = learn_spectrum(roots, weekdays, observed, top, height, likeness, days)
+        days, steps = spectrum.days, _STEPS + 2 * (done == rounds and rounds > 0)
+        gradient = spectrum.to_cells(spectrum.weigh_lines(lines))
+        roots = _solve(roots, places, spectrum, gradient, steps)
+    return roots
 
 
 def _solve(
@@ -232,7 +136,7 @@ def _solve(
     direction = residual = -gradient.take(places)
     square = float(residual @ residual)
     for done in range(steps):
-        report_step("estimating gaps", done, steps)
+        report_step(ESTIMATING, done, steps)
         cells.reshape(-1)[places] = direction
         pull = spectrum.weigh(cells).take(places)
         curvature = float(direction @ pull)
@@ -247,98 +151,7 @@ def _solve(
     return cells
 
 
-def _learn_regions(roots: Floats) -> Floats:
-    """Keep the factors that stand out from chance (Marchenko and Pastur, 1967), and own noise."""
-    lines = roots.reshape(len(roots), -1)
-    gram = (lines @ lines.T).astype(np.float64)
-    ratio = len(lines) / lines.shape[1]
-    gram += np.diag(1e-5 * gram.diagonal() + 1e-3)
-    noise = (np.linalg.inv(gram).diagonal() * (1 - min(ratio, 0.9))) ** -0.5
-    strengths, axes = np.linalg.eigh(gram / np.outer(noise, noise))
-    strong = strengths > (1 + ratio**0.5) ** 2
-    factors = axes[:, strong] * noise[:, None] * np.sqrt(strengths[strong] - 1)
-    return _eigenvectors(factors @ factors.T + np.diag(noise**2))
-
-
-def _learn_slots(roots: Floats) -> Floats:
-    """Lean towards smooth curves, which matters where whole slots are lost."""
-    gram = (roots @ roots.transpose(0, 2, 1)).sum(0)
-    smooth = linalg.toeplitz(np.exp(-6 * np.arange(len(gram)) / len(gram)))
-    return _eigenvectors(gram + _SLOT_SMOOTHNESS * gram.diagonal().mean() * smooth)
-
-
-def _learn_days(turned: Floats, weekdays: Integers, known: Floats, likeness: float) -> Floats:
-    """Split the days' Gram matrix into a part for their weekdays and a part for their distance.
-
-    The share `likeness` of the second is taken as measured, for days that lie near each other.
-    `known` says how far each day was observed.
-    """
-    lines = turned.reshape(-1, len(weekdays))
-    # Evening out the components keeps the strongest one from choosing the basis alone.
-    lines = lines / (np.einsum("ij,ij->i", lines, lines)[:, None] / len(weekdays) + 1e-3) ** 0.3
-    gram = (lines.T @ lines).astype(np.float64)
-    members = np.equal.outer(weekdays, np.unique(weekdays)) * known[:, None]
-    members /= members.sum(0)
-    at = np.unique(weekdays, return_inverse=True)[1]
-    by_kind = (0.5 if likeness else 1) * (members.T @ gram @ members)[at][:, at]
-    rest = (gram - by_kind) * np.outer(known, known)
-    lags = np.arange(len(weekdays))
-    by_lag = np.array([rest.trace(lag) for lag in lags]) / (known @ known)
-    # Few series measure long lags poorly, and say little about single days.
-    by_lag *= np.exp(-np.minimum(lags * (1 + 10 / len(lines)) / _LAG_DAYS, 20))
-    likeness *= len(lines) / (len(lines) + 50)
-    near = linalg.toeplitz(likeness * np.exp(-np.minimum(lags / _LIKENESS_DAYS, 20)))
-    return _eigenvectors(by_kind + near * rest + (1 - likeness) * linalg.toeplitz(by_lag))
-
-
-def _eigenvectors(gram: Floats) -> Floats:
-    """Give them as columns, the strongest first."""
-    scaled = (gram / (gram.diagonal().mean() + 1e-30)).astype(np.float32)
-    vectors = linalg.eigh(scaled, driver="evd", check_finite=False)[1][:, ::-1]
-    # Products of tiny entries would be denormal, and take a hundred times as long.
-    return np.ascontiguousarray(np.where(np.abs(vectors) < 1e-9, 0, vectors))
-
-
-def _average_bands(squares: Floats, left_out: int) -> tuple[Floats, list[Integers]]:
-    """Average over bands that widen geometrically along each axis, and give their widths.
-
-    The last entry of a line may be the mean of `left_out` components, which is a band by itself.
-    """
-    growth = 2.0 if squares.shape[2] <= _SHORT_RECORD else 1.5
-    edges = np.round(np.r_[0, growth ** np.arange(25)]).astype(np.int64)
-    lengths = (*squares.shape[:2], squares.shape[2] - bool(left_out))
-    widths = [np.diff(np.unique(np.minimum(edges, length))) for length in lengths]
-    members = [*widths]
-    if left_out:
-        widths[2], members[2] = np.append(widths[2], 1), np.append(widths[2], left_out)
-    means = [
-        np.eye(len(each), dtype=np.float32).repeat(each, 0) / np.float32(each) for each in widths
-    ]
-    variances = _multiply_first(means[0].T, means[1].T @ _multiply_last(squares, means[2])) + 1e-6
-    sides = ndimage.generate_binary_structure(3, 1) / 6
-    sides[1, 1, 1] = 0
-    around = np.exp(ndimage.convolve(np.log(variances), sides, mode="nearest"))
-    sizes = np.einsum("i,j,k->ijk", *members)
-    return (sizes * variances + _BAND_PRIOR * around) / (sizes + _BAND_PRIOR), widths
-
-
-def _turn(cells: Floats, regions: Floats, slots: Floats) -> Floats:
-    return slots @ _multiply_first(regions, cells)
-
-
-def _multiply_first(matrix: Floats, cells: Floats) -> Floats:
-    return (matrix @ cells.reshape(len(cells), -1)).reshape(-1, *cells.shape[1:])
-
-
-def _multiply_last(cells: Floats, matrix: Floats) -> Floats:
-    return (cells.reshape(-1, cells.shape[2]) @ matrix).reshape(*cells.shape[:2], -1)
-
-
-def _split_tiles(
-    shape: tuple[int, ...], most_days: int
-) -> Iterator[tuple[tuple[slice, ...], tuple[slice, ...]]]:
-    """Give each tile with its margins, and the part of the tile that is not margin."""
-
+def split_tiles(shape: tuple[int, ...], most_days: int) -> Iterator[Tile]:
     def windows(length: int, most: int) -> Iterator[tuple[slice, slice]]:
         edges = np.linspace(0, length, -(-length // most) + 1).astype(int).tolist()
         for start, stop in pairwise(edges):

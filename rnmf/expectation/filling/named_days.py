@@ -1,6 +1,7 @@
 """Holidays and events that every region lost, which only other such days can tell about."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rnmf.core.arrays import Floats
 from rnmf.expectation.history import History
@@ -15,6 +16,14 @@ _STRONG_EFFECT = 0.5
 """A day that differs from the usual one by this share no longer depends on its weekday."""
 
 
+def name_days(history: History) -> NDArray[np.str_]:
+    """Give each day's name, or "" for an ordinary day. A whole week has none."""
+    dates = [date[5:] for date in history.days.astype("datetime64[D]").astype(str)]
+    unnamed = [date if date in _YEARLY_DATES else "" for date in dates]
+    names = list(map(history.names.get, history.days.tolist(), unnamed))
+    return np.where(history.step == 1, names, "")
+
+
 def adjust_named_days(history: History, expected: Floats, spread: Floats) -> None:
     """Turn the estimates of lost named days from an ordinary day's into their own, in place.
 
@@ -22,10 +31,8 @@ def adjust_named_days(history: History, expected: Floats, spread: Floats) -> Non
     that fell on a working day, or on a weekend, as it does.
     """
     missing = np.isnan(history.counts)
-    dates = [date[5:] for date in history.days.astype("datetime64[D]").astype(str)]
-    unnamed = [date if date in _YEARLY_DATES else "" for date in dates]
-    names = np.array(list(map(history.names.get, history.days.tolist(), unnamed)))
-    coverage, named = 1 - missing.mean((0, 1)), (names != "") & (history.step == 1)
+    names = name_days(history)
+    coverage, named = 1 - missing.mean((0, 1)), names != ""
     lost, known = np.flatnonzero(named & (coverage < _LEAST_SEEN)), named & (coverage > 0.25)
     if not (len(lost) and known.any()):
         return

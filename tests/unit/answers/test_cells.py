@@ -9,7 +9,7 @@ from polars.testing import assert_frame_equal
 
 import rnmf
 from rnmf.answers import cells
-from rnmf.expectation.filling import estimates, kriging
+from rnmf.expectation.filling import estimates, kriging, spectrum
 
 MONDAY = np.datetime64("2024-01-01")
 
@@ -161,7 +161,7 @@ def test_large_data_is_estimated_in_bounded_blocks(monkeypatch):
     monkeypatch.setattr(estimates, "MOST_REGIONS", 5)
     monkeypatch.setattr(kriging, "MOST_DAYS", 50)
     monkeypatch.setattr(kriging, "MOST_SLOTS", 8)
-    monkeypatch.setattr(kriging, "_STRONG_LINES", 20)
+    monkeypatch.setattr(spectrum, "_STRONG_LINES", 20)
     monkeypatch.setattr(estimates, "_TRIAL_CELLS", 1)
     monkeypatch.setattr(estimates, "_LEAST_REGIONS", 3)
     counts, means = draw(days=140)
