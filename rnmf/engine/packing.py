@@ -2,16 +2,16 @@
 
 import math
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from rnmf.core.arrays import Floats, Integers, Matrix
+from rnmf.kernels.cells import copy_cells, survey_cells, survey_entries
 from rnmf.kernels.layout import BLOCK
 from rnmf.kernels.scratch import aligned_zeros
 from rnmf.kernels.simd.panels import PADDING, padded
@@ -26,7 +26,12 @@ ABSENT_WEIGHT = 0.03
 """Where absent cells are missing, together they count as zeros at this share of the observed."""
 STREAMS = 8
 LARGEST_SLAB = 2**23
-_NOWHERE = np.empty(0, dtype=np.int64)
+
+Places = tuple[Integers, Integers]
+"""The rows and the columns of some cells."""
+Cells = tuple[Integers, Integers, Floats]
+"""The same with their values."""
+_NOWHERE: Cells = np.empty(0, dtype=np.int64), np.empty(0, dtype=np.int64), np.empty(0)
 
 
 class RegionStats(NamedTuple):
@@ -50,7 +55,7 @@ class Listing(NamedTuple):
     length: int
 
     @property
-    def places(self) -> tuple[Integers, Integers]:
+    def places(self) -> Places:
         rows, columns = self.lines[:2, : self.length].view(np.uint32)
         return rows, columns
 
@@ -59,7 +64,7 @@ class Listing(NamedTuple):
         return self.lines[2, : self.length]
 
 
-@dataclass
+@dataclass(slots=True)
 class Tile:
     columns: slice
     dense: Floats | None
@@ -68,7 +73,7 @@ class Tile:
     square_sum: float
 
 
-@dataclass
+@dataclass(slots=True)
 class PackedRegion:
     stats: RegionStats
     scale: float
@@ -112,36 +117,18 @@ def scale_near(mean: float) -> float:
     return 2.0 ** max(round(math.log2(mean)), -100) if mean > 0 else 1.0
 
 
-def measure_region(
-    matrix: Matrix, listed_only: bool
-) -> tuple[RegionStats, Matrix, tuple[Integers, Integers]]:
-    """Give the statistics, the matrix with zeros for its holes, and the holes' rows and columns."""
-    holes = _NOWHERE, _NOWHERE
-    if isinstance(matrix, np.ndarray):
-        values = known = matrix
-        column_sums = matrix.sum(axis=0, dtype=np.float64)
-        if np.isnan(column_sums.sum()):
-            holes = np.divmod(np.flatnonzero(np.isnan(matrix)), matrix.shape[1])
-            values = known = np.fmax(matrix, 0)
-            column_sums = known.sum(axis=0, dtype=np.float64)
-    else:
-        values, known = matrix.data, matrix
-        kept = values >= 0 if listed_only else values > 0
-        if not kept.all():
-            cells, values = matrix.tocoo(), values[kept]
-            known = sparse.csr_array((values, (cells.row[kept], cells.col[kept])), matrix.shape)
-            if not listed_only:
-                holes = cells.row[np.isnan(cells.data)], cells.col[np.isnan(cells.data)]
-        column_sums = np.bincount(known.indices, values, matrix.shape[1]).astype(np.float64)
+def measure_region(matrix: Matrix, listed_only: bool) -> tuple[RegionStats, int]:
+    """Give the statistics, and the number of holes."""
     height, width = map(int, matrix.shape)
-    stats = RegionStats(
-        shape=(height, width),
-        observed=values.size if listed_only else height * width - len(holes[0]),
-        nonzero=int(np.count_nonzero(values > 0)),
-        total=float(column_sums.sum()),
-        column_sums=column_sums,
-    )
-    return stats, known, holes
+    column_sums = np.zeros(width)
+    if isinstance(matrix, np.ndarray):
+        total, nonzero, missing = survey_cells(column_sums, _read_only(matrix))
+    else:
+        columns = _read_only(matrix.indices.astype(np.int32, copy=False))
+        total, nonzero, missing = survey_entries(column_sums, columns, _read_only(matrix.data))
+    observed = (matrix.size if listed_only else height * width) - missing
+    stats = RegionStats((height, width), observed, nonzero, total, column_sums)
+    return stats, 0 if listed_only else missing
 
 
 def pack(
@@ -152,24 +139,25 @@ def pack(
     With `listed_only`, the cells that a sparse matrix lacks are missing and are never visited.
     `masked` holes are only exact in a dense block, so they keep all but huge matrices dense.
     """
-    stats, known, holes = measure_region(matrix, listed_only)
-    height, width = matrix.shape
-    listed = stats.nonzero + len(holes[0])
-    fewest = FEWEST_MASKED_SPARSE_CELLS if masked and len(holes[0]) else FEWEST_SPARSE_CELLS
-    if listed_only or (fewest < height * width > listed / SPARSE_BELOW):
-        known = sparse.csr_array(known)
-        tile_width = width * (32 * height + TILE_CELLS // 8) // max(listed, 1)
-        if not (listed_only or len(holes[0])) and listed >= FEWEST_COMPRESSED_CELLS:
-            tile_width = width
-    else:
-        known = known if isinstance(known, np.ndarray) else known.toarray()
-        tile_width = TILE_CELLS // height
-    tile_count = max(width // max(tile_width, 8 * PADDING), 1) if tiled else 1
-    edges = [min(padded(width * at // tile_count), width) for at in range(tile_count + 1)]
+    stats, hole_count = measure_region(matrix, listed_only)
+    (height, width), listed = stats.shape, stats.nonzero + hole_count
     scale = scale_near(stats.total / max(stats.nonzero, 1))
-    tiles = [_pack_tile(*piece, scale, arena) for piece in _cut_columns(known, holes, edges)]
-    ridge = ABSENT_WEIGHT * stats.observed / (height * width)
-    return PackedRegion(stats, scale, tiles, ridge if listed_only else 1.0)
+    holes = _find_cells(matrix, np.isnan) if hole_count else _NOWHERE
+    fewest = FEWEST_MASKED_SPARSE_CELLS if masked and hole_count else FEWEST_SPARSE_CELLS
+    if listed_only or (fewest < height * width > listed / SPARSE_BELOW):
+        tile_width = width * (32 * height + TILE_CELLS // 8) // max(listed, 1)
+        whole = not (listed_only or hole_count) and listed >= FEWEST_COMPRESSED_CELLS
+        spans = _cut_columns(width, tile_width if tiled and not whole else width)
+        cells = _find_cells(matrix, lambda values: values >= 0 if listed_only else values > 0)
+        parts = zip(spans, _share_out(cells, spans), _share_out(holes, spans), strict=True)
+        tiles = [_list_tile(*part, scale, arena) for part in parts]
+    else:
+        values = _read_only(matrix if isinstance(matrix, np.ndarray) else matrix.toarray())
+        spans = _cut_columns(width, TILE_CELLS // height if tiled else width)
+        pairs = zip(spans, _share_out(holes, spans), strict=True)
+        tiles = [_copy_tile(span, values, own, scale, arena) for span, own in pairs]
+    ridge = ABSENT_WEIGHT * stats.observed / (height * width) if listed_only else 1.0
+    return PackedRegion(stats, scale, tiles, ridge)
 
 
 def block_table(regions: Sequence[PackedRegion]) -> NDArray[Any]:
@@ -210,49 +198,71 @@ def _locate(listing: Listing) -> tuple[int, int]:
     return (listing.lines.ctypes.data, listing.length) if listing.length else (0, 0)
 
 
-def _cut_columns(
-    known: Matrix, holes: tuple[Integers, Integers], edges: list[int]
-) -> Iterator[tuple[Matrix, tuple[Integers, Integers], slice]]:
-    """Give the cells, holes and columns between each pair of edges."""
-    if len(edges) == 2:
-        yield known, holes, slice(*edges)
-        return
-    order = np.argsort(holes[1], stable=True)
-    groups = np.split(order, np.searchsorted(holes[1][order], edges[1:-1]))
-    by_column = known if isinstance(known, np.ndarray) else known.tocsc()
-    for (start, end), inside in zip(pairwise(edges), groups, strict=True):
-        own_holes = holes[0][inside], holes[1][inside] - start
-        yield by_column[:, start:end], own_holes, slice(start, end)
+def _read_only(array: NDArray[Any]) -> NDArray[Any]:
+    """Give the one form of an array that the kernels are compiled for."""
+    view = np.ascontiguousarray(array).view()
+    view.setflags(write=False)
+    return view
 
 
-def _pack_tile(
-    known: Matrix, holes: tuple[Integers, Integers], columns: slice, scale: float, arena: Arena
-) -> Tile:
-    width = columns.stop - columns.start
-    dense, stored = None, NO_CELLS
-    if isinstance(known, np.ndarray):
-        values = dense = arena.take(known.shape[0], padded(width))
-        np.multiply(known, 1 / scale, out=dense[:, :width], casting="same_kind")
-    else:
-        cells = known.tocoo(copy=False)
-        stored = _list_cells(arena, 3, cells.row, cells.col, cells.data / scale)
-        values = stored.values
-    wide = values.astype(np.float64).ravel()
-    return Tile(columns, dense, stored, _list_cells(arena, 4, *holes), float(wide @ wide))
+def _find_cells(matrix: Matrix, test: Callable[[Floats], NDArray[np.bool_]]) -> Cells:
+    """Give the stored cells whose values pass a test, row by row."""
+    if isinstance(matrix, np.ndarray):
+        rows, columns = np.divmod(np.flatnonzero(test(matrix)), matrix.shape[1])
+        return rows, columns, matrix[rows, columns]
+    starts, kept = matrix.indptr, test(matrix.data)
+    rows = np.arange(len(starts) - 1, dtype=np.uint32).repeat(starts[1:] - starts[:-1])
+    if kept.all():
+        return rows, matrix.indices, matrix.data
+    return rows[kept], matrix.indices[kept], matrix.data[kept]
 
 
-def _list_cells(
-    arena: Arena, lines: int, rows: Integers, columns: Integers, values: Floats | None = None
-) -> Listing:
-    if not len(rows):
+def _cut_columns(width: int, tile_width: int) -> list[slice]:
+    count = width // max(tile_width, 8 * PADDING)
+    if count < 2:
+        return [slice(0, width)]
+    edges = (min(padded(width * at // count), width) for at in range(count + 1))
+    return list(starmap(slice, pairwise(edges)))
+
+
+def _share_out(cells: Cells, spans: list[slice]) -> list[Cells]:
+    """Give each span its cells, with their columns counted from its start."""
+    rows, columns, values = cells
+    if len(spans) == 1 or not len(rows):
+        return [cells] * len(spans)
+    numbers = np.arange(len(spans), dtype=np.min_scalar_type(len(spans)))
+    owners = numbers.repeat([span.stop - span.start for span in spans])[columns]
+    ends = np.bincount(owners, minlength=len(spans)).cumsum()
+    groups = np.split(np.argsort(owners, stable=True), ends[:-1])
+    return [
+        (rows[own], columns[own] - span.start, values[own])
+        for span, own in zip(spans, groups, strict=True)
+    ]
+
+
+def _copy_tile(span: slice, values: Floats, holes: Cells, scale: float, arena: Arena) -> Tile:
+    width = span.stop - span.start
+    dense = arena.take(len(values), padded(width))
+    square_sum = copy_cells(dense, values, span.start, width, 1 / scale)
+    return Tile(span, dense, NO_CELLS, _list_cells(arena, 4, holes[:2]), square_sum)
+
+
+def _list_tile(span: slice, cells: Cells, holes: Cells, scale: float, arena: Arena) -> Tile:
+    rows, columns, values = cells
+    scaled = np.empty((1, len(values)), dtype=np.float32)
+    square_sum = copy_cells(scaled, _read_only(values[None]), 0, len(values), 1 / scale)
+    stored = _list_cells(arena, 3, (rows, columns, scaled[0]))
+    return Tile(span, None, stored, _list_cells(arena, 4, holes[:2]), square_sum)
+
+
+def _list_cells(arena: Arena, lines: int, sources: Sequence[NDArray[Any]]) -> Listing:
+    """List cells from their rows, their columns and, unless they are holes, their values."""
+    if not (length := len(sources[0])):
         return NO_CELLS
-    listing = Listing(arena.take(lines, padded(len(rows))), len(rows))
+    listing = Listing(arena.take(lines, padded(length)), length)
     # Interleave runs of the list, so that one cell's sum need not wait for the last one's.
-    whole = len(rows) - len(rows) % STREAMS
-    for line, source in zip(
-        (*listing.places, listing.values), (rows, columns, values), strict=True
-    ):
-        if source is not None:
-            line[:whole].reshape(-1, STREAMS)[:] = source[:whole].reshape(STREAMS, -1).T
-            line[whole:] = source[whole:]
+    whole = length - length % STREAMS
+    for line, source in zip((*listing.places, listing.values), sources, strict=False):
+        line[:whole].reshape(-1, STREAMS)[:] = source[:whole].reshape(STREAMS, -1).T
+        line[whole:] = source[whole:]
     return listing

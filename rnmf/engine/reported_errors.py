@@ -1,45 +1,33 @@
-"""The reported errors on the observed training cells, in float64."""
+"""The reported errors on the observed training cells."""
 
 from typing import Any
 
 import numpy as np
 
 from rnmf.core.arrays import Floats
-from rnmf.engine.packing import Listing, PackedRegion
+from rnmf.engine.packing import PackedRegion, Tile
 from rnmf.engine.solver import Pair
 from rnmf.evaluation.holdout import FLOOR_SHARE
-from rnmf.kernels.error_sums import error_sums, listed_fits
-
-CELLS_AT_ONCE = 2**15
+from rnmf.kernels.error_sums import Errors, dense_errors, listed_errors
 
 
-def training_sums(region: PackedRegion, pair: Pair) -> Floats:
+def training_sums(region: PackedRegion, pair: Pair) -> tuple[float, ...]:
     """Give the observed cells, their sum of squares, and the squared, absolute and KL errors."""
-    basis, weights = pair[0].astype(np.float64, order="C"), pair[1] / np.float64(region.scale)
-    floor = FLOOR_SHARE * region.stats.mean / region.scale
-    errors = np.zeros(3)
+    scale, floor = region.scale, FLOOR_SHARE * region.stats.mean / region.scale
+    basis = np.ascontiguousarray(pair[0], np.float32)
+    square_sum = squared = absolute = divergence = 0.0
     for tile in region.tiles:
-        part = weights[:, tile.columns]
-        if tile.dense is not None:
-            if tile.holes.length:
-                tile.dense[tile.holes.places] = 0
-            step = max(CELLS_AT_ONCE // part.shape[1], 1)
-            for first in range(0, len(basis), step):
-                rows = slice(first, first + step)
-                errors += error_sums(tile.dense[rows], basis[rows] @ part, floor)
+        weights = np.ascontiguousarray(pair[1][:, tile.columns], np.float32)
+        if tile.dense is None:
+            a, b, c = _sparse_errors(region, tile, basis, weights, floor)
         else:
-            fits = _fits(tile.stored, basis, part)
-            errors += error_sums(tile.stored.lines[2:3], fits[None], floor)
-            if region.absent_weight == 1:
-                whole = basis.sum(axis=0) @ part.sum(axis=1)
-                errors += [np.vdot(basis.T @ basis, part @ part.T), whole, whole]
-                errors -= _errors_from_zero(fits)
-        if tile.holes.length:
-            errors -= _errors_from_zero(_fits(tile.holes, basis, part))
-    square_sum = sum(tile.square_sum for tile in region.tiles)
-    squared, absolute, divergence = (max(error, 0) * region.scale for error in errors.tolist())
-    squares = square_sum * region.scale**2, squared * region.scale
-    return np.array([region.stats.observed, *squares, absolute, divergence])
+            if tile.holes.length:
+                tile.dense[tile.holes.places] = -0.0
+            a, b, c = dense_errors(tile.dense, basis, weights, 1 / scale, floor)
+        square_sum += tile.square_sum
+        squared, absolute, divergence = squared + a, absolute + b, divergence + c
+    squares = square_sum * scale**2, max(squared, 0) * scale**2
+    return region.stats.observed, *squares, max(absolute, 0) * scale, max(divergence, 0) * scale
 
 
 def training_scores(sums: Floats) -> dict[str, Any]:
@@ -52,10 +40,16 @@ def training_scores(sums: Floats) -> dict[str, Any]:
     }
 
 
-def _fits(cells: Listing, basis: Floats, weights: Floats) -> Floats:
-    fits: Floats = listed_fits(*cells.places, basis, np.ascontiguousarray(weights.T))
-    return fits
-
-
-def _errors_from_zero(fits: Floats) -> Floats:
-    return np.array([fits @ fits, fits.sum(), fits.sum()])
+def _sparse_errors(
+    region: PackedRegion, tile: Tile, basis: Floats, weights: Floats, floor: float
+) -> Errors:
+    """The errors of the listed cells, and of the zeros: all cells but those and the holes."""
+    by_row = basis.astype(np.float64)
+    by_column = np.multiply(weights.T, 1 / region.scale, dtype=np.float64, order="C")
+    squared, absolute, divergence, *listed = listed_errors(*tile.stored, by_row, by_column, floor)
+    if region.absent_weight < 1:
+        return squared, absolute, divergence
+    holes = listed_errors(*tile.holes, by_row, by_column, floor)[3:]
+    squares = float(np.vdot(by_row.T @ by_row, by_column.T @ by_column)) - listed[0] - holes[0]
+    fitted = float((by_column @ by_row.sum(axis=0)).sum()) - listed[1] - holes[1]
+    return squared + squares, absolute + fitted, divergence + fitted

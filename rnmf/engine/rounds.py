@@ -14,6 +14,7 @@ from rnmf.inputs import Graph
 from rnmf.kernels.layout import LINK, PLACE
 from rnmf.kernels.scratch import aligned_zeros
 from rnmf.kernels.simd.panels import padded
+from rnmf.kernels.tasks import FRESH, PREPARED, UPDATED
 
 Kernel = Callable[..., None]
 REUSED_BYTES = 2**24
@@ -59,7 +60,7 @@ class Rounds:
             # Freeing one large block makes glibc reuse memory for messages, not map fresh pages.
             np.empty(REUSED_BYTES, dtype=np.uint8)
         self._rounds = [self._plan(color) for color in range(graph.color_count if crowded else 0)]
-        self._sweep = own if crowded else sweep_order(graph, self._threads.count)
+        self._sweep = own if crowded else sweep_order(graph)
         self._rank, self._ends = 0, np.zeros(1, dtype=np.int64)
 
     def new_state(self, rank: int) -> Floats:
@@ -103,7 +104,8 @@ class Rounds:
 
         With `prepare`, the kernel visits every place, as task `~place`, before a turn reads it.
         """
-        stages, sums = np.zeros(len(self.places), dtype=np.int64), np.zeros((len(self.blocks), 2))
+        stages = np.full(len(self.places), FRESH if prepare else PREPARED)
+        sums = np.zeros((len(self.blocks), 2))
 
         def take(tasks: Integers) -> None:
             self._launch(kernel, settings, tasks if prepare else tasks[tasks >= 0], stages, sums)
@@ -122,8 +124,9 @@ class Rounds:
 
     def run_apart(self, kernel: Kernel, settings: Any, places: Integers) -> Floats:
         """Give some places a turn that reads no neighbour."""
-        finished, sums = np.full(len(self.places), 2**32), np.zeros((len(self.blocks), 2))
-        self._launch(kernel, settings, places, finished, sums)
+        stages, sums = np.full(len(self.places), UPDATED), np.zeros((len(self.blocks), 2))
+        stages[places] = PREPARED
+        self._launch(kernel, settings, places, stages, sums)
         return sums
 
     def share(self, state: Floats) -> None:
@@ -201,21 +204,6 @@ def _group_by_member(places: Integers, members: Integers) -> dict[int, Integers]
     return {member: np.unique(places[members == member]) for member in np.unique(members).tolist()}
 
 
-def sweep_order(graph: Graph, threads: int) -> Integers:
-    """Order one worker's tasks: `~region` to prepare it, and `region` for its turn.
-
-    Any order that puts a region after its neighbours of earlier colours gives the same result. This
-    one sweeps across the map, so that neighbours' factors are still in cache when they are needed.
-    Dependent tasks are kept some places apart, so that threads seldom wait for each other.
-    """
-    gap, times = 2 * threads, np.argsort(reverse_cuthill_mckee(graph.adjacency, True))
-    near, far = graph.adjacency.tocoo().coords
-    waiting = np.flatnonzero(graph.colors[far] < graph.colors[near])
-    colors = graph.colors[near[waiting]]
-    for waits in np.split(waiting[np.argsort(colors)], np.cumsum(np.bincount(colors))):
-        np.maximum.at(times, near[waits], times[far[waits]] + gap)
-    needed = times.copy()
-    np.minimum.at(needed, near, times[far])
-    regions = np.arange(len(times))
-    order = np.argsort(np.concatenate([needed - gap, times]), stable=True)
-    return np.concatenate([~regions, regions])[order]
+def sweep_order(graph: Graph) -> Integers:
+    """Order one worker's turns across the map, so that neighbours' factors are still in cache."""
+    return np.asarray(reverse_cuthill_mckee(graph.adjacency, True), dtype=np.int64)

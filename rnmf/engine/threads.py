@@ -7,12 +7,11 @@ from functools import cache
 from itertools import count
 from typing import Any, TypeVar
 
-import numpy as np
-
 from rnmf.core.arrays import Floats
 from rnmf.core.blas import serial_blas
 from rnmf.core.steps import report_step
 from rnmf.kernels.scratch import allocate_scratch
+from rnmf.kernels.tasks import new_tickets
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -41,9 +40,9 @@ class Threads:
         return self._scratch[0]
 
     def run(self, kernel: Callable[..., None], work: float, *args: Any) -> None:
-        """Call `kernel(scratch, tickets, *args)` on as many threads as the `work` is worth."""
-        tickets = np.zeros(1, dtype=np.int64)
-        self._spread(lambda thread: kernel(self._scratch[thread], tickets, *args), work)
+        """Call `kernel(scratch, tickets, thread, *args)` on as many threads as `work` is worth."""
+        tickets = new_tickets(self._worth(work))
+        self._spread(lambda thread: kernel(self._scratch[thread], tickets, thread, *args), work)
 
     def map(
         self,
@@ -74,9 +73,11 @@ class Threads:
         """Start work beside the fit, and give the wait for it. A lone thread works when asked."""
         return self._pool.submit(function).result if self.count > 1 else cache(function)
 
+    def _worth(self, work: float) -> int:
+        return max(int(min(self.count, work / WORK_PER_THREAD)), 1)
+
     def _spread(self, drain: Callable[[int], None], work: float) -> None:
-        wanted = int(min(self.count, work / WORK_PER_THREAD))
-        others = [self._pool.submit(drain, thread) for thread in range(1, wanted)]
+        others = [self._pool.submit(drain, thread) for thread in range(1, self._worth(work))]
         try:
             drain(0)
         finally:

@@ -8,10 +8,10 @@ from rnmf.kernels.gradients import compute_denominator, compute_numerator
 from rnmf.kernels.layout import COLUMNS, FROBENIUS, KL, ROWS, Block, Records, factor_of
 from rnmf.kernels.losses import block_loss, distance, fit_square_sum, squared_loss
 from rnmf.kernels.scratch import DENOMINATOR, NUMERATOR
-from rnmf.kernels.simd.atomics import await_count, increment
 from rnmf.kernels.simd.panels import Panel, scratch_panel
 from rnmf.kernels.simd.vectors import LANES, load, log, splat, store, total
 from rnmf.kernels.steps import multiplicative_step
+from rnmf.kernels.tasks import NO_TASK, claim_task, finish_task
 
 
 class StepSettings(NamedTuple):
@@ -28,6 +28,7 @@ class StepSettings(NamedTuple):
 def update_regions(
     scratch: Panel,
     tickets: Any,
+    thread: int,
     tasks: Any,
     stages: Any,
     blocks: Records,
@@ -37,18 +38,14 @@ def update_regions(
     sums: Any,
 ) -> None:
     """Give each place in `tasks` its turn, after its neighbours of earlier colours."""
-    for _ in range(len(tasks)):
-        ticket = increment(tickets, 0)
-        if ticket >= len(tasks):
+    while True:
+        at = claim_task(tickets, thread, tasks, stages, places, links)
+        if at == NO_TASK:
             break
-        at = tasks[ticket]
         place = places[at]
-        for link in range(place.first_link, place.end_link):
-            if places[links[link].place].color < place.color:
-                await_count(stages, links[link].place, 1)
         sums[at, 0] = _update_region(blocks[at], place, places, links, settings, scratch)
         sums[at, 1] = _penalty(place, places, links, settings)
-        increment(stages, at)
+        finish_task(stages, at)
 
 
 @inner

@@ -35,11 +35,6 @@ def kernel(function: Function, **options: Any) -> Function:
     return cast(Function, numba.njit(nogil=True, cache=True, **_OPTIONS, **options)(function))
 
 
-def reordering_kernel(function: Function) -> Function:
-    """The same, letting LLVM reorder sums so that it can vectorize plain loops."""
-    return kernel(function, fastmath={"reassoc", "contract", "nnan", "nsz"})
-
-
 class _UnbuiltLibrary(JITCodeLibrary):  # type: ignore[misc]
     """A function's LLVM code, left for the kernel that links it to optimize and assemble.
 

@@ -20,7 +20,6 @@ from rnmf.kernels.gradients import TINY
 from rnmf.kernels.layout import KL
 from rnmf.kernels.passes import Pass, as_panel, sweep_panel
 from rnmf.kernels.scratch import ESTIMATES, LEFT_BY_ROW, NUMERATOR, SUMS_BY_ROW
-from rnmf.kernels.simd.atomics import increment
 from rnmf.kernels.simd.panels import Panel, scratch_panel, window
 from rnmf.kernels.simd.vectors import (
     LANES,
@@ -32,6 +31,7 @@ from rnmf.kernels.simd.vectors import (
     store_totals,
     total,
 )
+from rnmf.kernels.tasks import NO_TASK, draw
 
 GROUP = 4
 CELLS_IN_CACHE = 128
@@ -96,6 +96,7 @@ def transpose_factor(out: Panel, factor: Panel) -> None:
 def run_lines(
     scratch: Panel,
     tickets: Any,
+    thread: int,
     starts: Any,
     owners: Any,
     positions: Any,
@@ -114,9 +115,9 @@ def run_lines(
     |Y|^2 - |Y - fit|^2 in `sums`. `Pass.LOSS` puts the sum of y log(y / fit) there.
     """
     rank = mine.shape[0]
-    for _ in range(len(sums)):
-        ticket = increment(tickets, 0)
-        if ticket >= len(sums):
+    while True:
+        ticket = draw(tickets, thread, len(sums))
+        if ticket == NO_TASK:
             break
         first = ticket * step
         count = min(step, mine.shape[1] - first)

@@ -9,9 +9,9 @@ from rnmf.kernels.gradients import compute_denominator, compute_numerator
 from rnmf.kernels.layout import COLUMNS, FROBENIUS, ROWS, Block, Records, padded_length
 from rnmf.kernels.losses import block_loss, fill_holes, squared_loss
 from rnmf.kernels.scratch import NUMERATOR, SCALES
-from rnmf.kernels.simd.atomics import increment
 from rnmf.kernels.simd.panels import Panel, scratch_panel, window
 from rnmf.kernels.steps import extrapolate, hals_step, multiplicative_step
+from rnmf.kernels.tasks import NO_TASK, draw
 
 
 class Pass(IntEnum):
@@ -29,6 +29,7 @@ class Pass(IntEnum):
 def run_pass(
     scratch: Panel,
     tickets: Any,
+    thread: int,
     blocks: Records,
     groups: Any,
     kind: int,
@@ -42,9 +43,9 @@ def run_pass(
     """Visit each group of tiles. What tiles must add up goes to the group's own rows of `out`."""
     rank = left.shape[0]
     basis = window(left, 0, rank, 0, left.shape[1])
-    for _ in range(len(groups) - 1):
-        group = increment(tickets, 0)
-        if group >= len(groups) - 1:
+    while True:
+        group = draw(tickets, thread, len(groups) - 1)
+        if group == NO_TASK:
             break
         sums = window(out, group * rank, rank, 0, out.shape[1])
         if side == ROWS:

@@ -25,14 +25,12 @@ from rnmf.kernels.layout import (
 )
 from rnmf.kernels.losses import block_loss, distance, fill_holes, squared_loss
 from rnmf.kernels.scratch import DENOMINATOR, GRAM, LEFT, NEIGHBOR_SUM, NUMERATOR, RIGHT
-from rnmf.kernels.simd.atomics import await_count, increment
 from rnmf.kernels.simd.panels import Panel, panel_at, scratch_panel
 from rnmf.kernels.simd.vectors import LANES, load, store
 from rnmf.kernels.steps import extrapolate, hals_step, hellinger_step, observed_step
+from rnmf.kernels.tasks import NO_TASK, claim_task, finish_task
 
 Pair = tuple[Panel, Panel]
-
-EXTRAPOLATED, UPDATED = 1, 2
 
 
 class StepSettings(NamedTuple):
@@ -56,6 +54,7 @@ class StepSettings(NamedTuple):
 def update_regions(
     scratch: Panel,
     tickets: Any,
+    thread: int,
     tasks: Any,
     stages: Any,
     blocks: Records,
@@ -64,30 +63,19 @@ def update_regions(
     settings: StepSettings,
     sums: Any,
 ) -> None:
-    """Work through `tasks`: `~p` extrapolates place p, and `p` is its turn.
-
-    A turn waits only for its own neighbours of earlier colours, which gives the result of strict
-    colour rounds with no thread idle at the end of each.
-    """
-    for _ in range(len(tasks)):
-        ticket = increment(tickets, 0)
-        if ticket >= len(tasks):
+    """Work through `tasks`: `~p` extrapolates place p, and `p` is its turn."""
+    while True:
+        task = claim_task(tickets, thread, tasks, stages, places, links)
+        if task == NO_TASK:
             break
-        at = max(tasks[ticket], ~tasks[ticket])
-        place = places[at]
-        if tasks[ticket] < 0:
-            _extrapolate(place, settings)
+        if task < 0:
+            _extrapolate(places[~task], settings)
         else:
-            await_count(stages, at, EXTRAPOLATED)
-            for link in range(place.first_link, place.end_link):
-                other = links[link].place
-                earlier = places[other].color < place.color
-                await_count(stages, other, UPDATED if earlier else EXTRAPOLATED)
-            sums[at, 0] = place.weight * _update_region(
-                blocks[at], place, places, links, settings, scratch
-            )
-            sums[at, 1] = _penalty(place, places, links, settings)
-        increment(stages, at)
+            place = places[task]
+            loss = _update_region(blocks[task], place, places, links, settings, scratch)
+            sums[task, 0] = place.weight * loss
+            sums[task, 1] = _penalty(place, places, links, settings)
+        finish_task(stages, task)
 
 
 @inner

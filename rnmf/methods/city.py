@@ -8,8 +8,6 @@ large in few rows, and NMF of the sample, projected on that span, makes them non
 comes from every cell and the turn has no random start, so the same days give the same patterns.
 """
 
-from collections.abc import Iterable
-
 import numpy as np
 from scipy import sparse
 
@@ -21,7 +19,7 @@ from rnmf.engine.joined import JoinedMatrix
 from rnmf.engine.packing import PackedRegion
 from rnmf.engine.threads import Threads
 from rnmf.engine.training import Training
-from rnmf.kernels.passes import sweep_factor
+from rnmf.kernels.city import add_exactly, find_moments, refine_patterns
 from rnmf.kernels.scratch import aligned_zeros
 from rnmf.kernels.simd.panels import padded
 from rnmf.methods.starts import start_factors
@@ -31,11 +29,8 @@ MOST_GRAM_ROWS = 768
 """With more rows, G would cost more than the fit, and the patterns come from the sample alone."""
 MOST_CELLS_DENSIFIED = 2**20
 ROUNDS = 40
-FIRST_SWEEPS = 5
 MOST_TURNS = 100
 JITTER = 1e-3
-EXACT_BITS = 36
-"""Terms of an exact sum keep this many bits below its size, which leaves 17 for it to be larger."""
 
 
 class CitySummary:
@@ -89,36 +84,41 @@ class CitySummary:
         sizes = gains**2 * [region.tiles[0].square_sum for region in regions]
         gains /= np.sqrt(training.crew.add_up(sizes[:, None])[0] or 1)
         noises = scales / means / training.data.cell_count
-        shape = (self._height + 1, self._height) if self._has_gram else (0, 0)
+        height = self._height if self._has_gram else 0
+        tasks = list(zip(training.crew.own.tolist(), regions, gains.tolist(), noises, strict=True))
 
-        indices, narrow_gains = training.crew.own.tolist(), gains.astype(np.float32)
-
-        def visit(at: int) -> Floats:
-            region, index, moments = regions[at], indices[at], np.empty(shape)
-            cells = _filled_cells(region, dense=self._has_gram)
-            picks, kept = self._pick(index, region)
-            self._pieces[index] = cells[:, picks] * narrow_gains[at]
-            cells = cells[:, kept] if self._left_out else cells
-            if self._has_gram:
-                np.multiply(to_dense(cells @ cells.T, "zero"), gains[at] ** 2, out=moments[:-1])
-                np.multiply(cells.sum(axis=1), noises[at], out=moments[-1])
-            return moments
-
-        def visit_all(batch: Integers) -> Floats:
-            return sum_exactly(map(visit, steps(batch.tolist(), "finding the patterns")), shape)
+        def visit(batch: Integers) -> Floats:
+            total, moments = (
+                np.zeros((height + 1, height)),
+                aligned_zeros(height + 1, padded(height)),
+            )
+            (gram, row_sums), own_sums = np.split(total, [height]), moments[height:]
+            for at in steps(batch.tolist(), "finding the patterns"):
+                index, region, gain, noise = tasks[at]
+                cells = _filled_cells(region, dense=self._has_gram)
+                picks, dropped = self._pick(index, region)
+                if len(picks):
+                    self._pieces[index] = cells[:, picks] * np.float32(gain)
+                if self._has_gram:
+                    _find_moments(moments, cells, dropped)
+                    add_exactly(gram, moments, gain**2)
+                    add_exactly(row_sums, own_sums, noise)
+            return total
 
         batches = np.array_split(np.flatnonzero(gains), training.threads.count)
-        sums = training.threads.map(visit_all, batches, training.numpy_work)
+        sums = training.threads.map(visit, batches, training.numpy_work)
         return sum_on_leader(training.crew, np.sum(sums, axis=0))
 
     def _pick(self, index: int, region: PackedRegion) -> tuple[Integers, Integers]:
-        """Give a region's evenly spaced share of the sample, and all its columns that count."""
-        kept, (offset, gap) = region.stats.column_sums.nonzero()[0], self._offsets[index]
-        if dropped := int(len(kept) * self._left_out + offset) if self._left_out else 0:
-            kept = np.roll(kept, int(gap * len(kept)))[min(dropped, len(kept) - 1) :]
-        count = min(int(region.stats.shape[1] * self._share + offset), len(kept))
-        stride = len(kept) / max(count, 1)
-        return kept.take(((np.arange(count) + offset) * stride).astype(int)), kept
+        """Give a region's evenly spaced share of the sample, and the columns that are left out."""
+        used, (offset, gap) = region.stats.column_sums.nonzero()[0], self._offsets[index]
+        lost = min(int(len(used) * self._left_out + offset), len(used) - 1)
+        if lost:
+            used = np.roll(used, int(gap * len(used)))
+        count = min(int(region.stats.shape[1] * self._share + offset), len(used) - lost)
+        stride = (len(used) - lost) / max(count, 1)
+        picks = used.take([lost + int((at + offset) * stride) for at in range(count)])
+        return picks, used[:lost]
 
     def _join_sample(self) -> Matrix | None:
         """Put the sample together on the leader, in the regions' order."""
@@ -146,29 +146,24 @@ class CitySummary:
         return sparse.hstack(blocks, format="csr")[:, order].sorted_indices()
 
 
-def sum_exactly(terms: Iterable[Floats], shape: tuple[int, ...]) -> Floats:
-    """Add terms whose sum is about 1 at most, rounded so that their order changes no bit."""
-    total, shift = np.zeros(shape), 2.0 ** (52 - EXACT_BITS)
-    for term in terms:
-        total += np.add(term, shift, dtype=np.float64) - shift
-    return total
-
-
 def sum_on_leader(crew: Crew, own: Floats) -> Floats:
-    """Add up the members' results of `sum_exactly`. Helpers get zeros."""
+    """Add up the members' results of `add_exactly`. Helpers get zeros."""
     return sum((part["sum"] for part in crew.gather_arrays({"sum": own})), np.zeros_like(own))
 
 
 def _filled_cells(region: PackedRegion, dense: bool) -> Matrix:
-    """Give a region's packed cells with imputed values in its holes, dense if wished and small."""
+    """Give a region's packed cells with imputed values in its holes, dense if wished and small.
+
+    Dense cells keep their padding.
+    """
     (tile,), (height, width) = region.tiles, region.stats.shape
     if dense and tile.dense is not None and not tile.holes.length:
-        return tile.dense[:, :width]
+        return tile.dense
     imputed = tile.holes.lines[3, : tile.holes.length]
     if tile.dense is not None:
-        cells = tile.dense[:, :width].copy()
+        cells = tile.dense.copy()
     elif dense and height * width <= MOST_CELLS_DENSIFIED:
-        cells = np.zeros((height, width), dtype=np.float32)
+        cells = np.zeros((height, padded(width)), dtype=np.float32)
         cells[tile.stored.places] = tile.stored.values
     else:
         places = np.hstack([tile.stored.places, tile.holes.places])
@@ -176,6 +171,18 @@ def _filled_cells(region: PackedRegion, dense: bool) -> Matrix:
         return sparse.csr_array((values, tuple(places.astype(np.int64))), (height, width))
     cells[tile.holes.places] = imputed
     return cells if dense else sparse.csr_array(cells)
+
+
+def _find_moments(out: Floats, cells: Matrix, dropped: Integers) -> None:
+    """Give the Gram matrix of the rows without some columns, and their sums as a further line."""
+    if len(dropped):
+        kept = np.ones(cells.shape[1], dtype=np.float32)
+        kept[dropped] = 0
+        cells = cells * kept
+    if isinstance(cells, np.ndarray):
+        find_moments(out, cells)
+    else:
+        out[:, : cells.shape[0]] = np.vstack([(cells @ cells.T).toarray(), cells.sum(axis=1)])
 
 
 def _find_span(moments: Floats) -> Floats:
@@ -214,12 +221,5 @@ def _refine(start: Floats, span: Floats, places: Floats, threads: Threads) -> Fl
     left, right = aligned_zeros(*axes.shape), aligned_zeros(*points.shape)
     left[:, :height] = start
     scratch = threads.reserve(rank, max(left.shape[1], right.shape[1]))
-    gram = aligned_zeros(rank, padded(rank))
-    for sweeps in (FIRST_SWEEPS, *[1] * (ROUNDS - 1)):
-        products, gram[:, :rank] = (left @ axes.T) @ points, left @ left.T
-        for _ in range(sweeps):
-            sweep_factor(scratch, right, products, gram)
-        products, gram[:, :rank] = (right @ points.T) @ axes, right @ right.T
-        for _ in range(2):
-            sweep_factor(scratch, left, products, gram)
+    refine_patterns(scratch, left, right, axes, points, ROUNDS)
     return left[:, :height]

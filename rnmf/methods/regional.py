@@ -32,11 +32,12 @@ from rnmf.engine.solver import Pair, Solver
 from rnmf.engine.training import Training
 from rnmf.evaluation.stability import match_patterns
 from rnmf.inputs import Dataset
+from rnmf.kernels.city import add_exactly
 from rnmf.kernels.layout import COLUMNS, ROWS
 from rnmf.kernels.regional import StepSettings, update_regions
 from rnmf.kernels.scratch import aligned_zeros
 from rnmf.kernels.simd.panels import padded
-from rnmf.methods.city import CitySummary, sum_exactly, sum_on_leader
+from rnmf.methods.city import CitySummary, sum_on_leader
 from rnmf.methods.starts import WARM_LIFT
 from rnmf.params import DEFAULT_WEIGHT, RegionalParams
 from rnmf.problem.definition import Problem
@@ -257,12 +258,12 @@ class Regional(Solver[RegionalParams]):
         crew, shape = self.training.crew, (self.rank, int(self.training.data.widths[0]))
         totals = np.array([region.stats.total for region in self.regions])
         units = self._scales / (crew.add_up(totals[:, None])[0] or 1)
-        terms = (
-            term
-            for places, _, weights, scales in self._rounds.batches(self._current)
-            for term in weights * (scales * units[places, None])[..., None]
-        )
-        return crew.broadcast(sum_on_leader(crew, sum_exactly(terms, shape))).reshape(shape)
+        total = np.zeros(shape)
+        for places, _, weights, scales in self._rounds.batches(self._current):
+            terms = weights * (scales * units[places, None]).astype(np.float32)[..., None]
+            for term in terms:
+                add_exactly(total, term, 1.0)
+        return crew.broadcast(sum_on_leader(crew, total)).reshape(shape)
 
     def _as_state(self, factor: Floats) -> Floats:
         """Lay one of the city's factors out as the state holds a region's."""

@@ -1,8 +1,4 @@
-"""Atomic counters, by which threads share a list of tasks with no lock.
-
-Threads draw tasks in order, and a task only ever waits for earlier ones. Those are already
-running, so a thread that starts late or never holds nobody up.
-"""
+"""Atomic counters, held in a contiguous int64 array and found by their flat index."""
 
 import sys
 from typing import Any
@@ -24,7 +20,7 @@ def _counter(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 @instruction
 def increment(_: Any, counters: Any, index: Any) -> Any:
-    """Add 1 to a counter, publishing this thread's writes, and give its earlier value."""
+    """Add 1 to a counter, and give its earlier value."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         counter = _counter(context, builder, signature, args)
@@ -34,20 +30,32 @@ def increment(_: Any, counters: Any, index: Any) -> Any:
 
 
 @instruction
-def await_count(_: Any, counters: Any, index: Any, least: Any) -> Any:
-    """Wait until a counter reaches `least`."""
+def read_count(_: Any, counters: Any, index: Any) -> Any:
+    """Give a counter, and see what its last writer wrote before it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load_atomic(_counter(context, builder, signature, args), "acquire", 8)
+
+    return types.int64(counters, types.int64), emit
+
+
+@instruction
+def swap_count(_: Any, counters: Any, index: Any, old: Any, new: Any) -> Any:
+    """Set a counter to `new` if it is `old`, publishing this thread's writes. Say if it was."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        counter = _counter(context, builder, signature, args)
+        return builder.extract_value(builder.cmpxchg(counter, *args[2:], "acq_rel", "acquire"), 1)
+
+    return types.boolean(counters, types.int64, types.int64, types.int64), emit
+
+
+@instruction
+def pause(_: Any) -> Any:
+    """Let another thread have this core."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        counter = _counter(context, builder, signature, args)
-        check, wait, end = (builder.append_basic_block() for _ in range(3))
-        builder.branch(check)
-        builder.position_at_end(check)
-        count = builder.load_atomic(counter, "acquire", 8)
-        builder.cbranch(builder.icmp_signed("<", count, args[2]), wait, end)
-        builder.position_at_end(wait)
         kind = ir.FunctionType(ir.IntType(32), [])
         builder.call(cgutils.get_or_insert_function(builder.module, kind, YIELD), [])
-        builder.branch(check)
-        builder.position_at_end(end)
 
-    return types.void(counters, types.int64, types.int64), emit
+    return types.void(), emit
