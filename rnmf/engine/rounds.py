@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from rnmf.core.arrays import Floats, Integers
 from rnmf.engine.packing import PackedRegion, block_table, block_work
+from rnmf.engine.schedule import Round, plan_rounds
 from rnmf.engine.training import Training
 from rnmf.inputs import Graph
 from rnmf.kernels.layout import LINK, PLACE
@@ -19,15 +19,6 @@ from rnmf.kernels.tasks import FRESH, PREPARED, UPDATED
 Kernel = Callable[..., None]
 REUSED_BYTES = 2**24
 BATCH_FLOATS = 2**17
-
-
-class Round(NamedTuple):
-    """One colour's tasks, and by member the places to send and to receive."""
-
-    boundary: Integers
-    interior: Integers
-    outgoing: dict[int, Integers]
-    incoming: dict[int, Integers]
 
 
 class Rounds:
@@ -55,12 +46,11 @@ class Rounds:
         self.places["first_link"][: len(own)] = edges.indptr[:-1]
         self.places["end_link"][: len(own)] = edges.indptr[1:]
 
-        crowded = self._crew.exchange.size > 1
-        if crowded:
+        if self._crew.exchange.size > 1:
             # Freeing one large block makes glibc reuse memory for messages, not map fresh pages.
             np.empty(REUSED_BYTES, dtype=np.uint8)
-        self._rounds = [self._plan(color) for color in range(graph.color_count if crowded else 0)]
-        self._sweep = own if crowded else sweep_order(graph)
+        plan = plan_rounds(graph, self._crew.owners, self._crew.exchange.member)
+        self._rounds = [round_.renumbered(place_of) for round_ in plan]
         self._rank, self._ends = 0, np.zeros(1, dtype=np.int64)
 
     def new_state(self, rank: int) -> Floats:
@@ -102,24 +92,19 @@ class Rounds:
     ) -> Floats:
         """Give every region its turn, and give each own region's loss and penalty.
 
-        With `prepare`, the kernel visits every place, as task `~place`, before a turn reads it.
+        With `prepare`, the kernel visits a place, as task `~place`, before a turn reads it. That
+        is never after the place has been received, since its sender waited for those turns.
         """
         stages = np.full(len(self.places), FRESH if prepare else PREPARED)
         sums = np.zeros((len(self.blocks), 2))
-
-        def take(tasks: Integers) -> None:
-            self._launch(kernel, settings, tasks if prepare else tasks[tasks >= 0], stages, sums)
-
-        if not self._rounds:
-            take(self._sweep)
         for round_ in self._rounds:
             step = self._crew.next_step()
-            take(round_.boundary)
+            self._launch(kernel, settings, round_.border, stages, sums)
             self._send(step, round_, state, bases_only)
-            take(round_.interior)
+            self._launch(kernel, settings, round_.interior, stages, sums)
             self._receive(step, round_, state, bases_only)
             for places in round_.incoming.values():
-                stages[places] += 1
+                stages[places] = UPDATED
         return sums
 
     def run_apart(self, kernel: Kernel, settings: Any, places: Integers) -> Floats:
@@ -131,10 +116,10 @@ class Rounds:
 
     def share(self, state: Floats) -> None:
         """Bring every copy of a neighbour up to date."""
-        for round_ in self._rounds:
-            step = self._crew.next_step()
-            self._send(step, round_, state, False)
-            self._receive(step, round_, state, False)
+        steps = [(self._crew.next_step(), round_) for round_ in self._rounds]
+        for move in (self._send, self._receive):
+            for step, round_ in steps:
+                move(step, round_, state, False)
 
     def own_part(self, state: Floats) -> Floats:
         """Give a view of the own regions' states, in region order."""
@@ -161,22 +146,6 @@ class Rounds:
         sizes: Integers = self._rank * lengths + padded(self._rank)
         return sizes
 
-    def _plan(self, color: int) -> Round:
-        count = len(self._crew.own)
-        members, colors = self._crew.owners[self.held], self.places["color"]
-        degrees = (self.places["end_link"] - self.places["first_link"])[:count]
-        near, far = np.repeat(np.arange(count), degrees), self._links["place"]
-        sending = (far >= count) & (colors[near] == color)
-        receiving = (far >= count) & (colors[far] == color)
-        boundary = np.unique(near[sending])
-        everywhere = ~np.arange(0 if color else len(self.places))
-        return Round(
-            np.concatenate([everywhere, boundary]),
-            np.setdiff1d(np.flatnonzero(colors[:count] == color), boundary),
-            _group_by_member(near[sending], members[far[sending]]),
-            _group_by_member(far[receiving], members[far[receiving]]),
-        )
-
     def _runs(self, state: Floats, places: Integers, bases_only: bool) -> list[Floats]:
         starts = self._ends[places]
         basis = self._rank * padded(len(self._data.rows))
@@ -198,12 +167,3 @@ class Rounds:
             values = np.frombuffer(message, dtype=np.float32)
             for run in self._runs(state, round_.incoming[member], bases_only):
                 run[:], values = values[: len(run)], values[len(run) :]
-
-
-def _group_by_member(places: Integers, members: Integers) -> dict[int, Integers]:
-    return {member: np.unique(places[members == member]) for member in np.unique(members).tolist()}
-
-
-def sweep_order(graph: Graph) -> Integers:
-    """Order one worker's turns across the map, so that neighbours' factors are still in cache."""
-    return np.asarray(reverse_cuthill_mckee(graph.adjacency, True), dtype=np.int64)

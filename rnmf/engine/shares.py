@@ -1,9 +1,8 @@
-"""Cutting a map into a crew's shares: short borders first, then even work in each colour."""
+"""Cutting a map into a crew's shares: even work, and short borders."""
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.optimize import linprog
 from scipy.sparse.csgraph import connected_components, dijkstra
 
 from rnmf.core.arrays import Floats, Integers
@@ -13,14 +12,6 @@ from rnmf.inputs import Graph
 
 LANDMARKS = 4
 STRAIGHTENINGS, SMOOTHINGS = 4, 8
-SLACK, CLOSE_CREW = 0.02, 4
-"""How far a share of a colour may stray from an even one, for each doubling beyond a close crew.
-
-In a close crew all are neighbours, so each round waits for the slowest. In a larger one a member
-waits for few of the others, and ragged borders cost more than uneven colours.
-"""
-EXCLAVE_EDGES = 8
-"""What it costs, in cut edges, to give a region to a member that holds none of its neighbours."""
 
 
 def form_crew(exchange: Exchange, graph: Graph, work: Floats) -> Crew:
@@ -35,17 +26,18 @@ def form_crew(exchange: Exchange, graph: Graph, work: Floats) -> Crew:
 def assign_regions(graph: Graph, work: Floats, size: int) -> Integers:
     """Give each region's member."""
     links, work = sparse.csr_array(graph.adjacency > 0, dtype=np.float64), work / work.mean()
-    # Islands all have the first colour, so they are spread out rather than made a share.
+    # Islands are spread out: they are work that a member can do while it waits for others.
     owners, is_linked = np.zeros(len(work), dtype=np.int64), np.diff(links.indptr) > 0
     for part in (is_linked, ~is_linked):
         owners[part] = _divide(links[part][:, part], work[part], size)
-    for color in range(graph.color_count):
-        regions = np.flatnonzero(graph.colors == color)
-        if np.bincount(owners[regions]).max() == 1:
-            continue
-        holdings = sparse.eye_array(size, format="csr")[owners]
-        owners[regions] = _even_out(links[regions] @ holdings, work[regions], owners[regions])
-    return owners
+    # Members take turns at the Redis servers, so this order spreads their traffic evenly.
+    return np.argsort(np.argsort(_count_borrowed(links, owners, size), stable=True))[owners]
+
+
+def _count_borrowed(links: sparse.csr_array, owners: Integers, size: int) -> Integers:
+    """Give the number of other members' regions that each member has to receive."""
+    members, regions = (sparse.eye_array(size, format="csr")[owners].T @ links).tocoo().coords
+    return np.bincount(members[owners[regions] != members], minlength=size)
 
 
 def _divide(links: sparse.csr_array, work: Floats, size: int) -> Integers:
@@ -84,29 +76,3 @@ def _directions(links: sparse.csr_array, pieces: Integers) -> Floats:
         hops.append(dijkstra(links, indices=np.lexsort((nearest, pieces))[ends], min_only=True))
     found, (one, other) = np.array(hops[2:]), np.triu_indices(LANDMARKS, 1)
     return np.ascontiguousarray((found[one] - found[other]).T)
-
-
-def _even_out(neighbors: sparse.csr_array, work: Floats, owners: Integers) -> Integers:
-    """Deal one colour out evenly, given how many neighbours each region has in each share.
-
-    No two of its regions are neighbours, so cutting the fewest edges is a linear programme.
-    """
-    count, size = neighbors.shape
-    # Dealing them out in a row is even, so allowing that choice ensures a solution.
-    row, dealt = np.argsort(owners, stable=True), np.empty_like(owners)
-    dealt[row] = (np.cumsum(work[row]) - work[row] / 2) * size // work.sum()
-    loads = np.bincount(dealt, work, size)
-    slack = int(loads.mean() * SLACK * max(np.log2(size / CLOSE_CREW), 0))
-    members = sparse.eye_array(size, format="csr")
-    kept = neighbors + EXCLAVE_EDGES * ((neighbors + members[owners]) > 0)
-    choices = (kept + members[dealt] / 2**10).tocoo()
-    (regions, takers), each = choices.coords, np.arange(choices.nnz)
-    taken = sparse.csr_array((work[regions], (takers, each)), shape=(size, len(each)))
-    parts = linprog(
-        -choices.data,
-        A_ub=sparse.vstack([taken, -taken]),
-        b_ub=np.repeat([loads.max() + slack, slack - loads.min()], size),
-        A_eq=sparse.csr_array((np.ones(len(each)), (regions, each))),
-        b_eq=np.ones(count),
-    ).x
-    return np.asarray(sparse.csr_array((parts, (regions, takers))).argmax(axis=1))

@@ -17,7 +17,7 @@ from rnmf.core.steps import Step
 from rnmf.engine.crew import LEADER
 from rnmf_service.processes import pulse
 from rnmf_service.redis_options import connect
-from rnmf_workers.exchange import Keys, RedisExchange
+from rnmf_workers.exchange import Keys, RedisExchange, server_of
 from rnmf_workers.servers import find_servers
 from rnmf_workers.worker import WorkerProcess
 
@@ -99,9 +99,9 @@ class Crew:
 
     def _follow_roster(self, size: int, marks: list[int]) -> None:
         self.exchange.size = size
-        if servers := [self._servers[mark] for mark in marks]:
-            self.exchange.spread(servers)
-            self._home = servers[self.exchange.member % len(servers)]
+        self.exchange.spread(servers := [self._servers[mark] for mark in marks])
+        if servers:
+            self._home = servers[server_of(self.exchange.member, len(servers))]
             # On a thread of its own, so that a stalled server is not taken for a lost member.
             self._scope.enter_context(pulse(self._renew_inbox, BEAT_SECONDS))
 

@@ -9,13 +9,13 @@ from typing import Any
 
 import redis
 
-PIECE_BYTES = 8 * 2**20
-"""Longer messages are cut up: Redis caps a value at 512 MB, and stalls while it copies one."""
+PIECE_BYTES = 2**19
+"""Longer messages are cut up: Redis takes fresh pages for a large value, at twice the cost."""
 PATIENCE_SECONDS = 0.2
 """How long to wait for a message before checking that its sender is still there."""
-MOST_POPS = 8
-"""The most pieces to ask for in one round trip. Each may wait out the patience."""
+POPS_AHEAD = 64
 MOST_UNREAD = 64
+FLUSH = "flush"
 HEADER = struct.Struct("<I?H")
 """The sender, whether this is the last piece, and the length of the step's name."""
 
@@ -55,8 +55,8 @@ class _Line:
         if self._unread > MOST_UNREAD:
             self.read(leave=MOST_UNREAD // 2)
         # A health check's PING would take a reply that is still unread for its own.
-        packed = self._connection.pack_commands(commands)
-        self._connection.send_packed_command(packed, check_health=False)
+        packed = b"".join(self._connection.pack_commands(commands))
+        self._connection.send_packed_command([packed], check_health=False)
         self._unread += len(commands)
 
     def ask(self, *commands: tuple[Any, ...]) -> list[Any]:
@@ -71,20 +71,49 @@ class _Line:
         return replies
 
 
-class RedisExchange:
-    """Sends never wait for Redis to reply, so a barrier costs one round trip.
+class _Inbox:
+    """A connection that only pops one list."""
 
-    The first server says who is alive, and holds every inbox until `spread` is called.
+    def __init__(self, client: redis.Redis, key: str, ahead: int) -> None:
+        """With pops waiting `ahead`, Redis passes a message on while its receiver still works."""
+        pool = client.connection_pool
+        options = {**pool.connection_kwargs, "socket_read_size": PIECE_BYTES}
+        self._connection: Any = pool.connection_class(**options)
+        self._pop = b"".join(self._connection.pack_command("BLPOP", key, 0))
+        self._ahead, self._waiting = ahead, 0
+
+    def pop(self) -> bytes | None:
+        """Give the next piece, unless none comes for a while."""
+        if self._waiting <= self._ahead // 2:
+            more = max(self._ahead - self._waiting, 1)
+            self._connection.send_packed_command([self._pop * more], check_health=False)
+            self._waiting += more
+        if not self._connection.can_read(PATIENCE_SECONDS):
+            return None
+        self._waiting -= 1
+        piece: bytes = self._connection.read_response()[1]
+        return piece
+
+    def close(self) -> None:
+        self._connection.disconnect()
+
+
+class RedisExchange:
+    """Neither sending nor receiving waits for a round trip to Redis.
+
+    The first server says who is alive, and holds every inbox unless `spread` names others.
     """
 
     def __init__(self, client: redis.Redis, keys: Keys, member: int) -> None:
         self.member = member
         self.size = 1
         self.waited_seconds = 0.0
-        self._keys = keys
-        self._inbox, self._alive = keys("inbox", member), keys("alive", member)
+        self._client, self._keys = client, keys
+        self._inbox_key, self._alive = keys("inbox", member), keys("alive", member)
         self._first = self._home = _Line(client)
         self._lines = [self._first]
+        # The inbox may yet move, and a pop that was left waiting here could take a later message.
+        self._inbox = _Inbox(client, self._inbox_key, ahead=0)
         self._home_key = self._alive
         """A key beside the inbox, whose absence shows that the server was emptied."""
         self._pieces: defaultdict[int, list[memoryview]] = defaultdict(list)
@@ -92,52 +121,70 @@ class RedisExchange:
         self._arrived: dict[tuple[str, int], bytes] = {}
 
     def spread(self, servers: Sequence[redis.Redis]) -> None:
-        """Deal the inboxes out over servers, which all members give in the same order."""
-        self._first.read()
-        self._lines = [_Line(server) for server in servers]
-        self._home, self._home_key = self._lines[self.member % len(servers)], self._keys("server")
+        """Settle where the inboxes are: on these servers, if any. All give them in one order."""
+        home = self._client
+        if servers:
+            self._first.read()
+            self._lines, at = list(map(_Line, servers)), server_of(self.member, len(servers))
+            home, self._home, self._home_key = servers[at], self._lines[at], self._keys("server")
+        self._inbox.close()
+        self._inbox = _Inbox(home, self._inbox_key, POPS_AHEAD)
 
     def send(self, step: str, messages: Mapping[int, bytes]) -> None:
-        name = step.encode()
+        """Small messages for one server go in one write, since each write has to wake it."""
+        name, lifetime = step.encode(), self._keys.lifetime_ms
+        unsent: defaultdict[_Line, list[tuple[Any, ...]]] = defaultdict(list)
         for receiver, message in messages.items():
-            inbox, line = self._keys("inbox", receiver), self._lines[receiver % len(self._lines)]
+            inbox = self._keys("inbox", receiver)
+            line = self._lines[server_of(receiver, len(self._lines))]
             for start in range(0, len(message) or 1, PIECE_BYTES):
-                end = start + PIECE_BYTES
-                header = HEADER.pack(self.member, end >= len(message), len(name))
-                # redis-py sends a view as it is, where it would copy bytes twice.
+                is_last = (end := start + PIECE_BYTES) >= len(message)
+                header = HEADER.pack(self.member, is_last, len(name))
+                # redis-py takes a view as it is, where it would copy bytes twice.
                 piece = memoryview(b"".join((header, name, memoryview(message)[start:end])))
-                line.post(("RPUSH", inbox, piece), ("PEXPIRE", inbox, self._keys.lifetime_ms))
+                unsent[line] += ("RPUSH", inbox, piece), ("PEXPIRE", inbox, lifetime)
+                if not is_last:
+                    line.post(*unsent.pop(line))
+        for line, commands in unsent.items():
+            line.post(*commands)
 
     def receive(self, step: str, senders: Collection[int]) -> Mapping[int, bytes]:
         started = time.perf_counter()
         while awaited := [sender for sender in senders if (step, sender) not in self._arrived]:
-            pops = [("BLPOP", self._inbox, PATIENCE_SECONDS)] * min(len(awaited), MOST_POPS)
-            pieces = [popped[1] for popped in self._home.ask(*pops) if popped]
-            for piece in pieces:
+            if piece := self._inbox.pop():
                 self._file(piece)
-            if not pieces:
-                self.check_on(*awaited)
+            elif any((step, sender) not in self._arrived for sender in self._find_lost(awaited)):
+                raise MemberLostError
         self.waited_seconds += time.perf_counter() - started
         return {sender: self._arrived.pop((step, sender)) for sender in senders}
 
     def close(self) -> None:
         """Leave the crew. Members who still wait for this one find it lost."""
         try:
+            self._inbox.close()
             self._confirm_sends()
-            self._home.ask(("DEL", self._inbox))
+            self._home.ask(("DEL", self._inbox_key))
         finally:
             self._first.ask(("DEL", self._alive))
 
-    def check_on(self, *senders: int) -> None:
+    def check_on(self, sender: int) -> None:
+        """Raise if a member has gone, and left no message."""
+        if self._find_lost([sender]) and all(sender != each for _, each in self._arrived):
+            raise MemberLostError
+
+    def _find_lost(self, senders: Sequence[int]) -> list[int]:
+        """Give those who have gone, once all that they sent has arrived."""
         self._confirm_sends()
         alive = (self._keys("alive", sender) for sender in senders)
         ((this_member, *others),) = self._first.ask(("MGET", self._alive, *alive))
-        # A sender may have posted its last message and left since the wait ended.
-        is_kept, has_mail = self._home.ask(("EXISTS", self._home_key), ("EXISTS", self._inbox))
-        if not (this_member and is_kept):
+        if not (this_member and self._home.ask(("EXISTS", self._home_key))[0]):
             raise KeysLostError("Redis no longer holds this crew's keys")
-        if not all(others) and not has_mail:
-            raise MemberLostError
+        lost = [sender for sender, is_alive in zip(senders, others, strict=True) if not is_alive]
+        if lost:
+            # A note to oneself comes after whatever they posted before they left.
+            self.send(FLUSH, {self.member: b""})
+            self.receive(FLUSH, [self.member])
+        return lost
 
     def _confirm_sends(self) -> None:
         """Only its sender can learn that a server refused or dropped a message."""
@@ -151,3 +198,9 @@ class RedisExchange:
         if last:
             step = piece[HEADER.size : body].decode()
             self._arrived[step, sender] = b"".join(self._pieces.pop(sender))
+
+
+def server_of(member: int, servers: int) -> int:
+    """Deal inboxes out to and fro. Members are numbered by their traffic, so that evens it out."""
+    lap, at = divmod(member, servers)
+    return servers - 1 - at if lap % 2 else at

@@ -49,6 +49,18 @@ def test_a_wait_ends_when_the_sender_is_gone(crew):
         crew[0].receive("step", [1])
 
 
+def test_a_last_message_that_is_still_under_way_is_no_loss(crew):
+    crew[0].spread([])
+    crew[1].send("first", {0: b"first"})
+    crew[0].receive("first", [1])
+    crew[1].send("last", {0: b"last"})
+    crew[1].close()
+    crew[0].check_on(1)
+    assert crew[0].receive("last", [1]) == {1: b"last"}
+    with pytest.raises(MemberLostError):
+        crew[0].check_on(1)
+
+
 def test_an_emptied_redis_is_not_blamed_on_a_member(crew, client):
     client.flushall()
     with pytest.raises(KeysLostError):

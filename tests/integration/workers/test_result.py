@@ -49,7 +49,8 @@ def fit_in_crew(attempt, finish):
         result = Result(attempt, mail, share)
         return attempt.retry_transaction(lambda: finish(result), gives_up=lambda: False)
 
-    return [member.result() for member in run_members(3, take_part)][0]
+    finished, *_ = (member.result() for member in run_members(3, take_part))
+    return finished
 
 
 def commit(attempt, encoded):

@@ -16,6 +16,7 @@ from rnmf.answers.components import default_names
 from rnmf.core.labels import ByLabel
 from rnmf.engine.control import Decision, Stopped, Supervisor
 from rnmf.engine.crew import Crew
+from rnmf.engine.schedule import plan_rounds
 from rnmf.engine.shares import assign_regions
 from rnmf.fitting.solve import solve
 from rnmf.problem.definition import Problem
@@ -188,16 +189,47 @@ def test_cancelling_stops_every_member_and_saves_nothing():
     assert (stop.value.decision, supervisor.checkpoint) == (Decision.CANCEL, None)
 
 
-def test_a_map_is_split_evenly_in_each_colour_with_few_cut_edges():
+def test_a_map_is_split_evenly_with_few_cut_edges():
     side = 40
     names = np.random.default_rng(0).permutation(side * side).reshape(side, side)
     pairs = [(names[:, 1:], names[:, :-1]), (names[1:], names[:-1])]
     edges = [edge for a, b in pairs for edge in zip(a.ravel(), b.ravel(), strict=True)]
     graph = rnmf.Graph.of(edges, range(side * side))
     owners = assign_regions(graph, np.ones(side * side), 4)
-    for color in range(graph.color_count):
-        assert np.ptp(np.bincount(owners[graph.colors == color], minlength=4)) <= 1
-    assert np.mean(np.ptp(owners[graph.edges], axis=1) > 0) < 0.15
+    assert np.ptp(np.bincount(owners, minlength=4)) <= 1
+    assert np.mean(np.ptp(owners[graph.edges], axis=1) > 0) < 0.05
+
+
+@pytest.mark.parametrize(("size", "edges"), [(2, 90), (5, 150), (7, 600)])
+def test_rounds_deliver_each_neighbour_once_after_its_turn_and_before_it_is_needed(size, edges):
+    rng = np.random.default_rng(size)
+    graph = rnmf.Graph.of(rng.integers(60, size=(edges, 2)).tolist(), range(60))
+    owners, colors = rng.integers(size - 1, size=60), graph.colors
+    plans = [plan_rounds(graph, owners, member) for member in range(size)]
+    assert len({len(plan) for plan in plans}) == 1
+    assert len(plans[0]) <= graph.color_count
+    for member, plan in enumerate(plans):
+        done, received = set(), []
+
+        def update(region, member=member, done=done, received=received):
+            for other in graph.adjacency[[region]].indices.tolist():
+                if owners[other] != member:
+                    assert (other in received) == (colors[other] < colors[region])
+                elif colors[other] < colors[region] and other not in done:
+                    update(other)
+            done.add(region)
+
+        for number, round_ in enumerate(plan):
+            for region in (*round_.border.tolist(), *round_.interior.tolist()):
+                if region not in done:
+                    update(region)
+            for other, regions in round_.incoming.items():
+                sender = plans[other][number]
+                assert regions.tolist() == sender.outgoing[member].tolist()
+                received += regions.tolist()
+        own = np.flatnonzero(owners == member)
+        assert sorted(done) == own.tolist()
+        assert sorted(received) == np.setdiff1d(graph.adjacency[own].indices, own).tolist()
 
 
 def test_the_shares_of_a_large_crew_are_compact_even_among_islands():
