@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -49,12 +50,9 @@ class Layout:
                 "rows with times such as 07:30 and its columns with dates such as 2024-03-01",
                 "data",
             )
-        _, days, clocks = map(
-            np.array, zip(*filter(None, map(parse_slot, model.rows)), strict=True)
-        )
-        start = parse_clock(calendar["day_start"]) or 0
-        slots = np.unique((clocks - start) % DAY, return_inverse=True)[1]
-        starts = np.unique(day_numbers([*set(more).union(*model.regions_by_columns)]))
+        slots, days = _place_rows(model.rows, calendar["day_start"])
+        every = map(_count_days, (*model.regions_by_columns, tuple(more)))
+        starts = np.unique(np.concatenate(list(every)))
         weekly = len(starts) > 1 and not days.any() and not (np.diff(starts) % 7).any()
         step, first = 7 if weekly else 1, int(starts[0])
         last = int(starts[-1] + _days_in_period(calendar, days, starts[-1:]).max())
@@ -69,7 +67,7 @@ class Layout:
 
         It is -1 for 29 February in a year that has none.
         """
-        starts = day_numbers(columns)
+        starts = _count_days(tuple(columns))
         within = _days_in_period(self.calendar, self.row_days, starts)
         return np.where(within < 0, -1, (starts + within - self.first_day) // self.step)
 
@@ -154,6 +152,17 @@ def reopen_last_days(history: History, layout: Layout, sources: Sequence[Dataset
 def day_numbers(dates: Iterable[str]) -> Integers:
     """Count ISO dates from 1 January 1970."""
     return np.array(list(dates), "datetime64[D]").astype(np.int64)
+
+
+# Each region's answer lays the same labels out again.
+_count_days = lru_cache(8)(day_numbers)
+
+
+@lru_cache(8)
+def _place_rows(rows: Labels, day_start: str) -> tuple[Integers, Integers]:
+    """Give each row's slot, and its day within the period."""
+    _, days, clocks = map(np.array, zip(*filter(None, map(parse_slot, rows)), strict=True))
+    return np.unique((clocks - (parse_clock(day_start) or 0)) % DAY, return_inverse=True)[1], days
 
 
 def _reopen_last_day(history: History, layout: Layout, source: DatasetRecord, newest: bool) -> None:

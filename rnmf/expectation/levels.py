@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from rnmf.core.arrays import Floats
 from rnmf.expectation.history import History
 from rnmf.expectation.smoothing import smooth_days
+from rnmf.expectation.threads import map_threads
 from rnmf.expectation.typical import typical_values
 
 PADDING = 5
@@ -18,6 +19,7 @@ LEAST_COVERAGE = 0.25
 _ODD_DAY = 5
 """In median absolute departures from the level. Such a day does not shape what is typical."""
 _VALUES_AT_ONCE = 4_000_000
+_CELLS_IN_BATCH = 220_000
 
 
 class DailyTotals(NamedTuple):
@@ -29,10 +31,14 @@ class DailyTotals(NamedTuple):
     """The share of a usual day's counts that falls in the observed slots."""
 
 
-def batch_regions(counts: Floats) -> list[slice]:
-    """Split the regions into runs that are small enough to work on with many copies."""
-    size = max(_VALUES_AT_ONCE // 8 // counts[0].size, 1)
-    return [slice(start, start + size) for start in range(0, len(counts), size)]
+def batch_regions(counts: Floats, size: int = 0) -> list[slice]:
+    """Split the regions into even runs, whose many copies stay in the processor's cache.
+
+    `size` is the number of values that a region takes, if that is more than its cells.
+    """
+    batches = -(-len(counts) * max(size, counts[0].size) // _CELLS_IN_BATCH)
+    step = -(-len(counts) // batches)
+    return [slice(start, start + step) for start in range(0, len(counts), step)]
 
 
 def take_median(values: Floats) -> Floats:
@@ -128,7 +134,9 @@ def steady_values(history: History, first_new: int | None = None, by_clock: bool
     but for a region's very first. `by_clock` says that the slots are times of day, in order.
     """
     parts = (history.with_counts(history.counts[at]) for at in batch_regions(history.counts))
-    return np.concatenate([_steady_values(part, first_new, by_clock) for part in parts])
+    return np.concatenate(
+        map_threads(lambda part: _steady_values(part, first_new, by_clock), parts)
+    )
 
 
 def _steady_values(history: History, first_new: int | None, by_clock: bool) -> Floats:

@@ -34,7 +34,11 @@ def typical_values(history: History, causal: bool = False, rough: Floats | None 
         rough, totals = over_weeks(counts, 60) / (support + 1e-12), (counts * (support > 0)).sum(1)
     else:
         totals = counts.sum(1)
-    due = (rough * seen).sum(1)
+    due = np.einsum("rsd,rsd->rd", rough, seen)
     above, below = (smooth_days(each * ordinary, 5, 1, causal, own=False) for each in (totals, due))
     level = ((above + _PRIOR_COUNTS) / (below + _PRIOR_COUNTS))[:, None]
-    return np.asarray(level * over_weeks(counts, 30) / (over_weeks(seen * level, 30) + 1e-12))
+    typical = over_weeks(counts, 30)
+    typical *= level
+    seen *= level
+    typical /= over_weeks(seen, 30) + 1e-12
+    return typical

@@ -28,6 +28,7 @@ from rnmf.expectation.alerting.silences import (
 from rnmf.expectation.history import History
 from rnmf.expectation.levels import count_week, run_median, share_slots, steady_values, total_days
 from rnmf.expectation.shifts import EVERYWHERE, find_shifts, move_together
+from rnmf.expectation.threads import side_by_side
 
 Candidates = NDArray[Any]
 """Records of `CANDIDATE`."""
@@ -64,7 +65,11 @@ def find_candidates(
 
     lately = started[:, : first_new or 0] & ~np.isnan(history.counts[..., : first_new or 0]).all(1)
     skipped = int(np.count_nonzero(np.cumsum(lately.sum(0)[::-1] >= _MANY_REGIONS) > _RANKED_DAYS))
-    found, scores, expected = _scan(counts, typical, silent, causal, history.neighbours, skipped)
+    (found, scores, expected), shared, shifts = side_by_side(
+        lambda: _scan(counts, typical, silent, causal, history.neighbours, skipped),
+        lambda: [_scan_total(counts, typical, silent, causal)] if len(counts) > 1 else [],
+        lambda: list(_list_shifts(live, first_new)),
+    )
     scores[:, :skipped] = np.nan
     scores[np.isnan(history.counts).all(1) | (started & (silent | ~known.any(1)))] = np.nan
     regions, starts, stops = np.array([each[:3] for each in outages], int).reshape(-1, 3).T
@@ -74,14 +79,13 @@ def find_candidates(
     told = found[len(found) - len(outages) :]
     each = np.diff(told["expected"])[:, 0] / (stops - starts)
     told["score"] = np.sqrt(2 * (stops - starts) * weigh_zeros(each, slots)).clip(LEAST_SCORE)
-    if len(counts) > 1:
-        found = np.append(found, _scan_total(counts, typical, silent, causal))
+    found = np.concatenate([found, *shared])
 
     found = found[found["stop"] > (first_new or 0) * slots]
     unsure = np.isnan(found["rarity"])
     days = (found["stop"][unsure] - 1) // slots
     found["rarity"][unsure] = rank_scores(found["score"][unsure], days, scores, first_new)
-    found = np.concatenate([found, *_list_shifts(live, first_new)])
+    found = np.concatenate([found, *shifts])
     found["observed"] *= history.unit
     found["expected"] *= history.unit
     return found

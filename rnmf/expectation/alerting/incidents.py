@@ -19,9 +19,10 @@ from scipy import sparse
 
 from rnmf.core.arrays import Floats, Integers
 from rnmf.core.steps import steps
-from rnmf.expectation.levels import weigh_slots
+from rnmf.expectation.levels import batch_regions, weigh_slots
 from rnmf.expectation.regression import regress_on_others, split_regions
 from rnmf.expectation.smoothing import smooth_days
+from rnmf.expectation.threads import map_threads
 
 MOST_SLOTS = 48
 """In a day. Finer slots are added up first, since the cost grows with the square of this."""
@@ -33,7 +34,6 @@ _FIRST_BLOCKS = (0, 4, 7, 14, 21, 28, 42, 56, 70)
 _BLOCK_DAYS = 28
 _MEMORY = 10
 """In blocks."""
-_VALUES_AT_ONCE = 1_000_000
 
 
 class Stretches(NamedTuple):
@@ -55,6 +55,8 @@ class _Blocks:
 
     @cached_property
     def starts(self) -> Integers:
+        if not self.causal and self.days > 6 * _BLOCK_DAYS:
+            return np.arange(0, self.days, _BLOCK_DAYS)
         starts = np.append(_FIRST_BLOCKS, np.arange(3 * _BLOCK_DAYS, self.days, _BLOCK_DAYS))
         return starts[starts < self.days]
 
@@ -110,18 +112,28 @@ def _scan_group(
     roots = np.sqrt(counts + 0.375)
     due = np.sqrt(typical + 0.125 + 0.25 * np.exp(-1.2 * np.minimum(typical, 30)))
     alone = (roots - due) * seen
-    spread = _estimate_spread(alone, typical, seen, blocks)
-    expected, residuals = typical, alone
+    batches = batch_regions(counts)
+
+    def estimate_spread(residuals: Floats, expected: Floats) -> Floats:
+        def estimate(at: slice) -> Floats:
+            return _estimate_spread(residuals[at], expected[at], seen[at], blocks)
+
+        return np.concatenate(map_threads(estimate, batches))
+
+    expected, residuals, spread = typical, alone, estimate_spread(alone, typical)
     if len(counts) > 1:
         moved = np.maximum(due + spread * _predict(alone / spread, seen * (typical > 2), blocks), 0)
         expected, residuals = typical * np.square(moved / due), (roots - moved) * seen
-        spread = _estimate_spread(residuals, expected, seen, blocks)
-    spread = spread * _estimate_unrest(residuals / spread, seen, blocks)[:, None]
+        spread = estimate_spread(residuals, expected)
+    spread *= _estimate_unrest(residuals / spread, seen, blocks)[:, None]
 
-    inputs = residuals / spread, alone / spread, np.sqrt(expected + 0.125) / spread, expected, seen
+    def match(at: slice) -> Stretches:
+        unit, change = spread[at], np.sqrt(expected[at] + 0.125)
+        scaled = residuals[at] / unit, alone[at] / unit, change / unit
+        return _match(*scaled, expected[at], seen[at], blocks=blocks)
+
     size = counts.shape[1] ** 2 * max(len(blocks.starts), _BLOCK_DAYS)
-    batches = np.array_split(np.arange(len(counts)), -(-len(counts) * size // _VALUES_AT_ONCE))
-    found = [_match(*(each[at] for each in inputs), blocks=blocks) for at in batches if len(at)]
+    found = map_threads(match, batch_regions(counts, size // 3))
     stretches = Stretches(*map(np.concatenate, zip(*found, strict=True)))
     return stretches, (expected + 1e-6) / (typical + 1e-6)
 
@@ -148,15 +160,18 @@ def _predict(residuals: Floats, busy: Floats, blocks: _Blocks) -> Floats:
     slow = weigh_slots(slots, hours=1) @ clipped
     samples = slots * blocks.pool_days(np.sign(busy.sum(axis=(0, 1))))
     active = blocks.pool_days(busy.sum(axis=(0, 1))) / (samples + 1)
-    predicted = np.zeros_like(residuals)
-    for part in (slow, clipped - slow) if slots > 1 else (slow,):
+
+    def regress(part: Floats) -> Floats:
+        predicted = np.empty_like(part)
         lines = [part[:, :, span].reshape(regions, -1) for span in blocks.spans]
         grams = blocks.pool(np.stack([line @ line.T for line in lines], axis=-1))
         for at, (span, line) in enumerate(zip(blocks.spans, lines, strict=True)):
             ridge = 0.05 + 4 * (active[at] + 1) / (samples[at] + 1)
             others = regress_on_others(grams[..., at], ridge) @ line
-            predicted[:, :, span] += others.reshape(regions, slots, -1)
-    return predicted
+            predicted[:, :, span] = others.reshape(regions, slots, -1)
+        return predicted
+
+    return np.asarray(sum(map_threads(regress, (slow, clipped - slow) if slots > 1 else (slow,))))
 
 
 def _estimate_unrest(residuals: Floats, seen: Floats, blocks: _Blocks) -> Floats:
@@ -182,10 +197,10 @@ def _match(
     """Find each day's best stretch. `change` is what doubling the root would add to a residual."""
     regions, slots, days = residuals.shape
     starts, stops = _list_stretches(slots)
-    boxes = (np.arange(slots) >= starts[:, None]) & (np.arange(slots) < stops[:, None])
-    boxes = boxes.astype(np.float32)
-    widths = boxes.sum(1)
-    means = boxes.T / np.sqrt(widths)
+    inside = (np.arange(slots) >= starts[:, None]) & (np.arange(slots) < stops[:, None])
+    boxes = np.ascontiguousarray(inside.T, np.float32)
+    widths, earlier = boxes.sum(0), np.tri(slots + 1, slots, -1, np.float32)
+    means, doubt = boxes / np.sqrt(widths), widths / (widths + slots / 48)
     holds = (starts <= starts[:, None]) & (stops >= stops[:, None])
     covariances = _estimate_covariances(residuals, expected, seen, blocks)
     shapes = (blocks.pool_days(change * seen) + 1) / (blocks.pool_days(seen) + 1)
@@ -195,23 +210,24 @@ def _match(
             continue
         precision = np.linalg.inv(covariances[at])
         day, shape = residuals[:, :, span].transpose(0, 2, 1), shapes[:, None, :, at]
-        signals = boxes * shape
-        filters = signals @ precision
-        filters /= np.sqrt(np.einsum("rbn,rbn->rb", filters, signals))[..., None]
-        matched = day @ filters.transpose(0, 2, 1)
+        weighed = day @ precision
+        # s' C^-1 s is the sum of a square, which four running sums give for every stretch.
+        before = shape * earlier
+        sums = before @ precision @ before.transpose(0, 2, 1)
+        norms = sums[:, stops, stops] + sums[:, starts, starts] - 2 * sums[:, starts, stops]
+        matched = _add_up(weighed * shape, boxes)
+        # A single slot is far out by chance more often than a normal law allows.
+        matched *= np.sqrt(doubt / np.maximum(norms, 1e-3))[:, None]
         # A stretch must itself depart that way, with the other regions' say and without it.
-        plain = day @ means
-        own = alone[:, :, span].transpose(0, 2, 1) @ means
-        own -= plain / 3
+        plain = _add_up(day, means)
+        own = _add_up(alone[:, :, span].transpose(0, 2, 1) - day / 3, means)
         own *= plain
         matched *= np.minimum(own, matched * plain, out=own) > 0
-        # A single slot is far out by chance more often than a normal law allows.
-        matched *= np.sqrt(widths / (widths + slots / 48))
         best = np.abs(matched).argmax(2)[..., None]
         score = np.take_along_axis(matched, best, 2)[..., 0]
 
         # A day that is restless outside the stretch counts for less, as under a Student law.
-        rest = np.maximum(((day @ precision) * day).sum(2) - np.square(score), 0)
+        rest = np.maximum((weighed * day).sum(2) - np.square(score), 0)
         prior = slots / 2 + 4
         rest = (rest + prior) / (seen[:, :, span].sum(1) - 1 + prior)
         found.score[:, span] = score / np.sqrt(np.clip(rest, 1, 3))
@@ -223,6 +239,11 @@ def _match(
         widest = plain.argmax(2)
         found.start[:, span], found.stop[:, span] = starts[widest], stops[widest]
     return found
+
+
+def _add_up(days: Floats, stretches: Floats) -> Floats:
+    """Multiply regions x days x slots by slots x stretches, in one product."""
+    return (days.reshape(-1, len(stretches)) @ stretches).reshape(*days.shape[:2], -1)
 
 
 def _estimate_covariances(

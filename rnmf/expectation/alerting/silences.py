@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from rnmf.core.arrays import Floats, Integers
 from rnmf.expectation.levels import batch_regions, carry_forward, count_week, run_weekday_median
 from rnmf.expectation.smoothing import smooth_days
+from rnmf.expectation.threads import map_threads
 
 LEAST_EVIDENCE = 10
 """Zeros are called dead once their chance is below e to minus this."""
@@ -49,10 +50,12 @@ def find_silences(
     counts: Floats, expected: Floats, silent: NDArray[np.bool_], causal: bool
 ) -> Silences:
     """Score each run of zeros by its chance, as a normal deviate. Missing cells do not end one."""
-    parts = []
-    for at in batch_regions(counts):
+
+    def find(at: slice) -> Silences:
         runs = _find_runs(counts[at], expected[at], silent[at], causal)
-        parts.append(runs._replace(region=runs.region + at.start))
+        return runs._replace(region=runs.region + at.start)
+
+    parts = map_threads(find, batch_regions(counts))
     return Silences(*map(np.concatenate, zip(*parts, strict=True)))
 
 

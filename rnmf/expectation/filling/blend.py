@@ -16,14 +16,15 @@ import numpy as np
 
 from rnmf.core.arrays import Floats, Integers
 from rnmf.expectation.filling.evidence import Evidence
+from rnmf.expectation.threads import map_threads
 
 _UNITS = 24
-_STEPS = 200
+_STEPS = 100
 _BATCH = 512
-_RATE = 0.01
+_RATE = 0.02
 _GATE = np.float32(0.2)
 _SQUARE_OFFSET = 0.35
-_PART = 50_000
+_PART = 32_000
 _PENALTY = 0.04
 
 
@@ -71,19 +72,20 @@ class Blend:
 
     def predict(self, evidence: Evidence) -> tuple[Floats, Floats]:
         """Give expected counts, and measures of their errors' size, of which the last is 1."""
-        values, measures, known = [], [], evidence.context.shape[1] + 1
-        for start in range(0, len(evidence.context), _PART):
-            inputs = _prepare(Evidence(*(each[start : start + _PART] for each in evidence)))
-            context = (inputs.context - self.center) / self.width
-            shares = _gate(self.weights, context)[1]
-            change = np.einsum("ij,ij->i", shares, inputs.differences @ self.whitening)
-            values.append(np.maximum(inputs.value + inputs.scale * change, 0))
-            discord = np.log(0.1 + np.abs(inputs.differences[:, :-2]).mean(1))
-            bend = context[:, known - 1] ** 2
-            measures.append(
-                np.column_stack([context[:, :known], bend, discord, np.ones_like(bend)])
-            )
+        starts = range(0, len(evidence.context), _PART)
+        parts = (Evidence(*(each[at : at + _PART] for each in evidence)) for at in starts)
+        values, measures = zip(*map_threads(self._predict_part, parts), strict=True)
         return np.concatenate(values), np.concatenate(measures)
+
+    def _predict_part(self, evidence: Evidence) -> tuple[Floats, Floats]:
+        inputs, known = _prepare(evidence), evidence.context.shape[1] + 1
+        context = (inputs.context - self.center) / self.width
+        shares = _gate(self.weights, context)[1]
+        change = np.einsum("ij,ij->i", shares, inputs.differences @ self.whitening)
+        discord = np.log(0.1 + np.abs(inputs.differences[:, :-2]).mean(1))
+        bend = context[:, known - 1] ** 2
+        measures = np.column_stack([context[:, :known], bend, discord, np.ones_like(bend)])
+        return np.maximum(inputs.value + inputs.scale * change, 0), measures
 
 
 def square_roots(roots: Floats) -> Floats:
@@ -112,14 +114,14 @@ def _gate(weights: list[Floats], context: Floats) -> tuple[Floats, Floats]:
 def _train(
     examples: tuple[Floats, ...], batches: Integers, penalty: float, rng: np.random.Generator
 ) -> list[Floats]:
-    context, differences, targets, knees = examples
+    context, differences, targets, knees = map(np.ascontiguousarray, examples)
     measures, estimates = context.shape[1], differences.shape[1]
     start = rng.normal(0, measures**-0.5, (measures, _UNITS))
     zeros = (np.zeros(_UNITS), np.zeros((_UNITS, estimates)), np.zeros(estimates))
     weights = [each.astype(np.float32) for each in (start, *zeros)]
     means, squares = ([np.zeros_like(each) for each in weights] for _ in range(2))
     for step, batch in enumerate(batches, 1):
-        x, u = context[batch], differences[batch]
+        x, u = context.take(batch, 0), differences.take(batch, 0)
         hidden, shares = _gate(weights, x)
         errors = np.einsum("ij,ij->i", shares, u) - targets[batch]
         outer = (errors / np.sqrt(errors**2 + knees[batch] ** 2) / _BATCH)[:, None] * u

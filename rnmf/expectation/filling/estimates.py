@@ -123,7 +123,7 @@ def add_observed(history: History, estimates: Arrays) -> Arrays:
         return estimates
     found, errors = {name: each.copy() for name, each in estimates.items() if name != "roots"}, []
     for cells, block in _split_blocks(history):
-        gaps = np.isnan(block.counts).astype(np.float32)
+        gaps = np.isnan(block.counts)
         left_out = square_roots(leave_out_cells(estimates["roots"][cells], gaps, block))
         expected, spread, checked = _correct_observed(left_out, block.counts)
         for name, values in (("expected", expected), ("spread", spread)):

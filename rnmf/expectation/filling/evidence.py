@@ -4,10 +4,13 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from rnmf.core.arrays import Floats, Integers
+from rnmf.expectation.filling.hiding import Mask
 from rnmf.expectation.filling.kriging import krige
 from rnmf.expectation.history import History
+from rnmf.expectation.levels import count_week
 from rnmf.expectation.regression import OtherRegions
 from rnmf.expectation.smoothing import smooth_days, smooth_slots
 from rnmf.expectation.threads import side_by_side
@@ -44,76 +47,96 @@ def gather_evidence(
     history: History, start: Start, places: Integers, rounds: int
 ) -> tuple[Evidence, Floats]:
     """Estimate the missing cells at these flat positions. Also give all roots, with gaps kriged."""
-    gaps = np.isnan(history.counts).astype(np.float32)
-    kriged, (estimates, context) = side_by_side(
+    gaps = np.isnan(history.counts)
+    kriged, simple = side_by_side(
         lambda: krige(start.roots, gaps, history, rounds),
-        lambda: _estimate_simply(history, start, gaps, places),
+        lambda: _SimpleEstimates(history, start, gaps, places),
     )
-    estimates = [kriged.steady.take(places), kriged.alike.take(places), *estimates]
-    return Evidence(np.stack(estimates, 1), np.stack(context, 1)), kriged.alike
+    estimates = [kriged.steady.take(places), kriged.alike.take(places), *simple.estimates]
+    # Whole columns are worked on, so each is kept together in memory.
+    return Evidence(np.stack(estimates).T, np.stack(simple.context).T), kriged.alike
 
 
-def _estimate_simply(
-    history: History, start: Start, gaps: Floats, places: Integers
-) -> tuple[list[Floats], list[Floats]]:
-    """Give the columns of `Evidence`, but for the kriged ones."""
-    (typical, pooled, roots), seen = start, 1 - gaps
-    base = np.sqrt(typical + ROOT_OFFSET)
-    region, slot, day = np.unravel_index(places, roots.shape)
+class _SimpleEstimates:
+    """The columns of `Evidence`, but for the kriged ones. Each step corrects the one before."""
 
-    def at(cells: Floats) -> Floats:
-        return cells.reshape(-1)[places]
+    def __init__(self, history: History, start: Start, gaps: Mask, places: Integers) -> None:
+        self._places, self._seen = places, (~gaps).astype(np.float32)
+        self._region, self._slot, self._day = np.unravel_index(places, gaps.shape)
+        self._noise = np.sqrt(1 + 0.03 * start.typical)
+        self.estimates: list[Floats] = []
+        self.context = [self._seen.mean(0)[self._slot, self._day]]
+        found = self._follow_other_days(start, count_week(history.step))
+        found += self._follow_other_regions(start.roots, found, gaps, history.neighbours)
+        self._follow_own_hours(start.roots, found)
 
-    estimates = [at(base), np.sqrt(at(pooled) + ROOT_OFFSET)]
-    context = [seen.mean(0)[slot, day], np.log(base.mean((1, 2)))[region]]
+    def _follow_other_days(self, start: Start, week: int) -> Floats:
+        """Give the roots that the same slot on other days suggests, without the odd ones."""
+        places, found = self._places, np.sqrt(start.typical + ROOT_OFFSET)
+        base = found.take(places)
+        self.estimates += [base, np.sqrt(start.pooled.take(places) + ROOT_OFFSET)]
+        self.context.append(np.log(found.mean((1, 2)))[self._region])
+        residuals = (start.roots - found) / self._noise
+        weights = _weigh_robustly(residuals, self._seen)
+        residuals *= weights
+        for tau, stride, share in ((30.0, week, 0.5), (2, 1, 0.2)):
+            support, change = (
+                smooth_days(each, tau, stride, own=False) for each in (weights, residuals)
+            )
+            self.context.append(np.log1p(support.take(places)))
+            support += 0.3
+            change *= np.divide(self._noise, support, out=support)
+            self.estimates.append(base + change.take(places))
+            found += np.multiply(share, change, out=change)
+            del support, change
+        return np.asarray(found)
 
-    # The same slot on other days, without the odd ones.
-    noise = np.sqrt(1 + 0.03 * typical)
-    residuals = (roots - base) / noise
-    weights = _weigh_robustly(residuals, seen)
-    residuals *= weights
-    steady = base.copy()
-    for tau, stride, share in ((30.0, 7 if history.step == 1 else 1, 0.5), (2, 1, 0.2)):
-        support = smooth_days(weights, tau, stride, own=False)
-        change = noise * smooth_days(residuals, tau, stride, own=False) / (support + 0.3)
-        estimates.append(at(base) + at(change))
-        context.append(np.log1p(at(support)))
-        steady += share * change
-    here = at(steady)
+    def _follow_other_regions(
+        self, roots: Floats, steady: Floats, gaps: Mask, neighbours: sparse.csr_array | None
+    ) -> Floats:
+        """Give what the other regions at the same moment add to the `steady` roots."""
+        places, seen, moment = self._places, self._seen, (self._slot, self._day)
+        here, residuals = steady.take(places), (roots - steady) * seen
+        excess, due = residuals * steady, steady**2 * seen
+        changes = [(excess.sum(0) / (due.sum(0) + 3))[moment]]
+        if neighbours is not None:
+            graph = (neighbours > 0).astype(np.float32)
+            above, below = (
+                (graph @ each.reshape(len(each), -1)).take(places) for each in (excess, due)
+            )
+            changes.append(above / (below + 3))
+        del excess, due
+        unrest = (np.einsum("rsd,rsd->sd", residuals, residuals) + 1) / (seen.sum(0) + 3)
+        self.context.append(np.log(unrest)[moment])
+        others = OtherRegions.fit(residuals)
+        for _ in range(2):
+            np.copyto(residuals, others.predict(residuals), where=gaps)
+        local = _regress_by_time_of_day(residuals)
+        self.estimates += [here, here + residuals.take(places), here + local.take(places)]
+        self.estimates += [here * (1 + change) for change in changes]
+        return local
 
-    # The other regions at the same moment.
-    residuals = (roots - steady) * seen
-    others = OtherRegions.fit(residuals)
-    across = others.predict(residuals + gaps * others.predict(residuals))
-    local = _regress_by_time_of_day(residuals + gaps * across)
-    excess, due = residuals * steady, seen * steady**2
-    estimates += [here, here + at(across), here + at(local)]
-    estimates.append(here * (1 + (excess.sum(0) / (due.sum(0) + 3))[slot, day]))
-    if history.neighbours is not None:
-        graph = (history.neighbours > 0).astype(np.float32)
-        near_excess, near_due = (graph @ each.reshape(len(each), -1) for each in (excess, due))
-        estimates.append(here * (1 + at(near_excess) / (at(near_due) + 3)))
-    unrest = ((residuals**2).sum(0) + 1) / (seen.sum(0) + 3)
-    context.append(np.log(unrest)[slot, day])
-
-    # What the others leave unexplained in the region's own hours and days around.
-    left, explained = (residuals - local) * seen / noise, here + at(local)
-    for tau in (0.5, max(len(roots[0]) / 16, 1)):
-        support = at(smooth_slots(seen, tau))
-        change = at(smooth_slots(left, tau)) / (support + 0.1 * tau)
-        estimates.append(explained + at(noise) * change)
-        context.append(support / (2 * tau))
-    daily_left, daily_seen = left.sum(1), seen.sum(1)
-    for tau in (0.7, 5):
-        support = smooth_days(daily_seen, tau) / len(roots[0])
-        change = smooth_days(daily_left, tau) / len(roots[0]) / (support + 0.05)
-        estimates.append(explained + at(noise) * change[region, day])
-        context.append(support[region, day] / (2 * tau))
-    sizes = np.abs(left)
-    by_slot = (sizes.sum(2) + 0.3) / (seen.sum(2) + 1)
-    by_day = (smooth_days(sizes.sum(1), 3) + 0.3) / (smooth_days(daily_seen, 3) + 1)
-    context += [np.log(by_slot + 0.02)[region, slot], np.log(by_day + 0.02)[region, day]]
-    return estimates, context
+    def _follow_own_hours(self, roots: Floats, found: Floats) -> None:
+        """Add what the others leave unexplained in the region's own hours and days around."""
+        places, seen, slots = self._places, self._seen, roots.shape[1]
+        explained, noise = found.take(places), self._noise.take(places)
+        left = (roots - found) * seen / self._noise
+        for tau in (0.5, max(slots / 16, 1)):
+            support, change = (smooth_slots(each, tau).take(places) for each in (seen, left))
+            self.estimates.append(explained + noise * change / (support + 0.1 * tau))
+            self.context.append(support / (2 * tau))
+        daily_left, daily_seen, days = left.sum(1), seen.sum(1), (self._region, self._day)
+        for tau in (0.7, 5):
+            support, change = (
+                smooth_days(each, tau)[days] / slots for each in (daily_seen, daily_left)
+            )
+            self.estimates.append(explained + noise * change / (support + 0.05))
+            self.context.append(support / (2 * tau))
+        sizes = np.abs(left, out=left)
+        by_slot = (sizes.sum(2) + 0.3) / (seen.sum(2) + 1)
+        by_day = (smooth_days(sizes.sum(1), 3) + 0.3) / (smooth_days(daily_seen, 3) + 1)
+        self.context.append(np.log(by_slot + 0.02)[self._region, self._slot])
+        self.context.append(np.log(by_day + 0.02)[days])
 
 
 def find_start(history: History) -> Start:
@@ -140,15 +163,18 @@ def find_start(history: History) -> Start:
     pooled = _pool_profiles(totals, cells)
     trust = support * pooled / (support * pooled + _PRIOR_COUNTS)
     lasting = (pooled + trust * (totals / (cells + 1e-6) - pooled)) @ kinds.T
-    trust, pooled = trust @ kinds.T, pooled @ kinds.T
-    typical = pooled + trust * (typical_values(history, rough=lasting) - pooled)
+    typical = typical_values(history, rough=lasting)
+    typical *= trust @ kinds.T
+    typical += ((1 - trust) * pooled) @ kinds.T
+    pooled = pooled @ kinds.T
     near = smooth_days(seen.mean(1), _NEAR_DAYS)[:, None]
     if (far := 1 / (1 + near**2)).max() > 0.1:
         lasting *= scale_days(lasting)
         typical += far * (lasting - typical)
     typical *= scale_days(typical)
     roots = np.sqrt(np.where(missing, typical, counts) + ROOT_OFFSET)
-    return Start(typical, pooled * scale_days(pooled), roots)
+    pooled *= scale_days(pooled)
+    return Start(typical, pooled, roots)
 
 
 def _pool_profiles(totals: Floats, cells: Floats) -> Floats:

@@ -11,13 +11,15 @@ noise. It lets the strong patterns settle first, so that a poor start cannot tea
 
 from collections.abc import Iterator
 from itertools import pairwise, product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import ndimage
 
 from rnmf.core.arrays import Floats, Integers
 from rnmf.core.steps import report_step
+from rnmf.expectation.filling.hiding import Mask
 from rnmf.expectation.filling.spectrum import Spectrum, learn_spectrum
 from rnmf.expectation.history import History
 from rnmf.expectation.threads import map_threads
@@ -48,14 +50,14 @@ class Kriged(NamedTuple):
     """Days are also related by how alike they turned out in the observed cells."""
 
 
-def krige(roots: Floats, gaps: Floats, history: History, rounds: int) -> Kriged:
-    """Estimate the cells where `gaps` is 1, starting from their values in `roots`."""
+def krige(roots: Floats, gaps: Mask, history: History, rounds: int) -> Kriged:
+    """Estimate the cells that `gaps` marks, starting from their values in `roots`."""
     found = Kriged(roots.copy(), roots.copy())
     # Far from every count the mean would sink towards zero, so the start stands there.
-    near = ndimage.maximum_filter1d(gaps.min((0, 1)) == 0, 2 * _REACH + 1)
-    gaps = gaps if near.all() else gaps * near
+    near = ndimage.maximum_filter1d(~gaps.all((0, 1)), 2 * _REACH + 1)
+    gaps = gaps if near.all() else gaps & near
     # How a region moves with the others must be learnt where it was observed.
-    lost = ndimage.minimum_filter1d(gaps.min(1), MOST_DAYS // 3)
+    lost = ndimage.minimum_filter1d(gaps.all(1), MOST_DAYS // 3)
     long_gaps = lost.mean() > gaps.mean() / 3
 
     def krige_tile(place: Tile) -> None:
@@ -63,7 +65,7 @@ def krige(roots: Floats, gaps: Floats, history: History, rounds: int) -> Kriged:
         start, missing, weekdays = roots[tile], gaps[tile], history.weekdays[tile[2]]
         steady = _krige_across_midnight(start, missing, weekdays, rounds)
         # A day that no region observed resembles nothing, so it keeps its value.
-        missing = missing * (missing.min((0, 1)) == 0)
+        missing = missing & ~missing.all((0, 1))
         alike = _anneal(steady, missing, weekdays, _SECOND_FLOOR, (rounds - 1) // 2, _LIKENESS)
         found.steady[tile][kept], found.alike[tile][kept] = steady[kept], alike[kept]
 
@@ -72,7 +74,7 @@ def krige(roots: Floats, gaps: Floats, history: History, rounds: int) -> Kriged:
     return found
 
 
-def leave_out_cells(roots: Floats, gaps: Floats, history: History) -> Floats:
+def leave_out_cells(roots: Floats, gaps: Mask, history: History) -> Floats:
     """Give each observed cell's conditional mean given the others: x - (P x) / diag(P).
 
     `roots` has its gaps filled. They follow the cells around them, so where they are many they
@@ -85,23 +87,25 @@ def leave_out_cells(roots: Floats, gaps: Floats, history: History) -> Floats:
         diagonal = spectrum.find_diagonal()
         if _MANY_GAPS < missing.mean() < 1:
             steps, places = 2 + int(20 * missing.mean()), np.flatnonzero(missing)
-            cells = _solve(cells, places, spectrum, spectrum.weigh(cells), steps)
+            cells = _solve(cells, places, spectrum, spectrum.weigh(cells)[missing], steps)
             signs = np.random.default_rng(0).integers(0, 2, cells.shape, np.int8) * 2 - 1
-            probe = signs * (1 - missing)
-            pull = spectrum.weigh(_solve(probe, places, spectrum, spectrum.weigh(probe), steps))
+            probe = (signs * ~missing).astype(np.float32)
+            pull = spectrum.weigh(
+                _solve(probe, places, spectrum, spectrum.weigh(probe)[missing], steps)
+            )
             diagonal *= np.vdot(probe, pull) / np.vdot(probe**2, diagonal)
         left_out[tile][kept] = (cells - spectrum.weigh(cells) / diagonal)[kept]
     return left_out
 
 
-def _krige_across_midnight(roots: Floats, gaps: Floats, weekdays: Integers, rounds: int) -> Floats:
+def _krige_across_midnight(roots: Floats, gaps: Mask, weekdays: Integers, rounds: int) -> Floats:
     """Start each day at its quietest slot, so that a night's two halves inform each other."""
     start = int(np.argmin(roots.sum((0, 2))))
     slots, days = roots.shape[1:]
     if not 0 < start <= slots // 3 or days < 14:
         return _anneal(roots, gaps, weekdays, _FIRST_FLOOR, rounds)
 
-    def refold(cells: Floats, outside: Floats) -> Floats:
+    def refold(cells: NDArray[Any], outside: NDArray[Any]) -> NDArray[Any]:
         evenings = np.concatenate([outside[:, start:, 6:7], cells[:, start:]], 2)
         nights = np.concatenate([cells[:, :start], outside[:, :start, -7:-6]], 2)
         return np.concatenate([evenings, nights], 1)
@@ -114,16 +118,21 @@ def _krige_across_midnight(roots: Floats, gaps: Floats, weekdays: Integers, roun
 
 
 def _anneal(
-    roots: Floats, gaps: Floats, weekdays: Integers, top: float, rounds: int, likeness: float = 0
+    roots: Floats, gaps: Mask, weekdays: Integers, top: float, rounds: int, likeness: float = 0
 ) -> Floats:
     """Lower the floor in `rounds` steps from `top` times the mean square, solving at each."""
-    observed, days, places = 1 - gaps.mean((0, 1)), None, np.flatnonzero(gaps > 0)
+    observed, days, places = (
+        1 - np.count_nonzero(gaps, (0, 1)) / gaps[..., 0].size,
+        None,
+        np.flatnonzero(gaps),
+    )
     top *= float(np.vdot(roots, roots)) / roots.size
     for done in range(rounds + 1 if len(places) else 0):
         height = (rounds - done) / max(rounds, 1)
         spectrum, lines = learn_spectrum(roots, weekdays, observed, top, height, likeness, days)
-        days, steps = spectrum.days, _STEPS + 2 * (done == rounds and rounds > 0)
-        gradient = spectrum.to_cells(spectrum.weigh_lines(lines))
+        days, steps = spectrum.days, _STEPS + 2 * (done == rounds and rounds > 2)
+        gradient = spectrum.to_cells(spectrum.weigh_lines(lines)).take(places)
+        del lines
         roots = _solve(roots, places, spectrum, gradient, steps)
     return roots
 
@@ -131,21 +140,28 @@ def _anneal(
 def _solve(
     roots: Floats, places: Integers, spectrum: Spectrum, gradient: Floats, steps: int
 ) -> Floats:
-    """Take conjugate-gradient steps on the cells at `places`. `gradient` is P times `roots`."""
+    """Take conjugate-gradient steps on the cells at `places`. `gradient` is P x `roots` there."""
     cells, values = np.zeros_like(roots, order="C"), roots.take(places)
-    direction = residual = -gradient.take(places)
-    square = float(residual @ residual)
+    # Regions differ in their noise, which this evens out (Jacobi's preconditioner).
+    scale = 1 / spectrum.find_mean_diagonal().take(places // roots.shape[2])
+    residual = -gradient
+    direction = scale * residual
+    square = float(residual @ direction)
     for done in range(steps):
         report_step(ESTIMATING, done, steps)
         cells.reshape(-1)[places] = direction
-        pull = spectrum.weigh(cells).take(places)
-        curvature = float(direction @ pull)
+        lines = spectrum.to_lines(cells)
+        pulls = spectrum.weigh_lines(lines)
+        curvature = float(np.vdot(lines, pulls))
+        del lines
         if not (curvature > 0 and square > 1e-12):
             break
         values += square / curvature * direction
-        residual = residual - square / curvature * pull
-        before, square = square, float(residual @ residual)
-        direction = residual + square / before * direction
+        if done + 1 < steps:
+            residual -= square / curvature * spectrum.to_cells(pulls).take(places)
+            scaled = scale * residual
+            before, square = square, float(residual @ scaled)
+            direction = scaled + square / before * direction
     cells[:] = roots
     cells.reshape(-1)[places] = values
     return cells

@@ -87,8 +87,8 @@ def _krige_days(roots: Floats, weekdays: Integers, lost: Mask) -> tuple[Floats, 
     diagonals = spectrum.find_line_diagonals()
 
     def leave_out(lines: Floats) -> Floats:
-        lines[:, lost] -= spectrum.weigh_lines(lines.copy())[:, lost] / diagonals[:, lost]
-        return spectrum.to_cells(lines - spectrum.weigh_lines(lines.copy()) / diagonals)
+        lines[:, lost] -= spectrum.weigh_lines(lines)[:, lost] / diagonals[:, lost]
+        return spectrum.to_cells(lines - spectrum.weigh_lines(lines) / diagonals)
 
     plain = leave_out(lines)
     errors, noise = (roots - plain) * ~lost, np.sqrt(0.25 + 0.005 * plain**2)

@@ -20,7 +20,7 @@ _BAND_PRIOR = 10
 """A band's variance leans on those around it as if they gave so many more components."""
 _LAST_FLOOR = 0.45
 """The lowest floor, in variances of the weakest components."""
-_FIRST_COMPONENTS = 38
+_FIRST_COMPONENTS = 26
 _STRONG_LINES = 300
 """These, or a sixth of all if that is more, have further components."""
 _DAY_COMPONENTS = 130
@@ -64,14 +64,12 @@ class Spectrum:
         return self.to_cells(self.weigh_lines(self.to_lines(cells)))
 
     def weigh_lines(self, lines: Floats) -> Floats:
-        """Multiply each line by its own precision over the days, in place."""
+        """Multiply each line by its own precision over the days."""
         first, further = np.hsplit(self.days, [self.first.shape[1]])
-        broad = (lines @ first * self.first) @ first.T
-        fine = (lines[self.strong] @ further * self.further) @ further.T
-        lines *= self.rest
-        lines += broad
-        lines[self.strong] += fine
-        return lines
+        found = (lines @ first * self.first) @ first.T
+        found += lines * self.rest
+        found[self.strong] += (lines[self.strong] @ further * self.further) @ further.T
+        return np.asarray(found)
 
     def find_line_diagonals(self) -> Floats:
         """Give the diagonal of each line's precision."""
@@ -79,6 +77,12 @@ class Spectrum:
         lines = self.first @ first.T + self.rest
         lines[self.strong] += self.further @ further.T
         return np.asarray(lines)
+
+    def find_mean_diagonal(self) -> Floats:
+        """Give regions x slots of about the same, on the mean day."""
+        lines = self.rest[:, 0] + self.first.sum(1) / len(self.days)
+        lines[self.strong] += self.further.sum(1) / len(self.days)
+        return np.asarray(self.regions**2 @ lines.reshape(len(self.regions), -1) @ self.slots.T**2)
 
     def find_diagonal(self) -> Floats:
         """Give the diagonal of P."""
