@@ -58,7 +58,7 @@ def hals_step(
     Gives |Y|^2 - |Y - fit|^2, which the sweep yields for one more dot product a row.
     """
     rank, length = factor.shape
-    target = scratch_panel(scratch, ESTIMATES, 1, length)
+    targets = scratch_panel(scratch, ESTIMATES, TILE_ROWS, length)
     explained = 0.0
     for first in range(0, rank, TILE_ROWS):
         count = min(TILE_ROWS, rank - first)
@@ -78,36 +78,37 @@ def hals_step(
         matmul(
             later, window(mixing, 0, count, first, rest), window(factor, first, rest, 0, length), NO
         )
-        for k in range(first, first + count):
-            if gram[k, k] <= 0:
-                continue
-            for done in range(first, k):
-                mixing[k - first, done] = gram[k, done] * scales[0, done]
+        for i in range(count):
+            k = first + i
             # With no pull the scale drops out, which lets a dead component come back.
             own = weight * scales[0, k] / (weight * scales[0, k] + strength) if strength else 1.0
             square, fit, unshared = splat(0), splat(0), splat(0)
             for j in range(0, length, LANES):
-                opening = load(products, k, j) - load(earlier, k - first, j)
-                for done in range(first, k):
-                    opening -= mixing[k - first, done] * load(factor, done, j)
-                residual = opening - load(later, k - first, j)
+                opening = load(products, k, j) - load(earlier, i, j)
+                for done in range(i):
+                    opening -= mixing[i, first + done] * load(targets, done, j)
+                residual = opening - load(later, i, j)
                 best = (
                     own * residual + (1 - own) * load(neighbor_sum, k, j) if strength else residual
                 )
                 best = where_positive(best - 1e-15, best)
-                store(target, 0, j, best)
+                store(targets, i, j, best)
                 square += best * best
                 fit += best * residual
                 unshared += best * opening
+            # The next row reads this one before it has length 1, so as not to wait for the root.
+            size = total(square) * gram[k, k]
+            gain = max(total(fit), 0.0) / size if size > 0 else 0.0
+            for after in range(i + 1, count):
+                mixing[after, k] = gram[first + after, k] * gain
+            explained += gain * (2 * total(unshared) - gain * size)
             norm = np.sqrt(total(square))
-            scale = 0.0
-            if norm > 0:
-                scale = max(total(fit), 0.0) / (norm * gram[k, k])
-                explained += scale * (2 * total(unshared) / norm - scale * gram[k, k])
+            if gram[k, k] > 0:
+                scales[0, k] = gain * norm
+            if size > 0:
                 shrink = splat(1 / norm)
                 for j in range(0, length, LANES):
-                    store(factor, k, j, shrink * load(target, 0, j))
-            scales[0, k] = scale
+                    store(factor, k, j, shrink * load(targets, i, j))
     return explained
 
 

@@ -32,6 +32,7 @@ from rnmf.engine.solver import Pair, Solver
 from rnmf.engine.training import Training
 from rnmf.evaluation.stability import match_patterns
 from rnmf.inputs import Dataset
+from rnmf.kernels.ahead import compile_regional_kernels
 from rnmf.kernels.city import add_exactly
 from rnmf.kernels.layout import COLUMNS, ROWS
 from rnmf.kernels.regional import StepSettings, update_regions
@@ -73,6 +74,7 @@ LEAST_RESIDUAL = 1e-6
 class Regional(Solver[RegionalParams]):
     def __init__(self, problem: Problem, training: Training) -> None:
         super().__init__(problem, training)
+        compile_regional_kernels()
         self.regions = training.pack(tiled=False)
         self._rounds = Rounds(training, problem.region_graph, self.regions)
         self._own = np.arange(len(self.regions))

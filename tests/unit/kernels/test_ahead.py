@@ -1,0 +1,19 @@
+import numpy as np
+from scipy import sparse
+
+import rnmf
+from rnmf.kernels.ahead import SIGNATURES
+
+
+def test_fits_call_only_the_signatures_that_are_compiled_ahead():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson([[[0.01]], [[3]], [[3]]], (3, 60, 100)).astype(float)
+    counts[::2, 0, 0] = np.nan
+    graph = rnmf.Graph.of([(0, 1), (1, 2)])
+    for kind in (np.float32, np.float64):
+        dense = counts.astype(kind)
+        for data in (dense, np.asfortranarray(dense), list(map(sparse.csr_array, dense))):
+            for places in (graph, None):
+                rnmf.fit(data, places, rank=2, max_iter=2)
+    for kernel, signatures in SIGNATURES.items():
+        assert set(kernel.signatures) == set(signatures), kernel
