@@ -34,7 +34,7 @@ def as_labels(values: Iterable[object], field: str) -> Labels:
 
 def numbered(count: int) -> Labels:
     """Give the labels of an axis that has none: "0", "1", ..."""
-    return tuple(map(str, range(count)))
+    return tuple([f"{number}" for number in range(count)])
 
 
 def is_numbered(labels: Labels) -> bool:

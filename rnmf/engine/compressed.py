@@ -31,6 +31,7 @@ from rnmf.kernels.compressed import (
 )
 from rnmf.kernels.layout import COLUMNS, ROWS
 from rnmf.kernels.passes import Pass
+from rnmf.kernels.scratch import aligned_zeros
 from rnmf.kernels.simd.panels import PADDING, padded
 from rnmf.kernels.simd.vectors import LANES
 from rnmf.problem.costs import SPARSE_BELOW
@@ -72,8 +73,14 @@ class CompressedMatrix(JoinedMatrix):
                 Entries(tile.stored.places, tile.stored.values, first)
                 for tile, first in zip(tiles, self.blocks["first_column"].tolist(), strict=True)
             ]
-        work = WORK_TO_GROUP_A_CELL * sum(len(part.values) for part in entries)
-        self._lines = threads.map(lambda side: self._group(entries, side), (ROWS, COLUMNS), work)
+        count = sum(len(part.values) for part in entries)
+        # Another thread's allocations are fresh pages, which can cost more than the sorting.
+        rooms = [aligned_zeros(2, padded(count + GROUP * n)) for n in (self.height, self.width)]
+        self._lines = threads.map(
+            lambda side: self._group(entries, side, rooms[side]),
+            (ROWS, COLUMNS),
+            WORK_TO_GROUP_A_CELL * count,
+        )
 
     def zeros(self, rows: int, width: int) -> Floats:
         """From huge pages: small ones would cost more to touch than several iterations do."""
@@ -109,7 +116,7 @@ class CompressedMatrix(JoinedMatrix):
         explained = self._visit(Pass.SOLVE, left, right, COLUMNS, Loss.FROBENIUS, gram)
         return self._square_sum - explained
 
-    def _group(self, entries: list[Entries], side: int) -> Lines:
+    def _group(self, entries: list[Entries], side: int, room: Floats) -> Lines:
         """Sort the cells into the lines of one side, by counting them first."""
         counts = np.zeros(self.height if side == ROWS else self.width, dtype=np.int64)
         corners = [(0, part.first_column) for part in entries]
@@ -121,7 +128,7 @@ class CompressedMatrix(JoinedMatrix):
         counts[np.append(firsts[1:], 0) - 1] += -np.add.reduceat(counts, firsts) % PADDING
         starts = np.append(0, np.cumsum(counts))
         owners = np.repeat((np.arange(len(counts)) % step).astype(np.uint8), counts // GROUP)
-        positions, values = self.zeros(1, starts[-1])[0].view(np.uint32), self.zeros(1, starts[-1])
+        positions, values = room[0, : starts[-1]].view(np.uint32), room[1:, : starts[-1]]
         ends = starts.copy()
         for part, corner in zip(entries, corners, strict=True):
             cells = part.places[side], part.places[1 - side], part.values

@@ -23,7 +23,7 @@ from rnmf.engine.imputation import (
 from rnmf.engine.packing import Arena, PackedRegion, block_table, block_work, pack, scale_near
 from rnmf.engine.threads import Threads
 from rnmf.kernels.layout import COLUMNS, ROWS
-from rnmf.kernels.passes import Pass, run_pass, sweep_factor
+from rnmf.kernels.passes import SWEPT_AT_ONCE, Pass, run_pass, sweep_factor
 from rnmf.kernels.scratch import aligned_zeros
 from rnmf.kernels.simd.panels import padded
 from rnmf.problem.costs import is_listed_only
@@ -153,8 +153,9 @@ class JoinedMatrix:
 
     def solve_left(self, left: Floats, right: Floats) -> None:
         """One HALS sweep over the left factor."""
-        gram = self._product(Pass.GRAM, left, right, ROWS, Loss.FROBENIUS, padded(len(left)))
-        hals_sweep(self.threads, left, self.numerator(left, right, ROWS), gram)
+        length = self.height + padded(len(left))
+        both = self._product(Pass.GRAM, left, right, ROWS, Loss.FROBENIUS, length)
+        hals_sweep(self.threads, left, both[:, : self.height].copy(), both[:, self.height :])
 
     def solve_right(self, left: Floats, right: Floats) -> float:
         """One HALS sweep over the right factor. Gives the loss after it."""
@@ -187,8 +188,8 @@ class JoinedMatrix:
         loss: Loss = Loss.FROBENIUS,
     ) -> None:
         rank = len(left)
-        self.threads.reserve(rank, self._longest)
-        light = kind in (Pass.GRAM, Pass.DENOMINATOR) and not self.listed_only
+        self.threads.reserve(rank, self._longest + padded(rank))
+        light = kind is Pass.DENOMINATOR and not self.listed_only
         work = rank * (rank * self.width if light else self._work * loss.relative_cost)
         task = (
             self.blocks,
@@ -222,7 +223,7 @@ class JoinedMatrix:
 
 def hals_sweep(threads: Threads, factor: Floats, products: Floats, gram: Floats) -> float:
     """One HALS sweep over any factor, given its products with the data and the others' Gram."""
-    scratch = threads.reserve(*factor.shape)
+    scratch = threads.reserve(len(factor), min(factor.shape[1], SWEPT_AT_ONCE))
     return sweep_factor(scratch, factor, products, padded_gram(gram))
 
 

@@ -40,7 +40,7 @@ SIGNATURES: dict[Any, list[tuple[Any, ...]]] = {
     copy_cells: [(_PANEL, _given(kind, 2), int64, int64, float64) for kind in (float32, float64)],
     find_moments: [(_PANEL, _PANEL)],
     add_exactly: [(_DOUBLES, _PANEL, float64)],
-    refine_patterns: [(*[_PANEL] * 5, int64)],
+    refine_patterns: [(*[_PANEL] * 5, int64, float64)],
     dense_errors: [(*[_PANEL] * 3, float64, float64)],
     listed_errors: [(_PANEL, int64, _DOUBLES, _DOUBLES, float64)],
 }

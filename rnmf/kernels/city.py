@@ -6,10 +6,11 @@ import numpy as np
 
 from rnmf.kernels.algebra import gram_matrix, matmul, matmul_transposed, row_sum
 from rnmf.kernels.compiling import NO, kernel
-from rnmf.kernels.layout import padded_length
+from rnmf.kernels.layout import COLUMNS, ROWS, padded_length
 from rnmf.kernels.passes import as_panel, sweep_panel
-from rnmf.kernels.scratch import GRAM, NUMERATOR, OTHER_GRAM
+from rnmf.kernels.scratch import GRAM, LEFT, NUMERATOR, OTHER_GRAM, RIGHT
 from rnmf.kernels.simd.panels import Panel, scratch_panel, window
+from rnmf.kernels.steps import extrapolate
 
 EXACT_BITS = 36
 """Terms of an exact sum keep this many bits below its size, which leaves 17 for it to be larger."""
@@ -36,19 +37,29 @@ def find_moments(out: Panel, cells: Panel) -> None:
 
 @kernel
 def refine_patterns(
-    scratch: Panel, left: Panel, right: Panel, axes: Panel, points: Panel, rounds: int
+    scratch: Panel, left: Panel, right: Panel, axes: Panel, points: Panel, rounds: int, most: float
 ) -> None:
-    """Fit `left.T @ right` to `axes.T @ points` by HALS, without forming either."""
-    rank = left.shape[0]
-    factors, known = (as_panel(left), as_panel(right)), (as_panel(axes), as_panel(points))
+    """Fit `left.T @ right` to `axes.T @ points` by HALS, without forming either.
+
+    The number of rounds is even. Their momentum grows to `most`.
+    """
+    rank, known = left.shape[0], (as_panel(axes), as_panel(points))
+    current = as_panel(left), as_panel(right)
+    trial = (
+        scratch_panel(scratch, LEFT, rank, left.shape[1]),
+        scratch_panel(scratch, RIGHT, rank, right.shape[1]),
+    )
     gram = scratch_panel(scratch, GRAM, rank, padded_length(rank))
     overlaps = scratch_panel(scratch, OTHER_GRAM, rank, padded_length(rank))
-    for turn in range(2 * rounds):
-        side = 1 - turn % 2
-        mine, other = factors[side], factors[1 - side]
-        products = scratch_panel(scratch, NUMERATOR, rank, mine.shape[1])
-        matmul_transposed(overlaps, other, known[1 - side])
-        matmul(products, overlaps, known[side], NO)
-        gram_matrix(gram, other)
-        for _ in range(BASIS_SWEEPS if side == 0 else 1 if turn else FIRST_SWEEPS):
-            sweep_panel(mine, products, gram, scratch)
+    for step in range(rounds):
+        for side in range(2):
+            extrapolate(trial[side], current[side], min(step / (step + 3), most), NO)
+        for side in (COLUMNS, ROWS):
+            mine, other = trial[side], trial[1 - side]
+            products = scratch_panel(scratch, NUMERATOR, rank, mine.shape[1])
+            matmul_transposed(overlaps, other, known[1 - side])
+            matmul(products, overlaps, known[side], NO)
+            gram_matrix(gram, other)
+            for _ in range(BASIS_SWEEPS if side == ROWS else 1 if step else FIRST_SWEEPS):
+                sweep_panel(mine, products, gram, scratch)
+        current, trial = trial, current

@@ -13,6 +13,9 @@ from rnmf.kernels.simd.panels import Panel, scratch_panel, window
 from rnmf.kernels.steps import extrapolate, hals_step, multiplicative_step
 from rnmf.kernels.tasks import NO_TASK, draw
 
+SWEPT_AT_ONCE = 512
+"""With no penalty a factor's columns are independent, so a sweep can stay in cache."""
+
 
 class Pass(IntEnum):
     FILL = 0
@@ -20,7 +23,7 @@ class Pass(IntEnum):
     NUMERATOR = 2
     DENOMINATOR = 3
     GRAM = 4
-    """Of the right factor."""
+    """The left factor's numerator, and after it the right factor's Gram matrix."""
     SOLVE = 5
     """Update the right factor by least squares, and find the loss."""
 
@@ -67,8 +70,12 @@ def run_pass(
             elif kind == Pass.DENOMINATOR:
                 compute_denominator(part, block, basis, weights, side, loss, scratch)
             elif kind == Pass.GRAM:
-                clear(part)
-                gram_matrix(part, weights)
+                height = basis.shape[1]
+                gram = window(part, 0, rank, height, part.shape[1] - height)
+                clear(gram)
+                gram_matrix(gram, weights)
+                products = window(part, 0, rank, 0, height)
+                compute_numerator(products, block, basis, weights, side, loss, scratch)
             else:
                 gram = window(out, 0, rank, 0, out.shape[1])
                 losses[at] = _solve_tile(block, basis, weights, gram, scratch)
@@ -102,7 +109,12 @@ def as_panel(array: Panel) -> Panel:
 @kernel
 def sweep_factor(scratch: Panel, factor: Panel, products: Panel, gram: Panel) -> float:
     """One HALS sweep over a plain factor. Gives |Y|^2 - |Y - fit|^2."""
-    return sweep_panel(as_panel(factor), as_panel(products), as_panel(gram), scratch)
+    explained, (rank, length) = 0.0, factor.shape
+    for first in range(0, length, SWEPT_AT_ONCE):
+        count = min(SWEPT_AT_ONCE, length - first)
+        part, own = window(factor, 0, rank, first, count), window(products, 0, rank, first, count)
+        explained += sweep_panel(part, own, as_panel(gram), scratch)
+    return explained
 
 
 @kernel

@@ -221,5 +221,5 @@ def _refine(start: Floats, span: Floats, places: Floats, threads: Threads) -> Fl
     left, right = aligned_zeros(*axes.shape), aligned_zeros(*points.shape)
     left[:, :height] = start
     scratch = threads.reserve(rank, max(left.shape[1], right.shape[1]))
-    refine_patterns(scratch, left, right, axes, points, ROUNDS)
+    refine_patterns(scratch, left, right, axes, points, ROUNDS, 0.0)
     return left[:, :height]

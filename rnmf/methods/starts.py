@@ -1,5 +1,7 @@
 """Start values for a joined matrix, and the plain NMF iteration that refines them."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.linalg import eigh, qr
 
@@ -44,7 +46,7 @@ def start_factors(
     """
     joined.reset_holes(START_IMPUTATION_WEIGHT)
     weighted = loss.poisson and not joined.listed_only
-    weights = _poisson_weights(joined) if weighted else None
+    weights = poisson_weights(joined) if weighted else None
     rng = np.random.default_rng(seed)
     left, right = _nndsvd(joined, rank, rng, weights, jitter, power_iterations)
     if joined.listed_only:
@@ -99,7 +101,7 @@ def lift_zeros(joined: JoinedMatrix, left: Floats, right: Floats, share: float =
         factor += real * share * np.maximum(means, JITTER * means.mean())
 
 
-def _poisson_weights(joined: JoinedMatrix) -> Weights:
+def poisson_weights(joined: JoinedMatrix) -> Weights:
     ones = joined.factor(1, ROWS, 1.0), joined.factor(1, COLUMNS, 1.0)
     row_sums, column_sums = (joined.numerator(*ones, side).copy() for side in (ROWS, COLUMNS))
     rows, columns = (sums / (sums.mean() or 1) + LIFT for sums in (row_sums, column_sums))
@@ -123,9 +125,19 @@ def _nndsvd(
     jitter: bool,
     power_iterations: int,
 ) -> tuple[Floats, Floats]:
-    """Keep the larger signed half of each singular pair (Boutsidis and Gallopoulos, 2008)."""
     roots = (np.sqrt(weights[0]), np.sqrt(weights[1])) if weights else None
-    left, right = _leading_pairs(joined, rank, rng, roots, power_iterations)
+    left, right = leading_pairs(joined, rank, rng, roots, power_iterations)
+    keep_larger_halves(left, right)
+    if jitter:
+        add_jitter(left[:, : joined.rows], np.sqrt(joined.mean / rank), rng)
+    if roots:
+        left /= roots[0]
+        right /= roots[1]
+    return left, right
+
+
+def keep_larger_halves(left: Floats, right: Floats) -> None:
+    """Keep the larger signed half of each singular pair (Boutsidis and Gallopoulos, 2008)."""
     for u, v in zip(left, right, strict=True):
         halves = [(np.maximum(u, 0), np.maximum(v, 0)), (np.maximum(-u, 0), np.maximum(-v, 0))]
         norms = np.sqrt([[np.einsum("n,n->", part, part) for part in half] for half in halves])
@@ -134,18 +146,19 @@ def _nndsvd(
             u[:], v[:] = halves[best][0] * balance, halves[best][1] / balance
         else:
             u[:], v[:] = 0, 0
-    if jitter:
-        # Noise gives each seed its own start, and life to components past the data's rank.
-        noise = JITTER * np.sqrt(joined.mean / rank) * rng.random((rank, joined.rows), np.float32)
-        left[:, : joined.rows] += noise
-    if roots:
-        left /= roots[0]
-        right /= roots[1]
-    return left, right
 
 
-def _leading_pairs(
-    joined: JoinedMatrix, rank: int, rng: np.random.Generator, roots: Weights | None, rounds: int
+def add_jitter(factor: Floats, size: Floats | float, rng: np.random.Generator) -> None:
+    """Noise gives each seed its own start, and life to components past the data's rank."""
+    factor += JITTER * size * rng.random(factor.shape, np.float32)
+
+
+def leading_pairs(
+    joined: JoinedMatrix,
+    rank: int,
+    rng: np.random.Generator,
+    roots: Sequence[Floats] | None,
+    rounds: int = POWER_ITERATIONS,
 ) -> tuple[Floats, Floats]:
     """Give singular vectors, those of one side scaled, by randomized subspace iteration.
 
