@@ -106,7 +106,7 @@ def _server_tally(client):
 def _fit(member, size, urls, direct_urls, shape):
     mail, marks, memory = _join(member, size, urls), [], []
     watched = [redis.Redis.from_url(url) for url in direct_urls] if member == 0 else []
-    record, post = History.record, exchange._Line.post
+    record, post, file = History.record, exchange._Line.post, exchange.RedisExchange._file
 
     def mark(history, *step):
         if history.iteration + 1 in (FIRST, LAST):
@@ -115,13 +115,18 @@ def _fit(member, size, urls, direct_urls, shape):
             memory.append(psutil.Process().memory_info().rss)
         return record(history, *step)
 
-    def count_commands(line, *commands):
-        mail.tally["commands"] += len(commands)
-        post(line, *commands)
+    def count_commands(line, packed, commands):
+        mail.tally["commands"] += commands
+        post(line, packed, commands)
+
+    def count_pop(_, piece):
+        mail.tally["commands"] += 1
+        file(mail, piece)
 
     with (
         patch.object(History, "record", mark),
         patch.object(exchange._Line, "post", count_commands),
+        patch.object(exchange.RedisExchange, "_file", count_pop),
         suppress(Stopped),
     ):
         solve(problem_of(*shape), threads=1, exchange=mail, supervisor=_UntilCounted())

@@ -3,8 +3,9 @@
 import struct
 import time
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import redis
@@ -18,6 +19,9 @@ MOST_UNREAD = 64
 FLUSH = "flush"
 HEADER = struct.Struct("<I?H")
 """The sender, whether this is the last piece, and the length of the step's name."""
+
+Framed = tuple[bytes | memoryview, ...]
+"""The commands that post one piece, in Redis's protocol."""
 
 
 class MemberLostError(Exception):
@@ -50,18 +54,20 @@ class _Line:
         self._connection: Any = client.connection_pool.get_connection()
         self._unread = 0
 
-    def post(self, *commands: tuple[Any, ...]) -> None:
-        """Send commands without waiting for their replies."""
+    def pack(self, *command: Any) -> bytes:
+        return b"".join(self._connection.pack_command(*command))
+
+    def post(self, packed: Iterable[bytes | memoryview], commands: int) -> None:
+        """Send commands in one write, without waiting for their replies."""
         if self._unread > MOST_UNREAD:
             self.read(leave=MOST_UNREAD // 2)
         # A health check's PING would take a reply that is still unread for its own.
-        packed = b"".join(self._connection.pack_commands(commands))
-        self._connection.send_packed_command([packed], check_health=False)
-        self._unread += len(commands)
+        self._connection.send_packed_command([b"".join(packed)], check_health=False)
+        self._unread += commands
 
-    def ask(self, *commands: tuple[Any, ...]) -> list[Any]:
-        self.post(*commands)
-        return self.read()[-len(commands) :]
+    def ask(self, *command: Any) -> Any:
+        self.post([self.pack(*command)], 1)
+        return self.read()[-1]
 
     def read(self, leave: int = 0) -> list[Any]:
         # Counted off first, so that no later call waits for replies that an error has discarded.
@@ -116,6 +122,7 @@ class RedisExchange:
         self._inbox = _Inbox(client, self._inbox_key, ahead=0)
         self._home_key = self._alive
         """A key beside the inbox, whose absence shows that the server was emptied."""
+        self._frames: dict[int, tuple[bytes, bytes]] = {}
         self._pieces: defaultdict[int, list[memoryview]] = defaultdict(list)
         # With three members or more, a later step's message can overtake an earlier one's.
         self._arrived: dict[tuple[str, int], bytes] = {}
@@ -132,21 +139,21 @@ class RedisExchange:
 
     def send(self, step: str, messages: Mapping[int, bytes]) -> None:
         """Small messages for one server go in one write, since each write has to wake it."""
-        name, lifetime = step.encode(), self._keys.lifetime_ms
-        unsent: defaultdict[_Line, list[tuple[Any, ...]]] = defaultdict(list)
+        name = step.encode()
+        unsent: defaultdict[_Line, list[Framed]] = defaultdict(list)
         for receiver, message in messages.items():
-            inbox = self._keys("inbox", receiver)
             line = self._lines[server_of(receiver, len(self._lines))]
+            push, expire = self._frame(receiver)
             for start in range(0, len(message) or 1, PIECE_BYTES):
                 is_last = (end := start + PIECE_BYTES) >= len(message)
-                header = HEADER.pack(self.member, is_last, len(name))
-                # redis-py takes a view as it is, where it would copy bytes twice.
-                piece = memoryview(b"".join((header, name, memoryview(message)[start:end])))
-                unsent[line] += ("RPUSH", inbox, piece), ("PEXPIRE", inbox, lifetime)
+                header = HEADER.pack(self.member, is_last, len(name)) + name
+                body = memoryview(message)[start:end]
+                length = b"$%d\r\n" % (len(header) + len(body))
+                unsent[line].append((push, length, header, body, expire))
                 if not is_last:
-                    line.post(*unsent.pop(line))
-        for line, commands in unsent.items():
-            line.post(*commands)
+                    _post_pieces(line, unsent.pop(line))
+        for line, pieces in unsent.items():
+            _post_pieces(line, pieces)
 
     def receive(self, step: str, senders: Collection[int]) -> Mapping[int, bytes]:
         started = time.perf_counter()
@@ -163,9 +170,9 @@ class RedisExchange:
         try:
             self._inbox.close()
             self._confirm_sends()
-            self._home.ask(("DEL", self._inbox_key))
+            self._home.ask("DEL", self._inbox_key)
         finally:
-            self._first.ask(("DEL", self._alive))
+            self._first.ask("DEL", self._alive)
 
     def check_on(self, sender: int) -> None:
         """Raise if a member has gone, and left no message."""
@@ -176,8 +183,8 @@ class RedisExchange:
         """Give those who have gone, once all that they sent has arrived."""
         self._confirm_sends()
         alive = (self._keys("alive", sender) for sender in senders)
-        ((this_member, *others),) = self._first.ask(("MGET", self._alive, *alive))
-        if not (this_member and self._home.ask(("EXISTS", self._home_key))[0]):
+        this_member, *others = self._first.ask("MGET", self._alive, *alive)
+        if not (this_member and self._home.ask("EXISTS", self._home_key)):
             raise KeysLostError("Redis no longer holds this crew's keys")
         lost = [sender for sender, is_alive in zip(senders, others, strict=True) if not is_alive]
         if lost:
@@ -185,6 +192,14 @@ class RedisExchange:
             self.send(FLUSH, {self.member: b""})
             self.receive(FLUSH, [self.member])
         return lost
+
+    def _frame(self, receiver: int) -> tuple[bytes, bytes]:
+        """Give the bytes before and after a piece. redis-py would copy a piece to pack it."""
+        if receiver not in self._frames:
+            inbox, pack = self._keys("inbox", receiver), self._first.pack
+            push = pack("RPUSH", inbox, "").removesuffix(b"$0\r\n\r\n")
+            self._frames[receiver] = push, b"\r\n" + pack("PEXPIRE", inbox, self._keys.lifetime_ms)
+        return self._frames[receiver]
 
     def _confirm_sends(self) -> None:
         """Only its sender can learn that a server refused or dropped a message."""
@@ -198,6 +213,10 @@ class RedisExchange:
         if last:
             step = piece[HEADER.size : body].decode()
             self._arrived[step, sender] = b"".join(self._pieces.pop(sender))
+
+
+def _post_pieces(line: _Line, pieces: list[Framed]) -> None:
+    line.post(chain(*pieces), commands=2 * len(pieces))
 
 
 def server_of(member: int, servers: int) -> int:
