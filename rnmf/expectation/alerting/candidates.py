@@ -16,6 +16,7 @@ from rnmf.expectation.alerting.episodes import (
     LEAST_SCORE,
     SHIFT,
     SURGE,
+    TAIL_POOL,
     rank_scores,
 )
 from rnmf.expectation.alerting.incidents import scan_days
@@ -33,7 +34,7 @@ from rnmf.expectation.threads import side_by_side
 Candidates = NDArray[Any]
 """Records of `CANDIDATE`."""
 _MANY_REGIONS, _RANKED_DAYS = 14, 119
-"""So many days of so many regions are all that new days are ranked among."""
+"""So many days of so many regions are all that new days are ranked among, if they fill a pool."""
 _LEAST_SHARED = 0.1
 """The sum over regions is so steady that a smaller change can be rare and still not matter."""
 
@@ -64,7 +65,9 @@ def find_candidates(
     counts = np.where(started[:, None] & known, counts, np.nan)
 
     lately = started[:, : first_new or 0] & ~np.isnan(history.counts[..., : first_new or 0]).all(1)
-    skipped = int(np.count_nonzero(np.cumsum(lately.sum(0)[::-1] >= _MANY_REGIONS) > _RANKED_DAYS))
+    regions = lately.sum(0)[::-1]
+    enough = (np.cumsum(regions >= _MANY_REGIONS) > _RANKED_DAYS) & (np.cumsum(regions) > TAIL_POOL)
+    skipped = int(np.count_nonzero(enough))
     (found, scores, expected), shared, shifts = side_by_side(
         lambda: _scan(counts, typical, silent, causal, history.neighbours, skipped),
         lambda: [_scan_total(counts, typical, silent, causal)] if len(counts) > 1 else [],

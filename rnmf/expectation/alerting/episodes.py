@@ -30,7 +30,11 @@ be joined without the data."""
 
 _POOL_DAYS, _POOL_SIZE = 91, 600
 """A new day is ranked among at least so many earlier days and region-days, as far as they go."""
+TAIL_POOL = 7000
+"""So many fitted region-days tell how rare the highest scores are."""
 _LEARNING_DAYS = 21
+_RARE = 0.005
+"""A pool of 13 weeks holds too few scores as rare as this to tell their share."""
 _TAIL = 0.1
 _ORDINARY = 0.85
 """The share of the fitted days' highest scores that ordinary days are taken to reach too."""
@@ -59,11 +63,16 @@ def rank_scores(asked: Floats, days: Integers, scores: Floats, first_new: int | 
         days - (days - first_new) % 7,
         pool_before(first_new),
     )
+    learnt = columns.searchsorted(2 * _LEARNING_DAYS)
+    earlier = scores[:, max(cells.searchsorted(cells[first_new] - TAIL_POOL), learnt) : first_new]
+    earlier = np.sort(earlier[earlier == earlier])
     for stop in np.unique(weeks).tolist():
         week, pool = asked[weeks == stop], pool_before(stop)
         # Real counts have a heavier tail than the fitted one. Only what the new days have added
         # to it is put down to incidents.
         least = _ORDINARY * np.minimum(_share_above(week, pool), _share_above(week, fitted))
+        if 2 * len(earlier) > TAIL_POOL:
+            least = np.maximum(least, np.minimum(_share_above(week, earlier), _RARE))
         rarity[weeks == stop] = np.maximum(_find_rarity(week, pool), least)
     return rarity
 

@@ -2,9 +2,9 @@
 
 Residuals are taken between square roots, in which chance adds the same variance to any count. What
 the other regions' residuals predict is taken off. The rest is matched against a change by one
-factor over every stretch of slots, by generalised least squares: with x the day's residuals, C
-their covariance and s the change, t = s' C^-1 x / sqrt(s' C^-1 s). So a region that often has
-slow days or busy evenings needs more of them for the same score.
+factor over every stretch of slots, and against smooth swells, by generalised least squares: with
+x the day's residuals, C their covariance and s the change, t = s' C^-1 x / sqrt(s' C^-1 s). So a
+region that often has slow days or busy evenings needs more of them for the same score.
 
 Whatever is learnt for a block of days comes from the other blocks, or only the earlier ones.
 """
@@ -19,7 +19,8 @@ from scipy import sparse
 
 from rnmf.core.arrays import Floats, Integers
 from rnmf.core.steps import steps
-from rnmf.expectation.levels import batch_regions, weigh_slots
+from rnmf.expectation.alerting.courses import list_courses
+from rnmf.expectation.levels import batch_regions, take_median, weigh_slots
 from rnmf.expectation.regression import regress_on_others, split_regions
 from rnmf.expectation.smoothing import smooth_days
 from rnmf.expectation.threads import map_threads
@@ -32,6 +33,8 @@ _CLIP = 3.5
 """In standard deviations. A residual teaches no more than one of this size."""
 _FIRST_BLOCKS = (0, 4, 7, 14, 21, 28, 42, 56, 70)
 _BLOCK_DAYS = 28
+_DIP_GAIN = 0.22
+_FEWEST_SHARING = 5
 _MEMORY = 10
 """In blocks."""
 
@@ -123,6 +126,7 @@ def _scan_group(
     expected, residuals, spread = typical, alone, estimate_spread(alone, typical)
     if len(counts) > 1:
         moved = np.maximum(due + spread * _predict(alone / spread, seen * (typical > 2), blocks), 0)
+        moved *= _find_shared_factor(roots, moved, seen)
         expected, residuals = typical * np.square(moved / due), (roots - moved) * seen
         spread = estimate_spread(residuals, expected)
     spread *= _estimate_unrest(residuals / spread, seen, blocks)[:, None]
@@ -174,6 +178,20 @@ def _predict(residuals: Floats, busy: Floats, blocks: _Blocks) -> Floats:
     return np.asarray(sum(map_threads(regress, (slow, clipped - slow) if slots > 1 else (slow,))))
 
 
+def _find_shared_factor(roots: Floats, due: Floats, seen: Floats) -> Floats:
+    """Give each day's factor on `due` that most regions still share.
+
+    A regression that was learnt on calm days takes off too little of a day that is odd everywhere.
+    """
+    above, below = (np.einsum("rsd,rsd,rsd->dr", each, due, seen) for each in (roots, due))
+    busy = below > 50 + roots.shape[1]
+    changes = np.where(busy, above / (below + 1e-6) - 1, np.nan)
+    middle, regions = take_median(changes), busy.sum(1)
+    chance = 0.01 + 4 * take_median(np.abs(changes - middle[:, None])) / np.sqrt(regions + 1e-6)
+    shared = (np.abs(middle) > chance) & (regions >= _FEWEST_SHARING)
+    return np.where(shared, 1 + middle, np.float32(1))
+
+
 def _estimate_unrest(residuals: Floats, seen: Floats, blocks: _Blocks) -> Floats:
     """Give regions x days of factors on the spread, for restless weeks and days odd everywhere."""
     slots = residuals.shape[1]
@@ -196,12 +214,10 @@ def _match(
 ) -> Stretches:  # fmt: skip
     """Find each day's best stretch. `change` is what doubling the root would add to a residual."""
     regions, slots, days = residuals.shape
-    starts, stops = _list_stretches(slots)
-    inside = (np.arange(slots) >= starts[:, None]) & (np.arange(slots) < stops[:, None])
-    boxes = np.ascontiguousarray(inside.T, np.float32)
-    widths, earlier = boxes.sum(0), np.tri(slots + 1, slots, -1, np.float32)
-    means, doubt = boxes / np.sqrt(widths), widths / (widths + slots / 48)
-    holds = (starts <= starts[:, None]) & (stops >= stops[:, None])
+    courses = list_courses(slots)
+    widths = courses.widths
+    # A single slot is far out by chance more often than a normal law allows.
+    doubt = widths / (widths + slots / 48)
     covariances = _estimate_covariances(residuals, expected, seen, blocks)
     shapes = (blocks.pool_days(change * seen) + 1) / (blocks.pool_days(seen) + 1)
     found = Stretches(*(np.zeros((regions, days), kind) for kind in (np.float32, int, int)))
@@ -209,18 +225,13 @@ def _match(
         if span.stop <= blocks.skipped:
             continue
         precision = np.linalg.inv(covariances[at])
-        day, shape = residuals[:, :, span].transpose(0, 2, 1), shapes[:, None, :, at]
+        day, shape = residuals[:, :, span].transpose(0, 2, 1), shapes[..., at]
         weighed = day @ precision
-        # s' C^-1 s is the sum of a square, which four running sums give for every stretch.
-        before = shape * earlier
-        sums = before @ precision @ before.transpose(0, 2, 1)
-        norms = sums[:, stops, stops] + sums[:, starts, starts] - 2 * sums[:, starts, stops]
-        matched = _add_up(weighed * shape, boxes)
-        # A single slot is far out by chance more often than a normal law allows.
-        matched *= np.sqrt(doubt / np.maximum(norms, 1e-3))[:, None]
+        matched = _add_up(weighed * shape[:, None], courses.heights)
+        matched *= np.sqrt(doubt / courses.measure(precision, shape))[:, None]
         # A stretch must itself depart that way, with the other regions' say and without it.
-        plain = _add_up(day, means)
-        own = _add_up(alone[:, :, span].transpose(0, 2, 1) - day / 3, means)
+        plain = _add_up(day, courses.means)
+        own = _add_up(alone[:, :, span].transpose(0, 2, 1) - day / 3, courses.means)
         own *= plain
         matched *= np.minimum(own, matched * plain, out=own) > 0
         best = np.abs(matched).argmax(2)[..., None]
@@ -235,9 +246,12 @@ def _match(
         # a little for width, or a slow day would stretch every dip over all of it.
         plain *= widths**-0.15
         plain *= np.sign(score)[..., None]
-        plain *= holds[best[..., 0]]
-        widest = plain.argmax(2)
-        found.start[:, span], found.stop[:, span] = starts[widest], stops[widest]
+        plain *= courses.holds[best[..., 0]]
+        widest = courses.told_as[plain.argmax(2)]
+        found.start[:, span], found.stop[:, span] = courses.starts[widest], courses.stops[widest]
+    # Where counts vary by more than chance they vary by factors, and roots understate a fall.
+    chance = _CHANCE * np.square(change).sum(1) / (expected + 0.125).sum(1)
+    found.score[:] *= 1 + _DIP_GAIN * (1 - chance) * (found.score < 0)
     return found
 
 
@@ -266,11 +280,3 @@ def _estimate_covariances(
     share = np.maximum(slots / (slots + days), 0.3)
     lags = np.abs(np.subtract.outer(np.arange(slots), np.arange(slots)))
     return np.asarray((1 - share) * own + share * by_lag[..., lags], np.float32)
-
-
-def _list_stretches(slots: int) -> tuple[Integers, Integers]:
-    """Give the starts and stops of all stretches up to 8 slots, and of longer ones more thinly."""
-    widths = {*range(1, 9), 10, 12, 14, 16, 20, 24, 32, 40, slots}
-    pairs = [(at, at + width) for width in sorted(widths) for at in range(slots - width + 1)]
-    starts, stops = np.array(pairs).T
-    return starts, stops

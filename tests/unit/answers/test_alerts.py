@@ -69,6 +69,15 @@ def test_each_incident_is_told_with_its_hours_and_the_raw_counts(alerts):
 
 
 @either_way
+def test_a_lull_with_no_sharp_edge_is_told_with_its_hours(alerts):
+    counts, hours = footfall(), np.arange(24)
+    counts[2, :, 92] = np.round(counts[2, :, 92] * (1 - 0.7 * np.exp(-((hours - 14) ** 2) / 12)))
+    worst = alerts(counts).row(0, named=True)
+    assert (worst["region"], worst["kind"], worst["column"]) == ("2", "dip", date_of(92))
+    assert "09:00" <= worst["first_slot"] <= "13:00" and "15:00" <= worst["last_slot"] <= "19:00"
+
+
+@either_way
 def test_a_change_that_goes_on_for_days_is_one_episode(alerts):
     counts = footfall()
     counts[2, :, 92:95] *= 2
@@ -82,7 +91,7 @@ def test_a_change_that_goes_on_for_days_is_one_episode(alerts):
 def test_what_all_regions_share_is_told_once(alerts, factor, kind):
     counts = footfall()
     counts[:, :, 100] = np.round(counts[:, :, 100] * factor)
-    told = alerts(counts).filter(pl.col("score") > 5.5)
+    told = alerts(counts).filter((pl.col("score") > 5.5) | (pl.col("column") == date_of(100)))
     assert told["region", "name", "kind", "column"].rows() == [
         (None, "All regions", kind, date_of(100))
     ]
