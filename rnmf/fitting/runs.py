@@ -2,45 +2,39 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from typing import Any, Literal, NamedTuple
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 
-from rnmf.core.arrays import Arrays, Floats, Integers
+from rnmf.core.arrays import Arrays, Floats
 from rnmf.core.loss import Loss
 from rnmf.engine.control import Decision, Stopped, Supervisor
 from rnmf.engine.crew import Crew
+from rnmf.engine.exchange import Alone
 from rnmf.engine.loop import History, iterate
 from rnmf.engine.solver import Solver
 from rnmf.engine.threads import Threads
 from rnmf.engine.training import Training
-from rnmf.evaluation.holdout import HeldOut
-from rnmf.evaluation.scores import BLOCKS, block_losses
 from rnmf.evaluation.stability import compared_rows
+from rnmf.fitting.first_look import FirstLook, take_first_look
 from rnmf.fitting.resamples import Resample, take_part
+from rnmf.fitting.side_by_side import run_side_by_side
+from rnmf.fitting.trial_fits import Trial, TrialPlan, for_scoring, measure_trial
 from rnmf.methods import SOLVERS
 from rnmf.methods.regional import Regional
 from rnmf.params import Holdout, Params
-from rnmf.problem.costs import TRIAL_SHARE
 from rnmf.problem.definition import Problem
 
 CHECKPOINT_VERSION = 2
-FLOOR_FACTOR = 100
-"""Raises the floor under predictions, or a few rare cells predicted as 0 would decide a search."""
-
-
-class Trial(NamedTuple):
-    losses: Floats
-    """For each block of the hidden cells, the loss of an average cell."""
-    patterns: Floats
-    """Each component's curve over all regions, in the `compared_rows`."""
+SAVED, LOOK = "trial.", "first look"
 
 
 class Runs:
     """A checkpoint holds the finished trials' results and the state of the run under way.
 
-    Trials come in an order that their results decide, so a resumed job replays them for free.
+    Trials are asked for in an order that their results decide, so a resumed job replays them for
+    free, and the first that it lacks is the one that was under way.
     """
 
     def __init__(
@@ -52,6 +46,8 @@ class Runs:
         checkpoint: Arrays | None,
     ) -> None:
         self._problem, self._crew, self._threads = problem, crew, threads
+        self._alone = Crew(Alone(), np.zeros_like(crew.owners))
+        self._fitters = crew if problem.largest_crew > 1 else self._alone
         self._supervisor = supervisor
         version = checkpoint["version"][0] if checkpoint else None
         # Version 1 had another search and another `regional` objective, so only its factors count.
@@ -59,13 +55,15 @@ class Runs:
         resumes = version == CHECKPOINT_VERSION or (version == 1 and not outdated)
         self._checkpoint = checkpoint if resumes else None
         self._earlier = checkpoint if version == 1 and outdated else None
-        self._results: list[Floats] = []
-        while self._checkpoint and (name := f"trial.{len(self._results)}") in self._checkpoint:
-            self._results.append(self._checkpoint[name])
-        self._asked, self._rows = 0, compared_rows(len(problem.data.rows))
+        self._results = {
+            name.removeprefix(SAVED): result
+            for name, result in (self._checkpoint or {}).items()
+            if name.startswith(SAVED)
+        }
+        self._rows = compared_rows(len(problem.data.rows))
         self._trial_solvers: dict[Resample, Solver[Any]] = {}
         self._final: Solver[Any] | None = None
-        self._is_iterating = False
+        self._is_iterating = self._has_made_room = False
 
     @property
     def finds_city(self) -> bool:
@@ -79,22 +77,42 @@ class Runs:
             yield
         except Stopped as stop:
             has_more = self._results and self._checkpoint is None and not self._is_iterating
-            if has_more and stop.decision is Decision.SUSPEND:
-                self._save({})
+            if has_more and self._crew.leads and stop.decision is Decision.SUSPEND:
+                self._save(self._supervisor, {})
             raise
 
-    def trial(self, params: Params, resample: Resample, hurried: bool) -> Trial:
-        """Fit a resample, and score the fit on the cells that it hides."""
-        self._asked += 1
-        if self._asked > len(self._results):
-            solver = self._trial_solver(resample)
-            solver.hurried = hurried
-            self._run(solver, params.model_copy(update={"seed": resample.number}), "search")
-            self._results.append(
-                np.append(_score_trial(solver), _find_patterns(solver, self._rows))
-            )
-        result = self._results[self._asked - 1]
-        return Trial(result[:BLOCKS], result[BLOCKS:].reshape(-1, len(self._rows)))
+    @property
+    def takes_part_in_fit(self) -> bool:
+        """Where the data cannot be divided, helpers serve the search alone."""
+        return self._crew.leads or self._fitters is self._crew
+
+    def first_look(self) -> FirstLook:
+        """The leader decides, since CPUs could round a spectrum differently."""
+        if LOOK not in self._results:
+            look = take_first_look(self._problem) if self._crew.leads else FirstLook()
+            self._results[LOOK] = self._crew.broadcast(np.array(look))
+        guess, clear, least, *flags = map(int, self._results[LOOK])
+        return FirstLook(guess, clear, least, *map(bool, flags))
+
+    def trial(self, plans: Iterator[TrialPlan]) -> Trial:
+        """Fit the first plan's resample, and score the fit on the cells that it hides.
+
+        Idle members fit the next plans meanwhile. Their results wait until they are asked for,
+        and have the same bits whoever found them, so the size of the crew changes no choice.
+        """
+        plan = next(plans)
+        if plan.name not in self._results:
+            if plan.resample.whole and not self._has_made_room:
+                # From here on, trials are as large as the data.
+                self._trial_solvers, self._final, self._has_made_room = {}, None, True
+            if self._crew.exchange.size > 1 and self._problem.fits_trials_apart(
+                plan.resample.whole
+            ):
+                waiting = {each.name: each for each in (plan, *plans)}
+                self._run_batch([waiting[name] for name in waiting if name not in self._results])
+            else:
+                self._results[plan.name] = self._run_trial(plan, self._crew, self._supervisor)
+        return Trial.of(self._results[plan.name], self._rows)
 
     def resample_patterns(self, rank: int) -> list[Floats]:
         """Give versions of the city-wide patterns, if the method finds those with no fit."""
@@ -107,22 +125,33 @@ class Runs:
     def fit(self, params: Params) -> tuple[Solver[Any], History]:
         self._trial_solvers.clear()
         solver = self._final_solver()
-        return solver, self._run(solver, params, "fit")
+        return solver, self._run(solver, params, "fit", self._supervisor)
 
     def _final_solver(self) -> Solver[Any]:
         if self._final is None:
             holdout = self._problem.params.holdout
-            self._final = self._solver(self._problem, self._crew, [holdout] if holdout else [])
+            self._final = self._solver(self._problem, self._fitters, [holdout] if holdout else [])
         return self._final
 
-    def _trial_solver(self, resample: Resample) -> Solver[Any]:
+    def _run_batch(self, plans: list[TrialPlan]) -> None:
+        """The leader takes the one that is needed, so a checkpoint is the same as without help."""
+        if not self._crew.leads:
+            self._checkpoint = None
+        tasks = [partial(self._run_trial, plan, self._alone) for plan in plans]
+        for at, result in run_side_by_side(self._crew, self._supervisor, tasks):
+            self._results[plans[at].name] = result
+
+    def _run_trial(self, plan: TrialPlan, crew: Crew, supervisor: Supervisor) -> Floats:
+        solver = self._trial_solver(plan.resample, crew)
+        solver.hurried = plan.hurried
+        self._run(solver, plan.params, "search", supervisor)
+        return measure_trial(solver, self._rows)
+
+    def _trial_solver(self, resample: Resample, crew: Crew) -> Solver[Any]:
         if resample not in self._trial_solvers:
-            if resample == Resample(0, whole=True):
-                # This one is as large as the data, so make room for it.
-                self._trial_solvers, self._final = {}, None
             problem, regions, holdouts = take_part(self._problem, resample)
-            solver = self._solver(problem, self._crew.among(regions), holdouts)
-            solver.training.held = {at: _for_scoring(h) for at, h in solver.training.held.items()}
+            solver = self._solver(problem, crew.among(regions), holdouts)
+            solver.training.held = {at: for_scoring(h) for at, h in solver.training.held.items()}
             self._trial_solvers[resample] = solver
         return self._trial_solvers[resample]
 
@@ -135,7 +164,13 @@ class Runs:
         solver = SOLVERS[self._solver_name(problem)]
         return solver(problem, Training(problem.data, crew, self._threads, holdouts))
 
-    def _run(self, solver: Solver[Any], params: Params, stage: Literal["search", "fit"]) -> History:
+    def _run(
+        self,
+        solver: Solver[Any],
+        params: Params,
+        stage: Literal["search", "fit"],
+        supervisor: Supervisor,
+    ) -> History:
         if getattr(params, "loss", None) is None:
             counts = [(r.stats.nonzero, r.stats.observed) for r in solver.regions]
             sums = solver.training.crew.add_up(np.reshape(counts, (-1, 2)).astype(np.float64))
@@ -148,13 +183,13 @@ class Runs:
         checkpoint, self._checkpoint = self._checkpoint, None
         state = checkpoint if checkpoint and "steps" in checkpoint else None
         self._is_iterating = True
-        history = iterate(solver, self._supervisor, stage, self._save, state)
+        history = iterate(solver, supervisor, stage, partial(self._save, supervisor), state)
         self._is_iterating = False
         return history
 
-    def _save(self, state: Arrays) -> None:
-        trials = {f"trial.{at}": result for at, result in enumerate(self._results)}
-        self._supervisor.save(state | trials | {"version": np.array([CHECKPOINT_VERSION])})
+    def _save(self, supervisor: Supervisor, state: Arrays) -> None:
+        trials = {SAVED + name: result for name, result in self._results.items()}
+        supervisor.save(state | trials | {"version": np.array([CHECKPOINT_VERSION])})
 
 
 def _can_adopt(solver: Solver[Any], state: Arrays) -> bool:
@@ -165,28 +200,3 @@ def _can_adopt(solver: Solver[Any], state: Arrays) -> bool:
         name in state and state[name].shape == (length, *own[name].shape[1:])
         for name, length in zip(own, lengths, strict=True)
     )
-
-
-def _for_scoring(held: HeldOut) -> HeldOut:
-    """Purchases that were turned into zeros are a sample of all, so each stands for several."""
-    gain = 1 if held.marked else (1 - TRIAL_SHARE) / TRIAL_SHARE
-    return replace(held, values=gain * held.values, floor=FLOOR_FACTOR * held.floor)
-
-
-def _score_trial(solver: Solver[Any]) -> Floats:
-    crew, held, loss = solver.training.crew, solver.training.held, solver.loss
-    lines = np.zeros((len(crew.own), 1 + BLOCKS))
-    for line, index, pair in zip(lines, crew.own.tolist(), solver.factors(), strict=True):
-        line[0], line[1:] = _cell_count(held[index]), block_losses(held[index], *pair, loss)
-    sums = crew.add_up(lines)
-    return np.asarray(sums[1:] * BLOCKS / (sums[0] or 1))
-
-
-def _find_patterns(solver: Solver[Any], rows: Integers) -> Floats:
-    if isinstance(solver, Regional):
-        return np.empty(0)  # It has `resample_patterns`.
-    return solver.sum_curves(rows).ravel()
-
-
-def _cell_count(held: HeldOut) -> float:
-    return len(held.values) + (held.zero_weight - 1) * np.count_nonzero(held.values == 0)

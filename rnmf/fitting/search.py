@@ -6,30 +6,17 @@ import numpy as np
 
 from rnmf.core.arrays import Floats
 from rnmf.core.factorization import Factor, Factorization
-from rnmf.evaluation.stability import STABLE, Recurrence, compared_rows
+from rnmf.evaluation.stability import Recurrence, compared_rows
+from rnmf.fitting.ranks import FEW_CELLS, Ranks
 from rnmf.fitting.resamples import is_sampled
 from rnmf.fitting.runs import Runs
 from rnmf.fitting.trials import Setting, Trials
 from rnmf.params import DEFAULT_WEIGHT, METHODS, Params, RegionalParams
 from rnmf.problem.definition import LARGEST_SEARCHED_RANK, Problem
 
-RUNGS = (1, 2, 3, 5, 8, 12, 16, 22)
-SURE_RUNG = 12
 NEAR_EDGE = 3
 """Short fits of high ranks are erratic, so the best can fall this far short of the largest."""
-FEW_CELLS = 2**14
-"""With fewer non-zero cells, too low a rank can predict worse than rank 1 does.
-
-Such data is split more than once, and the search goes on to `SURE_RUNG` whatever it sees.
-"""
 MOST_SPLITS = 3
-PRICE = 0.02
-"""A pattern must lower the loss by this share of the lowest, or of the whole gain over rank 1."""
-LEAST_PRICE = 1e-4
-"""As a share of that gain, so that an exact fit is not improved on by rounding."""
-LOSS_GIVEN_UP, GAIN_GIVEN_UP = 0.02, 0.06
-"""The share of the loss, or of that gain, that may be given up for patterns that come back."""
-LOOSE_BETA, LOOSE_GAIN, PROBED_RANK = 1.0, 0.02, 5
 STRIDES = (2, 1)
 """In half-decades: weights move by factors of 10, then of about 3."""
 FURTHEST = 6
@@ -39,6 +26,7 @@ RANK_RULE = (
     "The rank is the one past which a pattern lowers the held-out loss by too little, or the "
     "nearest below it whose patterns all come back when the data is resampled."
 )
+SPECTRUM_RULE = "It is no lower, as the data's spectrum shows so many patterns above the noise."
 WEIGHT_RULE = "The weights were moved for as long as that clearly lowered the held-out loss."
 
 
@@ -95,16 +83,19 @@ def _choose_settings(problem: Problem, runs: Runs) -> Found:
     evidence: dict[str, Any] = {}
     rules, table, recurrence = [], [], None
     if searches_rank:
-        trials = Trials(params, runs, _count_splits(FEW_CELLS, cells), "rank", whole=False)
-        ranks = _Ranks(trials, setting, problem.largest_rank, SURE_RUNG * (cells < FEW_CELLS))
-        ranks = _loosen_beta(ranks) if open_beta else ranks
+        look = runs.first_look()
+        splits = 1 if look.guess > 1 else _count_splits(FEW_CELLS, cells)
+        trials = Trials(params, runs, splits, "rank", whole=False)
+        ranks = Ranks(trials, setting, look, problem.largest_rank, cells)
+        ranks = ranks.loosen_beta() if open_beta and not look.shares_days else ranks
         best = ranks.find_best()
         setting = ranks.weights | {"rank": ranks.find_stable(best)}
         recurrence = trials.recurrence(setting)
         side = min(len(problem.data.rows), int(problem.data.widths.sum()))
         at_edge = best + NEAR_EDGE >= LARGEST_SEARCHED_RANK < side
         evidence = {"best_rank": best, "at_edge": at_edge, "sampled": sampled}
-        rules.append(RANK_RULE)
+        evidence |= {"first_guess": look.guess or None, "clear_of_noise": look.clear or None}
+        rules += [RANK_RULE, *[SPECTRUM_RULE] * (setting["rank"] == look.least > 1)]
         table += trials.tabulate(ranks.settings(), None if free else setting)
     if free:
         # The best weights depend on how much data there is, so a sample would mislead.
@@ -116,84 +107,8 @@ def _choose_settings(problem: Problem, runs: Runs) -> Found:
     return Found(params.model_copy(update=setting), evidence, recurrence)
 
 
-def _loosen_beta(ranks: "_Ranks") -> "_Ranks":
-    """Regions whose days are unrelated hide their rank under the default `beta`, so try less."""
-    best, loose = ranks.find_best(), ranks.with_weights({"beta": LOOSE_BETA})
-    probe, margin = min(ranks.find_knee(), PROBED_RANK), 1 - LOOSE_GAIN
-    if loose.loss(probe) >= margin * ranks.loss(probe):
-        return ranks
-    other = loose.find_best()
-    needed = ranks.loss(best) * (1 if other < best else margin)
-    return loose if loose.loss(other) < needed else ranks
-
-
 def _count_splits(wanted_cells: int, cells: int) -> int:
     return min(1 + wanted_cells // cells, MOST_SPLITS)
-
-
-class _Ranks:
-    """The held-out loss at the ranks tried so far."""
-
-    def __init__(self, trials: Trials, weights: Setting, largest: int, sure: int) -> None:
-        self._trials, self.weights, self._largest, self._sure = trials, weights, largest, sure
-        self._losses: dict[int, float] = {}
-        self._found = 0
-
-    def with_weights(self, weights: Setting) -> "_Ranks":
-        return _Ranks(self._trials, self.weights | weights, self._largest, self._sure)
-
-    def settings(self) -> list[Setting]:
-        return [self.weights | {"rank": rank} for rank in sorted(self._losses)]
-
-    def find_best(self) -> int:
-        """Climb by wide steps, at least to `sure`, then halve the gaps beside the best rank."""
-        if self._found:
-            return self._found
-        misses = 0
-        for rank in (*(rung for rung in RUNGS if rung < self._largest), self._largest):
-            self.loss(rank)
-            misses = 0 if self._best() >= rank else misses + 1
-            if rank >= self._sure and misses >= (1 if rank >= SURE_RUNG else 2):
-                break
-        while True:
-            best, tried = self._best(), sorted(self._losses)
-            beside = tried[max(tried.index(best) - 1, 0) : tried.index(best) + 2]
-            apart = [other for other in beside if abs(other - best) > 1]
-            if not apart:
-                self._found = best
-                return best
-            self.loss((best + min(apart, key=self._losses.__getitem__)) // 2)
-
-    def find_knee(self) -> int:
-        """Give the lowest rank tried that has nearly all of the gain."""
-        limit = min(self._losses.values()) + PRICE * self._gain()
-        return min(rank for rank, loss in self._losses.items() if loss <= limit)
-
-    def find_stable(self, best: int) -> int:
-        """Step down to a rank whose patterns all come back, unless that predicts far worse."""
-        lowest = self._losses[best]
-        for rank in range(best, 0, -1):
-            cost, setting = self.loss(rank) - lowest, self.weights | {"rank": rank}
-            # In sparse counts nearly all loss is noise, so a little of it can hide real patterns.
-            doubt = self._trials.doubt(setting, self.weights | {"rank": best})
-            if cost > max(min(LOSS_GIVEN_UP * lowest, doubt), GAIN_GIVEN_UP * self._gain()):
-                break
-            if self._trials.recurrence(setting).cosines.min() >= STABLE:
-                return rank
-        return best
-
-    def loss(self, rank: int) -> float:
-        self._losses[rank] = self._trials.loss(self.weights | {"rank": rank})
-        return self._losses[rank]
-
-    def _gain(self) -> float:
-        return self._losses[1] - min(self._losses.values())
-
-    def _best(self) -> int:
-        """Give the rank with the lowest loss, once each pattern is charged a price."""
-        gain, lowest = self._gain(), min(self._losses.values())
-        price = max(PRICE * min(lowest, gain), LEAST_PRICE * gain)
-        return min(sorted(self._losses), key=lambda rank: self._losses[rank] + price * rank)
 
 
 def _choose_weights(trials: Trials, start: Setting, free: list[str]) -> Setting:
@@ -204,13 +119,16 @@ def _choose_weights(trials: Trials, start: Setting, free: list[str]) -> Setting:
         moved = zip(free, factors.tolist(), strict=True)
         return start | {name: float(f"{start[name] * factor:.3g}") for name, factor in moved}
 
-    def helps(point: Floats) -> bool:
-        return bool(np.abs(point).max() <= FURTHEST) and trials.beats(at(point), at(best))
+    def is_allowed(point: Floats) -> bool:
+        return bool(np.abs(point).max() <= FURTHEST)
 
     best: Floats = np.zeros(len(free))
-    for stride in STRIDES:
-        for axis in (np.ones(len(free)), *np.eye(len(free))):
-            for move in (stride * axis, -stride * axis):
-                while helps(best + move):
-                    best = best + move
+    axes = np.ones(len(free)), *np.eye(len(free))
+    moves = [sign * stride * axis for stride in STRIDES for axis in axes for sign in (1, -1)]
+    for done, move in enumerate(moves):
+        while is_allowed(best + move):
+            trials.expect(at(best + each) for each in moves[done:] if is_allowed(best + each))
+            if not trials.beats(at(best + move), at(best)):
+                break
+            best = best + move
     return at(best)

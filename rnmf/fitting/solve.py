@@ -56,20 +56,24 @@ def solve(
     """Take one member's part in a fit, and give a model with its own regions' factors.
 
     The leader's also has all that belongs to no one region, so a lone member's is the whole model.
+    Where the data cannot be divided, helpers only run trials of the search, and give None.
 
-    Every member passes the same problem and checkpoint, and reads only its own regions. `threads`
-    is the most that this member may use. Raises `Stopped` when the supervisor ends the fit.
+    Every member passes the same problem and checkpoint, and reads only its own regions and those
+    of its trials. `threads` is the most that this member may use. Raises `Stopped` when the
+    supervisor ends the fit.
     """
     began = time.perf_counter()
     exchange, most = exchange or Alone(), threads or usable_cores()
     crew = Crew(exchange, np.zeros(len(problem.data.regions), dtype=np.int64))
-    if exchange.size > 1:
+    if exchange.size > 1 and problem.largest_crew > 1:
         work = region_work(problem.data, problem.largest_rank)
         crew = form_crew(exchange, problem.region_graph, work)
     with running_threads(min(problem.params.threads or most, most)) as pool:
         runs = Runs(problem, crew, pool, supervisor or Supervisor(), checkpoint)
         with runs.keeping_trials():
             found = search(problem, runs)
+            if not runs.takes_part_in_fit:
+                return None
             model = build_model(*runs.fit(found.params), found)
     model.metrics = {**model.metrics, "seconds": time.perf_counter() - began}
     return model

@@ -1,5 +1,6 @@
 """The short fits by which the search for "auto" compares settings."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,8 @@ from rnmf.core.arrays import Floats
 from rnmf.evaluation.choice import simplest_near_best
 from rnmf.evaluation.stability import Recurrence
 from rnmf.fitting.resamples import Resample
-from rnmf.fitting.runs import Runs, Trial
+from rnmf.fitting.runs import Runs
+from rnmf.fitting.trial_fits import Trial, TrialPlan
 from rnmf.params import Params
 
 TRIAL_ITERATIONS = 100
@@ -30,6 +32,11 @@ class Trials:
         self._splits, self._varies, self._whole = splits, varies, whole
         self._trials: dict[Key, list[Trial]] = {}
         self._recurrences: dict[Key, Recurrence] = {}
+        self._expected: list[Setting] = []
+
+    def expect(self, settings: Iterable[Setting]) -> None:
+        """Name the settings likeliest to be asked for next, for idle members to fit meanwhile."""
+        self._expected = list(settings)
 
     def loss(self, setting: Setting) -> float:
         return float(self._block_losses(setting).mean())
@@ -81,11 +88,15 @@ class Trials:
 
     def _run(self, setting: Setting, count: int) -> list[Trial]:
         trials = self._trials.setdefault(_key(setting), [])
-        params = self._params.model_copy(update=setting)
         while len(trials) < count:
-            resample = Resample(len(trials), self._whole)
-            trials.append(self._runs.trial(params, resample, hurried=self._varies == "rank"))
+            wanted = [(setting, split) for split in range(len(trials), count)]
+            wanted += [(other, split) for other in self._expected for split in range(self._splits)]
+            trials.append(self._runs.trial(self._plan(*each) for each in wanted))
         return trials[:count]
+
+    def _plan(self, setting: Setting, split: int) -> TrialPlan:
+        params = self._params.model_copy(update=setting | {"seed": split})
+        return TrialPlan(params, Resample(split, self._whole), hurried=self._varies == "rank")
 
 
 def _key(setting: Setting) -> Key:

@@ -28,6 +28,12 @@ ROUNDS_COST = 1.27
 LEAST_GAIN = 0.15
 """The share of an iteration that a larger crew must save for each doubling."""
 LARGEST_CREW = 64
+USEFUL_SEARCHERS, MOST_SEARCHERS = 4, 8
+"""A search can tell about this many of its next trials, and now and then the second number."""
+TRIAL_RANK, TRIAL_ITERATIONS = 8, 60
+"""A usual trial, with its start and its hidden cells counted as further iterations."""
+SHORTEST_SHARED_TRIAL = 0.1
+"""In seconds. Shorter ones are over before a crew has formed."""
 
 
 def is_listed_only(absent: Absent, observed: float, cell_count: float) -> bool:
@@ -48,6 +54,12 @@ def region_work(data: Dataset, rank: int) -> Floats:
     """Give each region's multiply-adds in one Frobenius iteration."""
     sides = len(data.rows) + data.widths
     return np.asarray(2 * rank * (visited_cells(data) + (rank + 10) * sides))
+
+
+def trial_seconds(data: Dataset, share: float, loss: Loss, threads: int) -> float:
+    """Model one trial of the search for "auto", on a share of the data."""
+    work = share * float(region_work(data, TRIAL_RANK).sum()) * loss.relative_cost
+    return work * TRIAL_ITERATIONS * SECONDS_PER_MULTIPLY_ADD / threads
 
 
 def iteration_seconds(

@@ -23,7 +23,7 @@ from rnmf.params import (
     RegionalParams,
     method_named,
 )
-from rnmf.problem import costs, memory
+from rnmf.problem import costs, memory, sampling
 from rnmf.problem.sides import check_sides
 from rnmf.problem.warm_start import WarmStart
 
@@ -100,21 +100,45 @@ class Problem:
 
     @property
     def largest_crew(self) -> int:
-        """The most workers that can share this problem."""
+        """The most workers that can share the data."""
         return len(self.data.regions) if METHODS[self.method].graph_over == "regions" else 1
+
+    @property
+    def most_workers(self) -> int:
+        """The most that can take part, in the fit or in the search for its settings."""
+        searches = bool(sampling.trial_kinds(self.method, self.params))
+        return max(self.largest_crew, costs.MOST_SEARCHERS * searches)
+
+    def fits_trials_apart(self, whole: bool) -> bool:
+        """Whether each member of a crew fits whole trials, rather than its share of every one."""
+        return self.largest_crew == 1 or sampling.is_small_trial(self.data, self.method, whole)
 
     def memory_bytes(self, crew_size: int = 1) -> int:
         """Give an upper bound on the memory of the busiest worker in a crew."""
         request = self.method, self.params, self.data, self.inputs
-        return memory.memory_bytes(*request, self.largest_rank, crew_size)
+        return memory.memory_bytes(*request, self.largest_rank, min(crew_size, self.largest_crew))
 
     def useful_crew(self, threads: int, servers: int = 1) -> int:
         """Give the crew size past which barriers cost more than further workers save."""
         if self.largest_crew == 1:
             return 1
-        loss = Loss.named(getattr(self.params, "loss", None) or "frobenius")
         rank = self.largest_rank if self.params.rank != "auto" else self.largest_rank // 3 + 1
-        return costs.useful_crew(self.data, self.region_graph, rank, loss, threads, servers)
+        return costs.useful_crew(self.data, self.region_graph, rank, self._loss, threads, servers)
+
+    def useful_searchers(self, threads: int) -> int:
+        """Give the number of workers worth gathering to run the search's trials side by side."""
+        kinds = sampling.trial_kinds(self.method, self.params)
+        shares = [
+            sampling.trial_share(self.data, self.method, whole)
+            for whole in kinds
+            if self.fits_trials_apart(whole) and "auto" in self.params.model_dump().values()
+        ]
+        seconds = costs.trial_seconds(self.data, max(shares, default=0), self._loss, threads)
+        return costs.USEFUL_SEARCHERS if seconds > costs.SHORTEST_SHARED_TRIAL else 1
+
+    @property
+    def _loss(self) -> Loss:
+        return Loss.named(getattr(self.params, "loss", None) or "frobenius")
 
 
 def _defaults(params: Params, data: Dataset, start: WarmStart | None) -> dict[str, Any]:

@@ -66,12 +66,18 @@ def memory_bytes(
     by_region = len(kept) > 1 and METHODS[method].graph_over == "regions"
     working = _factor_bytes(data, rank) * (WORKING_COPIES if by_region else JOINED_COPIES)
     shared = kept.sum() + working + _factor_bytes(data, rank) * REPORTED_COPIES
-    if share := _searched_share(method, params, data):
+    apart = 0.0
+    if kinds := sampling.trial_kinds(method, params):
+        share = sampling.trial_share(data, method, whole=any(kinds))
         hidden = Holdout(kind=sampling.hidden_kind(data, method, params), share=TRIAL_SHARE)
         trial = _needs(data, [*holdouts, hidden])
         few = data.tallies.nonzero.sum() <= FEW_CELLS
         splits = TRIAL_SPLITS_OF_FEW if few else TRIAL_SPLITS
-        shared += splits * share * (trial.kept.sum() + working)
+        trials = splits * (trial.kept.sum() + working)
+        shared += share * trials
+        # Where trials run side by side, each member holds them whole.
+        small = [whole for whole in kinds if sampling.is_small_trial(data, method, whole)]
+        apart = trials * sampling.trial_share(data, method, any(small)) if small else 0
         passing = np.maximum(passing, trial.passing if share == 1 else 0)
     threads = min(params.threads or math.inf, usable_cores(), math.ceil(len(kept) / crew_size))
     whole = np.sort(passing)[-int(threads) :].sum()
@@ -88,7 +94,7 @@ def memory_bytes(
         whole += sum(map(np.sum, _needs(side, [])))
     loaded = LOADING * sum(_stored_cells(each).sum() for each in (data, *inputs.values()))
     # Regions are not divided, so a share may exceed the mean by one of them.
-    own = min(shared, shared / crew_size + kept.max())
+    own = min(shared, shared / crew_size + kept.max() + apart)
     return int(PROCESS_BYTES + min(CACHE_BYTES, loaded) + own + whole)
 
 
@@ -142,14 +148,3 @@ def _scored_cells(validation: Dataset) -> Floats:
 
 def _factor_bytes(data: Dataset, rank: int) -> float:
     return 4 * rank * float((len(data.rows) + data.widths + 2 * PADDING).sum())
-
-
-def _searched_share(method: str, params: Params, data: Dataset) -> float:
-    """Give the share of the data that a trial of the search for "auto" fits, or 0."""
-    if "auto" in params.model_dump(exclude={"rank"}).values():
-        return 1.0
-    if not params.stability and (params.rank != "auto" or METHODS[method].chooses_rank):
-        return 0.0
-    if not sampling.can_be_sampled(data, method):
-        return 1.0
-    return sampling.column_share(data) * sampling.region_share(data, len(data.regions))

@@ -11,6 +11,26 @@ WHOLE_CELLS = 2**18
 """Past this many non-zero cells, a sample grows with only the root of the data's size."""
 FEWEST_COLUMNS, FEWEST_REGIONS = 64, 256
 MOST_CELLS_HOLED = 2**20
+MOST_CELLS_APART = 2**23
+"""A crew that can divide the regions shares each larger trial, so that no member holds it all."""
+
+
+def trial_kinds(method: str, params: Params) -> list[bool]:
+    """Say, for each kind of trial that a fit may run, whether it takes all the data."""
+    on_sample = params.stability or (params.rank == "auto" and not METHODS[method].chooses_rank)
+    on_whole = "auto" in params.model_dump(exclude={"rank"}).values()
+    return [False] * on_sample + [True] * on_whole
+
+
+def trial_share(data: Dataset, method: str, whole: bool) -> float:
+    """Give the share of the data that a trial fits, at most."""
+    if whole or not can_be_sampled(data, method):
+        return 1.0
+    return column_share(data) * region_share(data, len(data.regions))
+
+
+def is_small_trial(data: Dataset, method: str, whole: bool) -> bool:
+    return data.cell_count * trial_share(data, method, whole) <= MOST_CELLS_APART
 
 
 def can_be_sampled(data: Dataset, method: str) -> bool:

@@ -104,11 +104,14 @@ def _fit_with_crew(
     servers = len(listed_urls(worker.settings)) or 1
     wanted = attempt.job.workers or problem.useful_crew(worker.threads, servers)
 
-    def size_on_offer(helpers: list[int]) -> int:
+    def size_on_offer(helpers: list[int], wanted: int) -> int:
         others = helpers + worker.idle_memories()
         return crew_size(problem, wanted, worker.memory_bytes, others)
 
-    crew, helpers = _gather_crew(attempt, problem, size_on_offer([]), scope)
+    # Idle workers may join for the search, but only the fit is worth a new start with more.
+    at_first = attempt.job.workers or max(wanted, problem.useful_searchers(worker.threads))
+    wanted = min(wanted, problem.largest_crew)
+    crew, helpers = _gather_crew(attempt, problem, size_on_offer([], at_first), scope)
     if not fits_in_memory(problem, [worker.memory_bytes, *helpers]):
         raise _TooFewWorkersError(problem)
     size = 1 + len(helpers)
@@ -121,7 +124,7 @@ def _fit_with_crew(
         everyone = [live.worker.memory_bytes for live in worker.peers()]
         most = crew_size(problem, wanted, worker.memory_bytes, everyone)
         heartbeat.helpers_wanted = max(0, most - size)
-    heartbeat.could_grow = lambda: size_on_offer(helpers) > size
+    heartbeat.could_grow = lambda: size_on_offer(helpers, wanted) > size
     model = attempt.fit(problem, heartbeat.exchange, heartbeat)
     assert model is not None
     return problem, model

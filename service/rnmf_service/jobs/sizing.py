@@ -41,5 +41,5 @@ def fewest_workers(problem: Problem, memories: Sequence[int]) -> int:
 
 
 def _fitting_sizes(problem: Problem, memories: Sequence[int]) -> Iterator[int]:
-    sizes = range(1, min(len(memories), problem.largest_crew) + 1)
+    sizes = range(1, min(len(memories), problem.most_workers) + 1)
     return (size for size in sizes if fits_in_memory(problem, memories[:size]))

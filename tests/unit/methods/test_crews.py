@@ -75,7 +75,8 @@ def run_members(size, task):
 
 def solve_in_crew(problem, size, **options):
     members = run_members(size, lambda mail: solve(problem, exchange=mail, **options))
-    assert len({type(member.exception()) for member in members}) == 1
+    fitters = members if problem.largest_crew > 1 else members[:1]
+    assert len({type(member.exception()) for member in fitters}) == 1
     leader, *_ = shares = [member.result() for member in members]
     held = {region: share for share in shares if share for region in share.basis}
     assert len(held) == sum(len(share.weights) for share in shares if share)

@@ -1,0 +1,119 @@
+"""Where the search for a rank starts: a look at the spectrum of its sample, which needs no fit."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from rnmf.core.arrays import Floats, Matrix
+from rnmf.core.matrices import to_dense
+from rnmf.core.steps import steps
+from rnmf.evaluation.choice import price_pattern
+from rnmf.evaluation.holdout import split
+from rnmf.evaluation.spectrum import Moments, fill_holes
+from rnmf.fitting.resamples import Resample, take_part
+from rnmf.inputs import Dataset
+from rnmf.params import Holdout
+from rnmf.problem.definition import Problem
+
+LONGEST_SIDE = 768
+"""Of the shorter side. Past it, the decomposition would cost more than the trials that it saves."""
+CELLS_AT_ONCE, MOST_CELLS_DENSIFIED = 2**17, 2**20
+MUCH_MISSING, MOST_MISSING = 0.15, 0.5
+"""Filled cells add noise of their own. Past the first share, only a cliff is still believed."""
+GUESSED_PRICE = 1.5
+"""A pattern gains less in a fit, whose regions have their own versions, than in the spectrum."""
+FAINTEST = 0.4
+"""Patterns just above the noise count only if they have this share of the strongest one's height.
+
+Real patterns fade into the noise one by one, and the faint ones then predict nothing.
+"""
+THIN_HEIGHT = 10
+"""Counts are thin if their strongest pattern is under this many times the noise."""
+SHARED_HEIGHT = 1.5
+"""Where regions share their days, adding them up lifts the patterns by more than this."""
+
+
+class FirstLook(NamedTuple):
+    guess: int = 0
+    """The rank that should predict best, or 0 if there is no telling."""
+    clear: int = 0
+    """The number of patterns that stand clear of the noise, or 0 if they fade into it."""
+    least: int = 1
+    """The same, unless some of those may be regions' versions of others."""
+    shares_days: bool = False
+    is_faint: bool = False
+    """Whether all patterns are so near the noise that a fit of them may not beat rank 1."""
+
+
+def take_first_look(problem: Problem) -> FirstLook:
+    """Only `regional` and `nmf` have a pattern for each direction of the rows."""
+    sample, _, holdouts = take_part(problem, Resample(0))
+    data, most = sample.data, problem.largest_rank
+    height, width = len(data.rows), int(data.widths[0])
+    is_tall = len(data.regions) == 1 and width < height
+    side = width if is_tall else height
+    missing = data.missing_cells / data.cell_count
+    if problem.method not in ("regional", "nmf") or side > LONGEST_SIDE or missing > MOST_MISSING:
+        return FirstLook()
+    pools = getattr(problem.params, "beta", 0) != 0 and len(data.regions) > 1
+    city = np.zeros((height, width)) if pools else None
+    moments = Moments(_read_blocks(data, holdouts[:-1], is_tall, city), side)
+
+    joined, is_whole = moments.spectrum(), missing <= MUCH_MISSING
+    clear, faint = joined.find_cliff(most), 0
+    if len(data.regions) == 1 and is_whole:
+        faint = joined.count_above_noise(FAINTEST * joined.height)
+        clear = max(clear, faint, joined.count_helpful())
+    # Regions' own versions of a pattern add directions, unless the counts are too thin to show any.
+    is_sure = problem.method == "nmf" or len(data.regions) == 1 or joined.height < THIN_HEIGHT
+    least, shares_days = clear * is_sure, False
+    if city is not None:
+        # On shared days, those versions merge in the city's sum.
+        pooled = Moments([city], side).spectrum()
+        if shares_days := pooled.height > SHARED_HEIGHT * joined.height:
+            thin = pooled.count_above_noise(pooled.height / THIN_HEIGHT) * is_whole
+            least = max(pooled.find_cliff(most), thin) or least
+    clear = min(least or clear, most)
+    guess = clear or (_guess_rank(moments, most) if is_whole else 0)
+    return FirstLook(guess, clear, min(max(least, 1), most), shares_days, faint > 0)
+
+
+def _guess_rank(moments: Moments, most: int) -> int:
+    errors = moments.predict_errors(most)
+    if not len(errors):
+        return 0
+    price = GUESSED_PRICE * price_pattern(dict(enumerate(errors.tolist(), 1)))
+    return 1 + int((errors + price * np.arange(len(errors))).argmin())
+
+
+def _read_blocks(
+    data: Dataset, holdouts: list[Holdout], is_tall: bool, city: Floats | None
+) -> Iterator[Matrix]:
+    """Give the training cells in blocks of columns, and add each region to the `city`."""
+    waiting: list[Floats] = []
+    cells = 0
+    for index in steps(range(len(data.regions)), "looking for patterns"):
+        matrix = data.matrices[index]
+        if data.absent == "missing" or math.prod(matrix.shape) <= MOST_CELLS_DENSIFIED:
+            matrix = to_dense(matrix, data.absent)
+        for holdout in holdouts:
+            matrix, _ = split(data, index, matrix, holdout)
+        lines = matrix.T if is_tall else matrix
+        width = lines.shape[1]
+        step = max(CELLS_AT_ONCE // lines.shape[0], 1) if isinstance(lines, np.ndarray) else width
+        for part in (slice(start, start + step) for start in range(0, width, step)):
+            block = fill_holes(lines[:, part])
+            if city is not None:
+                city[:, part] += block
+            if not isinstance(block, np.ndarray):
+                yield block
+                continue
+            # Small regions go together, so that one product serves many.
+            waiting.append(block)
+            if (cells := cells + block.size) >= CELLS_AT_ONCE // 2:
+                yield np.hstack(waiting)
+                waiting, cells = [], 0
+    if waiting:
+        yield np.hstack(waiting)
