@@ -110,7 +110,8 @@ def _fit(member, size, urls, direct_urls, shape):
 
     def mark(history, *step):
         if history.iteration + 1 in (FIRST, LAST):
-            marks.append([{**mail.tally, "cpu": time.process_time()}, *map(_server_tally, watched)])
+            clocks = {"cpu": time.process_time(), "wall": time.perf_counter()}
+            marks.append([{**mail.tally, **clocks}, *map(_server_tally, watched)])
         if history.iteration + 1 == LAST:
             memory.append(psutil.Process().memory_info().rss)
         return record(history, *step)
@@ -173,5 +174,5 @@ def count_crew(regions, size, servers, delay=0.0, rank=RANK, wraps=False):
 
 
 def barrier_seconds(delay):
-    """Time an empty barrier between two processes. This one figure needs a quiet machine."""
+    """Time an empty barrier between two processes. It needs a quiet machine."""
     return _run(_swap_nothing, 2, 1, delay)[0]

@@ -55,41 +55,44 @@ def busiest(counts):
     )
 
 
-def print_counts(wraps):
+def print_counts():
     print(f"An iteration on the busiest worker and server, with {SHARE} regions for each worker:")
-    print_head("Workers", "Servers", "Delay ms", *COLUMNS)
+    print_head("Map", "Workers", "Servers", "Delay ms", *COLUMNS)
     runs = {}
-    for delay, sizes in ((0, (1, 2, 4, 16)), (DELAY, (4, 16))):
+    for shape, delay, sizes in (
+        ("square", 0, (1, 2, 4, 16)),
+        ("square", DELAY, (2, 4, 16)),
+        ("no edge", 0, (4, 16)),
+    ):
         for size in sizes:
-            counts = runs[size, delay] = count(size, delay, wraps=wraps)
+            counts = runs[shape, delay, size] = count(size, delay, wraps=shape != "square")
             figures = (f"{figure:.1f}" for figure in busiest(counts))
-            print_line(size, len(counts.servers), 1000 * delay, *figures)
-        growth = busiest(runs[16, delay]) / busiest(runs[4, delay]) - 1
-        print_line("4 to 16", "", 1000 * delay, *(f"{each:+.0%}" for each in growth))
+            print_line(shape, size, len(counts.servers), 1000 * delay, *figures)
+        growth = busiest(runs[shape, delay, 16]) / busiest(runs[shape, delay, 4]) - 1
+        print_line(shape, "4 to 16", "", 1000 * delay, *(f"{each:+.0%}" for each in growth))
     return runs
 
 
 def print_calibration(runs):
-    lone, low = (count(size, rank=LOW_RANK) for size in (1, 4))
-    alone = runs[1, 0].workers[0]["cpu"]
-    crews = [(counts, alone) for (size, _), counts in runs.items() if size > 1]
-    crews.append((low, lone.workers[0]["cpu"]))
+    alone = runs["square", 0, 1].workers[0]["cpu"]
+    crews = [counts for (*_, size), counts in runs.items() if size > 1]
+    rest = np.mean([each["cpu"] - each["mail_cpu"] for counts in crews for each in counts.workers])
+    crews.append(count(4, rank=LOW_RANK))
 
-    def fit(who, with_arithmetic):
-        """Give the prices that best explain each run's CPU time, in relative terms."""
+    def fit(who, clock):
+        """Give the prices of a byte and a message that best explain each run's CPU time."""
         lines = []
-        for counts, own in crews:
-            total = sum(counts.workers, Counter())
-            amounts = total["bytes"], total["messages"], with_arithmetic * own * len(counts.workers)
-            lines.append(np.divide(amounts, sum(each["cpu"] for each in getattr(counts, who))))
+        for counts in crews:
+            total, seconds = sum(counts.workers, Counter()), sum(getattr(counts, who), Counter())
+            lines.append(np.divide((total["bytes"], total["messages"]), seconds[clock]))
         return nnls(np.array(lines), np.ones(len(lines)))[0]
 
-    worker, server = fit("workers", True), fit("servers", False)
+    worker, server = fit("workers", "mail_cpu"), fit("servers", "cpu")
     speed = costs.region_work(problem_of(SHARE).data, RANK).sum() / alone
     print_head("Cost", "Measured", "In the model")
     for name, scale, *values in (
         ("Billions of multiply-adds a second", 1e-9, speed, 1 / costs.SECONDS_PER_MULTIPLY_ADD),
-        ("Arithmetic in rounds, over a lone worker's", 1, worker[2], costs.ROUNDS_COST),
+        ("A member's other work, over a lone worker's", 1, rest / alone, costs.ROUNDS_COST),
         ("A worker's ns for a byte", 1e9, worker[0], costs.WORKER_SECONDS[0]),
         ("A worker's µs for a message", 1e6, worker[1], costs.WORKER_SECONDS[1]),
         ("A server's ns for a byte", 1e9, server[0], costs.REDIS_SECONDS[0]),
@@ -99,6 +102,12 @@ def print_calibration(runs):
     for delay in (0, DELAY):
         times = barrier_seconds(delay), costs.SECONDS_PER_BARRIER + 2 * delay
         print_line(f"ms for a barrier, delay {1e3 * delay}", *(f"{1e3 * t:.2f}" for t in times))
+    pair = problem_of(2 * SHARE)
+    for delay in (0, DELAY):
+        plan = pair.data, pair.region_graph, RANK, Loss.FROBENIUS, 1, 2, 1, delay
+        times = runs["square", delay, 2].workers[0]["wall"], costs.iteration_seconds(*plan)
+        name = f"ms for an iteration of two workers, delay {1e3 * delay}"
+        print_line(name, *(f"{1e3 * t:.2f}" for t in times))
 
 
 def print_model():
@@ -140,7 +149,6 @@ def run_capped(regions, workers, cap_mb):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=["counts", "model", "capped"], default="counts")
-    parser.add_argument("--wraps", action="store_true", help="count on a map with no edge")
     parser.add_argument("--regions", type=int, default=8000, help="of the capped fit")
     parser.add_argument("--workers", type=int, default=8, help="of the capped fit")
     parser.add_argument("--cap-mb", type=int, default=1500, help="each worker's memory in it")
@@ -149,5 +157,5 @@ if __name__ == "__main__":
         run_capped(options.regions, options.workers, options.cap_mb)
     else:
         if options.part == "counts":
-            print_calibration(print_counts(options.wraps))
+            print_calibration(print_counts())
         print_model()

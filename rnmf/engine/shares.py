@@ -54,7 +54,9 @@ def _divide(links: sparse.csr_array, work: Floats, size: int) -> Integers:
 def _halve(links: sparse.csr_array, work: Floats, share: float) -> NDArray[np.bool_]:
     """Cut off a share of the work in several directions, straighten the cuts, and take the best."""
     pieces = connected_components(links, directed=False)[1]
-    heights, sizes = _directions(links, pieces), 1 + links.sum(axis=1)[:, None]
+    # The regions' own order wins a tie, as members then read different blocks of stored data.
+    heights = np.column_stack([np.arange(len(work)), _directions(links, pieces)])
+    sizes = 1 + links.sum(axis=1)[:, None]
     for _ in range(1 + STRAIGHTENINGS):
         for _ in range(SMOOTHINGS):
             heights = (heights + links @ heights) / sizes

@@ -62,8 +62,8 @@ class Result:
         return _ShareWriter(self._attempt, self._id, LEADER, self._share)
 
     def encode(self) -> EncodedModel:
-        """Store all but one batch, which is left to the transaction that ends the job."""
-        self._store(leave=1)
+        """Store the shares. Alone, it leaves one batch to the transaction that ends the job."""
+        self._store(leave=int(self._is_whole))
         rest = chain(*self._own.unwritten)
         return encode_model(self._attempt.job, self._id, self._share, self._blocks, rest)
 
