@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy import sparse
 
 from rnmf.core.arrays import Floats, Integers
 from rnmf.engine.crew import Crew
@@ -17,6 +18,25 @@ def sum_over_edges(
 
     `lines` has one for each own region. An edge is measured by the holder of its first end.
     """
+    lines, line_of = _borrow_lines(crew, edges, lines)
+    ends = line_of[edges[crew.owners[edges[:, 0]] == crew.exchange.member]]
+    terms, count = np.empty(len(ends)), max(VALUES_AT_ONCE // lines.shape[1], 1)
+    for start in range(0, len(ends), count):
+        a, b = ends[start : start + count].T
+        terms[start : start + count] = measure(lines[a], lines[b]).sum(axis=1)
+    return crew.vote(terms[:, None], 0)[0][0]
+
+
+def sum_neighbors(crew: Crew, adjacency: sparse.csr_array, lines: Floats) -> Floats:
+    """Give each own region the weighted sum of its neighbours' lines, added in region order."""
+    lines, line_of = _borrow_lines(crew, np.column_stack(adjacency.tocoo().coords), lines)
+    own = adjacency[crew.own]
+    links = own.data, line_of[own.indices], own.indptr
+    return np.asarray(sparse.csr_array(links, shape=(len(crew.own), len(lines))) @ lines)
+
+
+def _borrow_lines(crew: Crew, edges: Integers, lines: Floats) -> tuple[Floats, Integers]:
+    """Add the lines of the second ends of own regions' edges, and give each region's line."""
     member, (takers, givers) = crew.exchange.member, crew.owners[edges].T
     lent, borrowed = (
         {
@@ -35,9 +55,4 @@ def sum_over_edges(
     if received := crew.exchange.receive(step, borrowed.keys()):
         theirs = np.frombuffer(b"".join(received[other] for other in borrowed), lines.dtype)
         lines = np.vstack([lines, theirs.reshape(-1, lines.shape[1])])
-    ends, count = line_of[edges[takers == member]], max(VALUES_AT_ONCE // lines.shape[1], 1)
-    terms = np.empty(len(ends))
-    for start in range(0, len(ends), count):
-        a, b = ends[start : start + count].T
-        terms[start : start + count] = measure(lines[a], lines[b]).sum(axis=1)
-    return crew.vote(terms[:, None], 0)[0][0]
+    return lines, line_of
