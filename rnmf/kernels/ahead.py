@@ -3,6 +3,7 @@
 Numba compiles one function at a time in a process. The child leaves its work in Numba's cache.
 """
 
+import gc
 import os
 import subprocess
 import sys
@@ -20,7 +21,7 @@ from rnmf.kernels.cells import copy_cells, survey_cells, survey_entries
 from rnmf.kernels.city import add_exactly, find_moments, refine_patterns
 from rnmf.kernels.error_sums import dense_errors, listed_errors
 from rnmf.kernels.layout import BLOCK, LINK, PLACE
-from rnmf.kernels.regional import StepSettings, update_regions
+from rnmf.kernels.regional import StepSettings, update_listed_regions, update_regions
 
 _PANEL, _DOUBLES, _SUMS, _NUMBERS = float32[:, ::1], float64[:, ::1], float64[::1], int64[::1]
 _TABLES = [typeof(np.zeros(0, kind)) for kind in (BLOCK, PLACE, LINK)]
@@ -31,10 +32,8 @@ def _given(kind: Any, dimensions: int) -> Any:
     return numba.types.Array(kind, dimensions, "C", readonly=True)
 
 
-SIGNATURES: dict[Any, list[tuple[Any, ...]]] = {
-    update_regions: [
-        (_PANEL, int64[:, ::1], int64, _NUMBERS, _NUMBERS, *_TABLES, _SETTINGS, _DOUBLES)
-    ],
+TURNS = _PANEL, int64[:, ::1], int64, _NUMBERS, _NUMBERS, *_TABLES, _SETTINGS, _DOUBLES
+SMALLER_KERNELS: dict[Any, list[tuple[Any, ...]]] = {
     survey_cells: [(_SUMS, _given(kind, 2)) for kind in (float32, float64)],
     survey_entries: [(_SUMS, _given(int32, 1), _given(kind, 1)) for kind in (float32, float64)],
     copy_cells: [(_PANEL, _given(kind, 2), int64, int64, float64) for kind in (float32, float64)],
@@ -70,17 +69,23 @@ class _ChildStarter(event.Listener):  # type: ignore[misc]
 
 
 @cache
-def compile_regional_kernels() -> None:
+def compile_regional_kernels(listed_only: bool) -> Any:
+    """Give the kernel that takes the regions' turns."""
+    largest: Any = update_listed_regions if listed_only else update_regions
     with ExitStack() as scope, event.install_listener("numba:compile", _ChildStarter(scope)):
-        _compile(update_regions)
+        if gc.isenabled():  # Collecting would take a sixth of the time, and free little.
+            gc.disable()
+            scope.callback(gc.enable)
+        largest.compile(TURNS)
+    return largest
 
 
-def _compile(kernel: Any) -> None:
-    for signature in SIGNATURES[kernel]:
-        kernel.compile(signature)
+def compile_smaller_kernels() -> None:
+    for kernel, signatures in SMALLER_KERNELS.items():
+        for signature in signatures:
+            kernel.compile(signature)
 
 
 if __name__ == "__main__":
-    for smaller in SIGNATURES:
-        if smaller is not update_regions:
-            _compile(smaller)
+    gc.disable()
+    compile_smaller_kernels()

@@ -56,7 +56,7 @@ class _UnbuiltLibrary(JITCodeLibrary):  # type: ignore[misc]
 @cache
 def _announce_compiling() -> None:
     logging.getLogger("rnmf").warning(
-        "Compiling for this CPU. It takes about ten seconds, and is kept for later runs."
+        "Compiling for this CPU. It takes some seconds, and is kept for later runs."
     )
 
 

@@ -5,6 +5,7 @@ KL the state holds the square roots of H and V. Rows then have length 1 under ei
 neighbours' sums, penalties and extrapolation are the same code for both.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,32 +51,43 @@ class StepSettings(NamedTuple):
     """The addresses of the city's basis and weights, or 0 for a side that is not drawn to it."""
 
 
-@kernel
-def update_regions(
-    scratch: Panel,
-    tickets: Any,
-    thread: int,
-    tasks: Any,
-    stages: Any,
-    blocks: Records,
-    places: Records,
-    links: Records,
-    settings: StepSettings,
-    sums: Any,
-) -> None:
-    """Work through `tasks`: `~p` extrapolates place p, and `p` is its turn."""
-    while True:
-        task = claim_task(tickets, thread, tasks, stages, places, links)
-        if task == NO_TASK:
-            break
-        if task < 0:
-            _extrapolate(places[~task], settings)
-        else:
-            place = places[task]
-            loss = _update_region(blocks[task], place, places, links, settings, scratch)
-            sums[task, 0] = place.weight * loss
-            sums[task, 1] = _penalty(place, places, links, settings)
-        finish_task(stages, task)
+def _build_kernel(listed_only: bool) -> Callable[..., None]:
+    """A fit needs one of the two, and the other's steps are then not compiled."""
+
+    @kernel
+    def take_turns(
+        scratch: Panel,
+        tickets: Any,
+        thread: int,
+        tasks: Any,
+        stages: Any,
+        blocks: Records,
+        places: Records,
+        links: Records,
+        settings: StepSettings,
+        sums: Any,
+    ) -> None:
+        """Work through `tasks`: `~p` extrapolates place p, and `p` is its turn."""
+        while True:
+            task = claim_task(tickets, thread, tasks, stages, places, links)
+            if task == NO_TASK:
+                break
+            if task < 0:
+                _extrapolate(places[~task], settings)
+            else:
+                place = places[task]
+                if listed_only:
+                    loss = _update_listed(blocks[task], place, places, links, settings, scratch)
+                else:
+                    loss = _update_region(blocks[task], place, places, links, settings, scratch)
+                sums[task, 0] = place.weight * loss
+                sums[task, 1] = _penalty(place, places, links, settings)
+            finish_task(stages, task)
+
+    return take_turns
+
+
+update_regions, update_listed_regions = _build_kernel(False), _build_kernel(True)
 
 
 @inner
@@ -102,39 +114,18 @@ def _update_region(
 ) -> float:
     """Update the basis, then the weights, while the block is in cache. Give its loss."""
     scales, loss = scales_of(settings.trial, place), settings.loss
-    factors = factor_of(settings.trial, place, ROWS), factor_of(settings.trial, place, COLUMNS)
-    listed_only = block.absent_weight < 1
-    left = scratch_panel(scratch, LEFT, place.rank, place.height)
-    right = scratch_panel(scratch, RIGHT, place.rank, place.width) if loss == KL else factors[1]
-    _form_factors((left, right), factors, scales, loss, YES)
-    fill_holes(block, left, right, scratch)
+    factors, (left, right) = _begin_turn(block, place, settings, scratch)
     explained = 0.0
     for side in range(settings.first_side, 2):
         mine, other = factors[side], factors[1 - side]
         numerator = scratch_panel(scratch, NUMERATOR, place.rank, mine.shape[1])
         neighbor_sum = scratch_panel(scratch, NEIGHBOR_SUM, place.rank, mine.shape[1])
         strength = _sum_neighbors(neighbor_sum, place, places, links, settings, side)
-        if loss == KL or listed_only:
+        if loss == KL:
             compute_numerator(numerator, block, left, right, side, loss, scratch)
-            if listed_only:
-                denominator = scratch_panel(scratch, DENOMINATOR, place.rank, mine.shape[1])
-                compute_denominator(denominator, block, left, right, side, loss, scratch)
-                if side == COLUMNS:
-                    _unscale(denominator, scales)
             if side == COLUMNS:
                 _unscale(numerator, scales)
-            if listed_only:
-                observed_step(
-                    mine,
-                    scales,
-                    (numerator, denominator),
-                    neighbor_sum,
-                    strength,
-                    place.weight,
-                    loss,
-                )
-            else:
-                hellinger_step(mine, scales, numerator, neighbor_sum, strength, place.weight)
+            hellinger_step(mine, scales, numerator, neighbor_sum, strength, place.weight)
             _form_factors((left, right), factors, scales, loss, side == COLUMNS)
         else:
             gram = scratch_panel(scratch, GRAM, place.rank, padded_length(place.rank))
@@ -144,10 +135,52 @@ def _update_region(
                 explained = hals_step(
                     mine, scales, numerator, gram, neighbor_sum, strength, place.weight, scratch
                 )
-    if loss == KL or listed_only:
+    if loss == KL:
         return block_loss(block, left, right, loss, scratch)
     scale_rows(left, factors[0], scales)
     return squared_loss(block, left, right, explained, scratch)
+
+
+@inner
+def _update_listed(
+    block: Block,
+    place: Any,
+    places: Records,
+    links: Records,
+    settings: StepSettings,
+    scratch: Panel,
+) -> float:
+    """The same where only listed cells are observed."""
+    scales, loss = scales_of(settings.trial, place), settings.loss
+    factors, (left, right) = _begin_turn(block, place, settings, scratch)
+    for side in range(settings.first_side, 2):
+        shape = factors[side].shape
+        above = scratch_panel(scratch, NUMERATOR, shape[0], shape[1])
+        below = scratch_panel(scratch, DENOMINATOR, shape[0], shape[1])
+        nearby = scratch_panel(scratch, NEIGHBOR_SUM, shape[0], shape[1])
+        strength = _sum_neighbors(nearby, place, places, links, settings, side)
+        compute_numerator(above, block, left, right, side, loss, scratch)
+        compute_denominator(below, block, left, right, side, loss, scratch)
+        if side == COLUMNS:
+            _unscale(above, scales)
+            _unscale(below, scales)
+        observed_step(factors[side], scales, (above, below), nearby, strength, place.weight, loss)
+        _form_factors((left, right), factors, scales, loss, side == COLUMNS)
+    return block_loss(block, left, right, loss, scratch)
+
+
+@inner
+def _begin_turn(
+    block: Block, place: Any, settings: StepSettings, scratch: Panel
+) -> tuple[Pair, Pair]:
+    """Fill the holes. Give the place's factors as the state holds them, and as plain factors."""
+    factors = factor_of(settings.trial, place, ROWS), factor_of(settings.trial, place, COLUMNS)
+    left, right = scratch_panel(scratch, LEFT, place.rank, place.height), factors[1]
+    if settings.loss == KL:
+        right = scratch_panel(scratch, RIGHT, place.rank, place.width)
+    _form_factors((left, right), factors, scales_of(settings.trial, place), settings.loss, YES)
+    fill_holes(block, left, right, scratch)
+    return factors, (left, right)
 
 
 @inner

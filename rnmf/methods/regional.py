@@ -35,7 +35,7 @@ from rnmf.inputs import Dataset
 from rnmf.kernels.ahead import compile_regional_kernels
 from rnmf.kernels.city import add_exactly
 from rnmf.kernels.layout import COLUMNS, ROWS
-from rnmf.kernels.regional import StepSettings, update_regions
+from rnmf.kernels.regional import StepSettings
 from rnmf.kernels.scratch import aligned_zeros
 from rnmf.kernels.simd.panels import padded
 from rnmf.methods.city import CitySummary, sum_on_leader
@@ -74,7 +74,7 @@ LEAST_RESIDUAL = 1e-6
 class Regional(Solver[RegionalParams]):
     def __init__(self, problem: Problem, training: Training) -> None:
         super().__init__(problem, training)
-        compile_regional_kernels()
+        self._kernel = compile_regional_kernels(training.listed_only)
         self.regions = training.pack(tiled=False)
         self._rounds = Rounds(training, problem.region_graph, self.regions)
         self._own = np.arange(len(self.regions))
@@ -128,7 +128,7 @@ class Regional(Solver[RegionalParams]):
         )
         bases_only = not self.params.beta
         return self._rounds.run(
-            update_regions, settings, self._trial, prepare=True, bases_only=bases_only
+            self._kernel, settings, self._trial, prepare=True, bases_only=bases_only
         )
 
     def accept(self) -> None:
@@ -284,12 +284,12 @@ class Regional(Solver[RegionalParams]):
         loss, sweeps = Loss.FROBENIUS.value, (0, START_SWEEPS)
         settings = StepSettings(address, address, 0.0, loss, (0.0, 0.0), COLUMNS, sweeps, (0, 0))
         weights[:], blocks["imputation_weight"] = 1, 1
-        losses = self._rounds.run_apart(update_regions, settings, places)[:, 0]
+        losses = self._rounds.run_apart(self._kernel, settings, places)[:, 0]
         blocks["imputation_weight"] = 0
         if not self.training.listed_only:
             places = places[blocks["hole_count"][places] > 0]
         for _ in steps(range(REFILLS), "starting the fit"):
-            losses[places] = self._rounds.run_apart(update_regions, settings, places)[places, 0]
+            losses[places] = self._rounds.run_apart(self._kernel, settings, places)[places, 0]
         blocks["imputation_weight"], weights[:] = kept
         return losses
 

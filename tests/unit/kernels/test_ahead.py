@@ -2,7 +2,8 @@ import numpy as np
 from scipy import sparse
 
 import rnmf
-from rnmf.kernels.ahead import SIGNATURES
+from rnmf.kernels.ahead import SMALLER_KERNELS, TURNS
+from rnmf.kernels.regional import update_regions
 
 
 def test_fits_call_only_the_signatures_that_are_compiled_ahead():
@@ -15,5 +16,6 @@ def test_fits_call_only_the_signatures_that_are_compiled_ahead():
         for data in (dense, np.asfortranarray(dense), list(map(sparse.csr_array, dense))):
             for places in (graph, None):
                 rnmf.fit(data, places, rank=2, max_iter=2)
-    for kernel, signatures in SIGNATURES.items():
+    assert update_regions.signatures == [TURNS]
+    for kernel, signatures in SMALLER_KERNELS.items():
         assert set(kernel.signatures) == set(signatures), kernel
