@@ -14,17 +14,21 @@ MOST_CELLS_FILLED = 2**22
 TRIAL_SHARE = 0.1
 """The share of cells that the search for "auto" settings holds out."""
 
-SECONDS_PER_MULTIPLY_ADD = 1 / 60e9
-SECONDS_PER_BARRIER = 0.15e-3
-WORKER_SECONDS = 0.54e-9, 51e-6
-REDIS_SECONDS = 0.36e-9, 14e-6
+SECONDS_PER_MULTIPLY_ADD = 1 / 66e9
+SECONDS_PER_BARRIER = 0.08e-3
+WORKER_SECONDS = 0.40e-9, 24e-6
+REDIS_SECONDS = 0.25e-9, 9e-6
 """CPU time for each byte and each message, in or out. `benchmarks/crews.py` measures these."""
-BORDER, BUSIEST_BORDER, NEIGHBORS = 4.3, 5.4, 4.8
-"""Far from a map's edge: a share's border over the root of its regions, and members in a round."""
-UNEVENNESS = 1.08
-"""The largest share of a colour over the mean, in crews of more than four."""
-ROUNDS_COST = 1.27
-"""Going colour by colour finds less in the cache than a lone worker's sweep across the map."""
+ROUNDS_COST = 1.28
+"""A member's other work over a lone worker's: it copies borders, and shares the CPU's cache."""
+BORDER, NEIGHBORS = 4.4, 6.4
+"""Far from a map's edge: a share's border over the root of its regions, and its neighbours."""
+BUSIEST = 1.3
+"""The busiest member's traffic over the mean."""
+MOST_ROUNDS, MESSAGES_PER_NEIGHBOR = 5, 3
+"""On a planar map, unless it has fewer colours."""
+FORMING_SECONDS = 0.5e-3
+"""Forming a crew takes a hundred times this, and a fit about a hundred iterations."""
 LEAST_GAIN = 0.15
 """The share of an iteration that a larger crew must save for each doubling."""
 LARGEST_CREW = 64
@@ -76,22 +80,20 @@ def iteration_seconds(
     work = region_work(data, rank) * loss.relative_cost * SECONDS_PER_MULTIPLY_ADD
     if crew_size == 1:
         return float(max(work.sum() / threads, work.max()))
-    by_color = ROUNDS_COST * (UNEVENNESS if crew_size > 4 else 1) * np.bincount(graph.colors, work)
-    arithmetic = np.maximum(by_color / (crew_size * threads), work.mean()).sum()
+    share, inland = len(work) / crew_size, 1 - crew_size**-0.5
+    # A region waits for its neighbours of earlier colours, however many workers there are.
+    divided = max(work.sum() / (crew_size * threads), graph.color_count * work.mean(), work.max())
+    rounds = min(graph.color_count, MOST_ROUNDS) if len(graph.edges) else 0
+    vote_rounds = np.ceil(np.log2(crew_size) / 2)
 
-    share, vote_rounds = len(work) / crew_size, np.ceil(np.log2(crew_size) / 2)
-    rounds = graph.color_count if len(graph.edges) else 0
-    neighbors = min(crew_size - 1, NEIGHBORS * (1 - crew_size**-0.5))
-    messages = 2 * (rounds * neighbors + min(crew_size - 1, 3 * vote_rounds))
-
-    def mail_seconds(border: float, prices: tuple[float, float]) -> float:
-        regions = min(share, border * share**0.5 * (1 - 1 / crew_size)) if rounds else 0
-        size = 2 * regions * 4 * rank * (len(data.rows) + data.widths.mean())
-        return float(size * prices[0] + messages * prices[1])
+    borrowed = min(len(work) - share, BORDER * share**0.5 * inland) if rounds else 0
+    size = 2 * borrowed * 4 * rank * (len(data.rows) + data.widths.mean())
+    borders = min(rounds, MESSAGES_PER_NEIGHBOR) * min(crew_size - 1, NEIGHBORS * inland)
+    mail = np.array([size, 2 * (borders + min(crew_size - 1, 3 * vote_rounds))])
 
     barriers = (rounds + vote_rounds) * (SECONDS_PER_BARRIER + 2 * delay)
-    worker = arithmetic + mail_seconds(BUSIEST_BORDER, WORKER_SECONDS) + barriers
-    redis = np.ceil(crew_size / servers) * mail_seconds(BORDER, REDIS_SECONDS)
+    worker = ROUNDS_COST * divided + BUSIEST * mail @ WORKER_SECONDS + barriers
+    redis = np.ceil(crew_size / servers) * mail @ REDIS_SECONDS
     # A server takes borders in while its members update their interiors. They wait for the rest.
     return float(max(worker + redis / 2, redis))
 
@@ -100,5 +102,8 @@ def useful_crew(
     data: Dataset, graph: Graph, rank: int, loss: Loss, threads: int, servers: int = 1
 ) -> int:
     sizes, plan = np.arange(1, min(len(data.regions), LARGEST_CREW) + 1), (data, graph, rank, loss)
-    seconds = [iteration_seconds(*plan, threads, size, servers) for size in sizes.tolist()]
+    seconds = np.array(
+        [iteration_seconds(*plan, threads, size, servers) for size in sizes.tolist()]
+    )
+    seconds += FORMING_SECONDS * (sizes > 1)
     return int(sizes[np.argmin(seconds / (1 - LEAST_GAIN) ** np.log2(sizes))])
