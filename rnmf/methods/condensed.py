@@ -37,7 +37,7 @@ def condensed_start(joined: JoinedMatrix, rank: int, seed: int, loss: Loss) -> l
     for factor, sample in zip(factors, samples, strict=True):
         add_jitter(factor, factor.mean() * sample.any(axis=0), rng)
     scratch = joined.threads.reserve(rank, max(factor.shape[1] for factor in factors))
-    refine_patterns(scratch, *factors, *samples, ROUNDS, MOMENTUM)
+    refine_patterns(scratch, factors[0], factors[1], samples[0], samples[1], ROUNDS, MOMENTUM)
     for side, whole in enumerate(pairs):
         if samples[side] is not whole:
             out = joined.factor(rank, side)

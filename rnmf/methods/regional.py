@@ -19,6 +19,7 @@ import numpy as np
 from rnmf.core.arrays import Arrays, Floats, Integers
 from rnmf.core.loss import Loss
 from rnmf.core.steps import steps
+from rnmf.engine.borders import sum_neighbors
 from rnmf.engine.imputation import (
     add_weekdays,
     column_evidence,
@@ -190,8 +191,7 @@ class Regional(Solver[RegionalParams]):
             own = np.reshape(
                 list(map(column_evidence, self.regions, fits)), (-1, 2 * data.widths[0])
             )
-            evidence = crew.broadcast(crew.gather_rows(own)).reshape(len(data.regions), -1)
-            nearby = self._rounds.adjacency[crew.own] @ evidence
+            nearby = sum_neighbors(crew, self._rounds.adjacency, own)
         for at in steps(np.flatnonzero(holed).tolist(), "estimating missing cells"):
             impute_holes(self.regions[at], fits[at], None if nearby is None else nearby[at])
             losses[at] = rank_one_loss(self.regions[at], fits[at])
