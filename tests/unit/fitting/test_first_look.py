@@ -74,7 +74,7 @@ def test_neither_storage_nor_units_nor_the_longer_side_matter(monkeypatch):
     cells = poisson(2 * rates(5, 80, 200))
     monkeypatch.setattr("rnmf.fitting.first_look.MOST_CELLS_DENSIFIED", 0)
     forms = cells, cells.T, 1e-6 * cells, sparse.csr_array(cells), sparse.csr_array(cells.T)
-    assert {look(form) for form in forms} == {FirstLook(5, 5, 5)}
+    assert {look(form)[:3] for form in forms} == {(5, 5, 5)}
 
 
 def test_held_out_cells_are_not_looked_at():
