@@ -14,7 +14,7 @@ from scipy import sparse
 
 from rnmf.core.arrays import Floats, Matrix
 
-ADDED_CELLS, ADDED_SHARE = 3, 0.05
+ADDED_CELLS, ADDED_SHARE = 3, 0.15
 """Of usual cells and lines. Without them, one count in a nearly empty line would be a pattern."""
 ROUNDING = 1e-9
 LEAST_DROP, LEAST_DROP_TO_POISSON = 2.0, 1.4
@@ -36,6 +36,8 @@ class Spectrum(NamedTuple):
     """Descending."""
     lengths: tuple[float, float]
     """The degrees of freedom of the two sides."""
+    dispersion: float = 1.0
+    """A usual count's variance about the margins, over its mean. Patterns add to it too."""
 
     @property
     def height(self) -> float:
@@ -142,8 +144,9 @@ class Moments:
             max(side.sum() / each - 1, 1) for side, each in zip(sides, usual, strict=True)
         )
         squares = np.linalg.eigvalsh(departures)[::-1] / np.prod(usual)
+        dispersion = float(departures.diagonal() @ padded / self._variances.sum())
         # Repeated rows or columns leave exact zeros, which are no sign of a rank.
-        return Spectrum(total * squares[squares > ROUNDING], (rows, columns))
+        return Spectrum(total * squares[squares > ROUNDING], (rows, columns), dispersion)
 
     def predict_errors(self, most: int) -> Floats:
         """Give, for each rank from 1, the error of predicting each cell from all the others.

@@ -11,7 +11,7 @@ from rnmf.core.matrices import to_dense
 from rnmf.core.steps import steps
 from rnmf.evaluation.choice import price_pattern
 from rnmf.evaluation.holdout import split
-from rnmf.evaluation.spectrum import Moments, fill_holes
+from rnmf.evaluation.spectrum import POISSON_LEVELS, Moments, fill_holes
 from rnmf.fitting.resamples import Resample, take_part
 from rnmf.inputs import Dataset
 from rnmf.params import Holdout
@@ -66,6 +66,7 @@ def take_first_look(problem: Problem) -> FirstLook:
     if len(data.regions) == 1 and is_whole:
         faint = joined.count_above_noise(FAINTEST * joined.height)
         clear = max(clear, faint, joined.count_helpful())
+    is_faint = faint > 0 and joined.dispersion < POISSON_LEVELS[1]
     # Regions' own versions of a pattern add directions, unless the counts are too thin to show any.
     is_sure = problem.method == "nmf" or len(data.regions) == 1 or joined.height < THIN_HEIGHT
     least, shares_days = clear * is_sure, False
@@ -77,7 +78,7 @@ def take_first_look(problem: Problem) -> FirstLook:
             least = max(pooled.find_cliff(most), thin) or least
     clear = min(least or clear, most)
     guess = clear or (_guess_rank(moments, most) if is_whole else 0)
-    return FirstLook(guess, clear, min(max(least, 1), most), shares_days, faint > 0)
+    return FirstLook(guess, clear, min(max(least, 1), most), shares_days, is_faint)
 
 
 def _guess_rank(moments: Moments, most: int) -> int:

@@ -18,6 +18,10 @@ Without a guess, such data is split more than once, and the climb goes on to `SU
 """
 TOLL = 1.5
 """The patterns that a rank above the guess pays for besides its own, since a split is noisy."""
+PRICES_PAST_CLEAR = 5
+"""What each pattern costs past those that surely are all that stands clear of the noise."""
+NEARLY_CLEAR = 0.75
+"""Regions' versions would add more directions than a rank this near to the clear ones leaves."""
 STRIDE_GROWTH = 1.5
 LOSS_GIVEN_UP, GAIN_GIVEN_UP = 0.02, 0.06
 """The share of the loss, or of the gain over rank 1, to give up for patterns that come back."""
@@ -65,25 +69,28 @@ class Ranks:
             beside = tried[max(tried.index(best) - 1, 0) : tried.index(best) + 2]
             apart = [other for other in beside if abs(other - best) > 1]
             if not apart:
-                return best
+                return self._clear if NEARLY_CLEAR * self._clear <= best < self._clear else best
             halves = [(best + other) // 2 for other in sorted(apart, key=self._losses.__getitem__)]
             self._expect([*halves, best - 1, best + 1])
             self._loss(halves[0])
 
     def find_stable(self, best: int) -> int:
         """Step down to a rank whose patterns all come back, unless that predicts far worse."""
-        lowest, ranks = self._losses[best], range(best, min(self._clear or 1, best) - 1, -1)
+        ranks = range(best, min(self._clear or 1, best) - 1, -1)
         for at, rank in enumerate(ranks):
             self._expect(ranks[at:])
-            cost = self._loss(rank) - lowest
-            # In sparse counts nearly all loss is noise, so a little of it can hide real patterns.
-            doubt = self._trials.doubt(self._at(rank), self._at(best))
-            gain = self._losses[1] - min(self._losses.values())
-            if cost > max(min(LOSS_GIVEN_UP * lowest, doubt), GAIN_GIVEN_UP * gain):
+            if self._is_affordable(rank, best):
+                if self._trials.recurrence(self._at(rank)).cosines.min() >= STABLE:
+                    return rank
+            elif not any(self._is_affordable(each, best) for each in self._losses if each < rank):
                 break
-            if self._trials.recurrence(self._at(rank)).cosines.min() >= STABLE:
-                return rank
         return best
+
+    def _is_affordable(self, rank: int, best: int) -> bool:
+        cost, gain = self._loss(rank) - self._losses[best], self._losses[1] - self._losses[best]
+        # In sparse counts nearly all loss is noise, so a little of it can hide real patterns.
+        doubt = self._trials.doubt(self._at(rank), self._at(best))
+        return cost <= max(min(LOSS_GIVEN_UP * self._losses[best], doubt), GAIN_GIVEN_UP * gain)
 
     def _first_ranks(self) -> list[int]:
         guess = self._guess
@@ -132,4 +139,6 @@ class Ranks:
     def _charge(self, rank: int) -> float:
         """Give the loss, once each pattern is charged a price."""
         patterns = rank + TOLL * (0 < self._guess < rank)
+        if rank > self._least > 1:
+            patterns += (PRICES_PAST_CLEAR - 1) * (rank - self._least)
         return self._losses[rank] + price_pattern(self._losses) * patterns
