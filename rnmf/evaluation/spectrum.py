@@ -18,7 +18,7 @@ ADDED_CELLS, ADDED_SHARE = 3, 0.15
 """Of usual cells and lines. Without them, one count in a nearly empty line would be a pattern."""
 ROUNDING = 1e-9
 LEAST_DROP, LEAST_DROP_TO_POISSON = 2.0, 1.4
-"""A cliff falls by this factor. Less will do where what is left has a Poisson variance."""
+"""A cliff falls by this factor. Less will do where all that is left is Poisson noise."""
 DROP_OVER_CHANCE, DROP_OVER_NEXT = 18, 6
 """It also falls by so many times the spread of noise's largest value, and the next three drops."""
 ROUGH_EDGE = 1.5
@@ -50,7 +50,9 @@ class Spectrum(NamedTuple):
         drops = -np.diff(np.log(self.squares))
         count = max(min(most - 1, len(drops) - 3), 0)
         following = sum(drops[step:][:count] for step in (1, 2, 3)) / 3
-        least = np.where(_is_poisson(levels), LEAST_DROP_TO_POISSON, LEAST_DROP)
+        least = np.where(
+            _is_poisson(levels) & (self.squares[1:] < edges), LEAST_DROP_TO_POISSON, LEAST_DROP
+        )
         needed = np.log(np.maximum(least, 1 + DROP_OVER_CHANCE * spreads))[:count]
         is_cliff = drops[:count] > np.maximum(needed, DROP_OVER_NEXT * following)
         is_cliff &= (self.squares[1:] < ROUGH_EDGE * levels * edges)[:count]

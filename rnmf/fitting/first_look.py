@@ -22,7 +22,7 @@ LONGEST_SIDE = 768
 CELLS_AT_ONCE, MOST_CELLS_DENSIFIED = 2**17, 2**20
 MUCH_MISSING, MOST_MISSING = 0.15, 0.5
 """Filled cells add noise of their own. Past the first share, only a cliff is still believed."""
-GUESSED_PRICE = 1.5
+GUESSED_PRICE = 2
 """A pattern gains less in a fit, whose regions have their own versions, than in the spectrum."""
 FAINTEST = 0.4
 """Patterns just above the noise count only if they have this share of the strongest one's height.

@@ -16,10 +16,8 @@ FEW_CELLS = 2**14
 
 Without a guess, such data is split more than once, and the climb goes on to `SURE_RUNG`.
 """
-TOLL = 1.5
-"""The patterns that a rank above the guess pays for besides its own, since a split is noisy."""
-PRICES_PAST_CLEAR = 5
-"""What each pattern costs past those that surely are all that stands clear of the noise."""
+PRICES_PAST_GUESS, PRICES_PAST_LEAST = 2.5, 5
+"""What each pattern costs past those of the spectrum, which is less noisy than a split."""
 NEARLY_CLEAR = 0.75
 """Regions' versions would add more directions than a rank this near to the clear ones leaves."""
 STRIDE_GROWTH = 1.5
@@ -70,7 +68,8 @@ class Ranks:
             apart = [other for other in beside if abs(other - best) > 1]
             if not apart:
                 return self._clear if NEARLY_CLEAR * self._clear <= best < self._clear else best
-            halves = [(best + other) // 2 for other in sorted(apart, key=self._losses.__getitem__)]
+            apart.sort(key=self._losses.__getitem__)
+            halves = [best + int((other - best) / 2) for other in apart]
             self._expect([*halves, best - 1, best + 1])
             self._loss(halves[0])
 
@@ -138,7 +137,6 @@ class Ranks:
 
     def _charge(self, rank: int) -> float:
         """Give the loss, once each pattern is charged a price."""
-        patterns = rank + TOLL * (0 < self._guess < rank)
-        if rank > self._least > 1:
-            patterns += (PRICES_PAST_CLEAR - 1) * (rank - self._least)
-        return self._losses[rank] + price_pattern(self._losses) * patterns
+        further = max(rank - self._guess, 0) if self._guess else 0
+        prices = PRICES_PAST_LEAST if self._least > 1 else PRICES_PAST_GUESS
+        return self._losses[rank] + price_pattern(self._losses) * (rank + further * (prices - 1))

@@ -23,6 +23,8 @@ QUIET_SHARE, FEWEST_BUSY = 0.1, 32
 PATCH = 32
 """Regions are sampled in patches of this many, so that most keep their neighbours."""
 SMOOTHINGS = 10
+MOST_CELLS_DENSIFIED = 2**17
+"""Up to this size, picking and hiding cells is quicker in a dense matrix."""
 FIRST_SEED = 2**32
 """Past the seeds that callers can give, or a trial could hide the cells that they hide."""
 
@@ -119,6 +121,9 @@ class _SampledMatrices(Sequence[Matrix]):
         data, holdout = self._problem.data, self._problem.params.holdout
         index = int(self._regions[at])
         matrix = data.matrices[index]
+        is_small = math.prod(matrix.shape) <= MOST_CELLS_DENSIFIED
+        if is_small and data.absent == "zero" and not isinstance(matrix, np.ndarray):
+            matrix = matrix.toarray()
         if holdout:
             matrix, _ = split(data, index, matrix, holdout)
         picks = self._picks[matrix.shape[1]]

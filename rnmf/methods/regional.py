@@ -67,7 +67,7 @@ SWEEP_BUDGET = 0.12
 MOST_SWEPT = 200
 """The most rows, or columns, that those may visit in all: only a short side is cheap."""
 START_SWEEPS = 8
-REFILLS = 4
+REFILLS, HURRIED_REFILLS = 4, 1
 LEAST_RESIDUAL = 1e-6
 """As a share of the sum of squares, so that an exact start does not get an infinite weight."""
 
@@ -288,7 +288,7 @@ class Regional(Solver[RegionalParams]):
         blocks["imputation_weight"] = 0
         if not self.training.listed_only:
             places = places[blocks["hole_count"][places] > 0]
-        for _ in steps(range(REFILLS), "starting the fit"):
+        for _ in steps(range(HURRIED_REFILLS if self.hurried else REFILLS), "starting the fit"):
             losses[places] = self._rounds.run_apart(self._kernel, settings, places)[places, 0]
         blocks["imputation_weight"], weights[:] = kept
         return losses
