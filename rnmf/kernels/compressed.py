@@ -18,6 +18,7 @@ from rnmf.kernels.algebra import clear, transpose
 from rnmf.kernels.compiling import inner, kernel
 from rnmf.kernels.gradients import TINY
 from rnmf.kernels.layout import KL
+from rnmf.kernels.listed import FOUR, ONE, THREE, TWO
 from rnmf.kernels.passes import Pass, as_panel, sweep_panel
 from rnmf.kernels.scratch import ESTIMATES, LEFT_BY_ROW, NUMERATOR, SUMS_BY_ROW
 from rnmf.kernels.simd.panels import Panel, scratch_panel, window
@@ -36,8 +37,6 @@ from rnmf.kernels.tasks import NO_TASK, draw
 GROUP = 4
 CELLS_IN_CACHE = 128
 """Cells to estimate at a time, so that their rows of `other` are still in cache afterwards."""
-ONE, TWO, THREE, FOUR = map(np.uint64, range(1, 5))
-"""Unsigned, because Numba checks a signed index for being negative."""
 
 
 class Lines(NamedTuple):

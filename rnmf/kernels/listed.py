@@ -5,12 +5,17 @@ They read the factors transposed, N x K and M x K, so that a cell needs one regi
 
 from typing import Any
 
+import numpy as np
+
 from rnmf.kernels.algebra import transpose
 from rnmf.kernels.compiling import inner
 from rnmf.kernels.layout import Listed
 from rnmf.kernels.scratch import LEFT_BY_ROW, RIGHT_BY_ROW
 from rnmf.kernels.simd.panels import Panel, scratch_panel
 from rnmf.kernels.simd.vectors import LANES, load, splat, store, store_totals
+
+ONE, TWO, THREE, FOUR = map(np.uint64, range(1, 5))
+"""Unsigned, because Numba checks a signed index for being negative."""
 
 
 @inner
@@ -31,10 +36,10 @@ def estimate_cells(out: Panel, cells: Listed, first: int, factors: tuple[Panel, 
     left, right = factors
     count = min(out.shape[1], len(rows) - first)
     for at in range(0, count, 4):
-        e = first + at
         # Lists are padded with the cell (0, 0), so reading past the end is safe.
-        n0, n1, n2, n3 = rows[e], rows[e + 1], rows[e + 2], rows[e + 3]
-        m0, m1, m2, m3 = columns[e], columns[e + 1], columns[e + 2], columns[e + 3]
+        e = np.uint64(first + at)
+        n0, n1, n2, n3 = rows[e], rows[e + ONE], rows[e + TWO], rows[e + THREE]
+        m0, m1, m2, m3 = columns[e], columns[e + ONE], columns[e + TWO], columns[e + THREE]
         a = load(left, n0, 0) * load(right, m0, 0)
         b = load(left, n1, 0) * load(right, m1, 0)
         c = load(left, n2, 0) * load(right, m2, 0)
@@ -57,6 +62,7 @@ def scatter(
     count = min(values.shape[1], len(targets) - first)
     for k in range(0, sums.shape[1], LANES):
         for at in range(count):
-            target = targets[first + at]
-            term = splat(values[0, at]) * load(source, sources[first + at], k)
+            e = np.uint64(first + at)
+            target = targets[e]
+            term = splat(values[0, np.uint64(at)]) * load(source, sources[e], k)
             store(sums, target, k, load(sums, target, k) + term)

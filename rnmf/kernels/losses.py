@@ -47,7 +47,7 @@ def fill_holes(block: Block, left: Panel, right: Panel, scratch: Panel) -> None:
         store(fills, 0, j, (1 - trust) * load(fills, 0, j) + trust * load(imputed, 0, j))
     if block.dense:
         cells = dense_cells(block)
-        for e in range(block.hole_count):
+        for e in range(np.uint64(block.hole_count)):
             cells[rows[e], columns[e]] = fills[0, e]
 
 
