@@ -119,8 +119,8 @@ def row_sum(factor: Panel, i: int) -> float:
 @inner
 def row_dot(left: Panel, right: Panel, i: int) -> float:
     """The dot product of row `i` of both."""
-    lanes = splat(0)
+    a, b, c = splat(0), splat(0), splat(0)  # They take turns, so that no sum waits for the last.
     for j in range(0, left.shape[1], LANES):
-        lanes += load(left, i, j) * load(right, i, j)
-    result: float = total(lanes)
+        a, b, c = b, c, a + load(left, i, j) * load(right, i, j)
+    result: float = total(a + b + c)
     return result

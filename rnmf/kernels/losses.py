@@ -111,9 +111,11 @@ def distance(values: Panel, fits: Panel, loss: int) -> float:
                 y, fit = load(values, i, j), load(fits, i, j)
                 lanes += y * log(maximum(y / maximum(fit, TINY), TINY)) + (fit - y)
         else:
+            second, third = splat(0), splat(0)
             for j in range(0, fits.shape[1], LANES):
                 gap = load(values, i, j) - load(fits, i, j)
-                lanes += gap * gap
+                lanes, second, third = second, third, lanes + gap * gap
+            lanes += second + third
         result += total(lanes)
     return result
 
