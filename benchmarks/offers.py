@@ -226,7 +226,7 @@ def compare_offers(options: Namespace) -> None:
                 verdict = "met" if ours >= target * best else "missed"
                 print(
                     f"| {shop} | {share:.0%} | {'all' if again else 'new'} | {ours:.3f} "
-                    f"| {best:.3f} ({name}) | {ours / best:.2f} | {target}, {verdict} |",
+                    f"| {best:.3f} ({name}) | {ours / best:.3f} | {target}, {verdict} |",
                     flush=True,
                 )
 

@@ -24,9 +24,11 @@ WORDING = {
     Reason.SOLD: "Bought by other shoppers",
     Reason.BEST_SELLER: "A best seller",
     Reason.TREND: "Selling faster lately",
+    Reason.SEASON: "Sold well in this season a year ago",
     Reason.GROUP: "Popular in the group {}",
     Reason.SEGMENT: "Popular in the segment {}",
     Reason.TOGETHER: "Buyers of {} also buy it",
+    Reason.NEIGHBOUR: "Listed near {}, which they bought",
     Reason.BOUGHT: "Bought {} before",
 }
 
@@ -183,7 +185,7 @@ def _word_reasons(
                 subject = model.factors["groups"].labels[cause]
             case Reason.SEGMENT:
                 subject = model.names[cause]
-            case Reason.TOGETHER:
+            case Reason.TOGETHER | Reason.NEIGHBOUR:
                 subject = names.get(items[cause], items[cause])
             case _:
                 subject = {1: "once", 2: "twice"}.get(cause, f"{cause} times")

@@ -32,6 +32,8 @@ class Demand(NamedTuple):
     """The variance over the mean of a shopper's purchases, less 1. It is high for a habit."""
     trend: Floats
     """How its share of sales is expected to change. It is 1 if there were no dates."""
+    season: Floats
+    """How much more that is, from its sales a year before the coming weeks. It is at least 1."""
     steadiness: Floats
     """About the share of the period in which it sold: 1 for a staple, little for a promotion."""
     trial: Floats
@@ -49,6 +51,18 @@ class Together(NamedTuple):
     """P x S: the positions in `items` of those that each is predicted from."""
     weights: Floats
     """P x S."""
+
+
+class Partners(NamedTuple):
+    """Which of the same P items share baskets. Its figures are lowered, as far as 0, in a shop
+    whose members do not go on to buy the partners of what they have bought."""
+
+    items: Integers
+    """P x L: the positions, among the P, of those that most surely share a basket with each."""
+    ties: Floats
+    """P x L: how far their correlation is above chance. It is 0 where the partners run out."""
+    kinship: Floats
+    """The mean correlation of those that are 1, 2, ... places apart among the P."""
 
 
 class Groups(NamedTuple):
@@ -86,6 +100,7 @@ class Shop(NamedTuple):
     scale: Scale
     demand: Demand
     together: Together
+    partners: Partners
     groups: Groups
     segments: Segments
     signatures: Signatures

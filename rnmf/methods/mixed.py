@@ -12,14 +12,15 @@ needs no member.
 """
 
 from dataclasses import replace
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from rnmf.core.arrays import Arrays, Floats, Integers
 from rnmf.core.factorization import Factor, Factorization
-from rnmf.core.shop import Demand, Groups, Segments, Shop, Together
+from rnmf.core.shop import Demand, Groups, Partners, Segments, Shop
 from rnmf.engine.solver import Pair, Solver
 from rnmf.engine.training import Training
 from rnmf.evaluation.holdout import earlier_lines
@@ -28,17 +29,18 @@ from rnmf.params import MixedParams
 from rnmf.problem.definition import Problem
 from rnmf.problem.sides import members_of, read_sides
 from rnmf.shop import demand
+from rnmf.shop.baskets import Shelf, choose_shelf
 from rnmf.shop.mixes import (
     MEMBER_PRIOR,
-    divide_entries,
+    Cells,
     fold_in,
     place_priors,
-    predict_entries,
     share_out,
 )
 from rnmf.shop.offers import Shoppers, rank_offers
+from rnmf.shop.partners import find_partners
 from rnmf.shop.purchases import TINY, Purchases, join_timelines, to_shares
-from rnmf.shop.seasons import measure_seasons
+from rnmf.shop.seasons import count_sales, measure_seasons
 from rnmf.shop.segments import find_signatures, find_start, name_segments, weigh_purchases
 from rnmf.shop.together import fit_together
 
@@ -55,6 +57,12 @@ groups would become the segments."""
 MUCH_MISSING = 0.25
 
 Factors = dict[str, Floats]
+
+
+class _Sales(NamedTuple):
+    lasting: float
+    demand: Demand
+    shelf: Shelf
 
 
 class Mixed(Solver[MixedParams]):
@@ -80,9 +88,13 @@ class Mixed(Solver[MixedParams]):
             self._belonging = share_out(members_of(self._groups, membership))
         timeline = join_timelines(self._members, self._anonymous)
         self._scale = demand.measure_scale(self._members, timeline)
-        self._seasons = measure_seasons(timeline, amounts.shape[1], self._scale)
-        self._weigh()
+        self._daily = count_sales(timeline, amounts.shape[1], self._scale)
+        self._steadiness = self._daily.steadiness() if self._daily else np.ones(amounts.shape[1])
+        # What needs no segments is worked out beside their fit.
         self._sales = training.threads.begin(self._measure_sales)
+        self._together = training.threads.begin(lambda: fit_together(self._sales().shelf))
+        self._baskets = cache(self._count_baskets)
+        self._weigh()
         if data.missing_cells > MUCH_MISSING * data.cell_count:
             self.warnings.append(
                 f"{data.missing_cells / data.cell_count:.0%} of the cells are missing, and mixed "
@@ -91,7 +103,7 @@ class Mixed(Solver[MixedParams]):
 
     def _weigh(self) -> None:
         """Set L, Y and p. An anonymous line weighs what a member's line of that item does."""
-        members, anonymous, steadiness = self._members, self._anonymous, self._seasons.steadiness
+        members, anonymous, steadiness = self._members, self._anonymous, self._steadiness
         self._bought = weigh_purchases(members, steadiness)
         self._mass = float(self._bought.sum())
         weights, times = members.by_item(self._bought.data), members.by_item(members.times)
@@ -109,7 +121,7 @@ class Mixed(Solver[MixedParams]):
             places = mixes.argmax(axis=1)
         else:
             count = None if params.rank == "auto" else params.rank
-            count, places, self._evidence = find_start(members, self._seasons.steadiness, count)
+            count, places, self._evidence = find_start(members, self._steadiness, count)
             mixes = np.eye(count, dtype=np.float32)[places]
             patterns = to_shares((self._bought.T @ mixes).T + self._shrinkage(count) * self._shop)
         self._asked_rank = params.rank
@@ -155,13 +167,13 @@ class Mixed(Solver[MixedParams]):
                 for name, now in factors.items()
             }
         patterns = factors["patterns"]
-        trial, gains, columns = {}, np.zeros_like(patterns), np.ascontiguousarray(patterns.T)
+        trial, gains, cells = {}, np.zeros_like(patterns), Cells(patterns)
         for name, bought, weight, priors in self._sides():
-            ratios = divide_entries(bought, predict_entries(bought, factors[name], columns.T))
-            counts = weight * factors[name] * (ratios @ columns)
-            trial[name] = to_shares(counts + MEMBER_PRIOR * priors)
+            counts = np.zeros_like(factors[name])
             if bought.nnz:
-                gains += (ratios.T @ (weight * factors[name])).T
+                counts, by_item = cells.divide(bought, factors[name])
+                gains += weight * by_item
+            trial[name] = to_shares(weight * factors[name] * counts + MEMBER_PRIOR * priors)
         trial["patterns"] = to_shares(patterns * gains + self._shrinkage(self.rank) * self._shop)
         self._other = trial
         return self._measure(trial)
@@ -174,10 +186,11 @@ class Mixed(Solver[MixedParams]):
 
     def _measure(self, factors: Factors) -> Floats:
         patterns, losses = factors["patterns"], []
+        cells = Cells(patterns)
         penalty = self._shrinkage(self.rank) * _diverge(self._shop, patterns)
         for name, bought, weight, priors in self._sides():
             sizes = np.repeat(bought.sum(axis=1), np.diff(bought.indptr))
-            fits = sizes * predict_entries(bought, factors[name], patterns)
+            fits = sizes * cells.predict(bought, factors[name])
             losses.append(weight * _diverge(bought.data, fits))
             penalty += MEMBER_PRIOR * _diverge(priors, factors[name])
         return np.array([[losses[0], losses[1] + penalty]])
@@ -207,9 +220,9 @@ class Mixed(Solver[MixedParams]):
         sales = to_shares(
             amounts.sum(axis=0) + self._anonymous.amounts.sum(axis=0) / self._scale.unit
         )
-        ratios = divide_entries(amounts, predict_entries(amounts, mixes, patterns))
+        _, by_item = Cells(patterns).divide(amounts, mixes)
         prior = self._shrinkage(self.rank) * amounts.sum() / (self._mass + TINY)
-        weights = to_shares(patterns * (ratios.T @ mixes).T + prior * sales)
+        weights = to_shares(patterns * by_item + prior * sales)
         basis = mixes * members.amounts.sum(axis=1)[:, None]
         return [(basis.astype(np.float32), weights.astype(np.float32))]
 
@@ -247,28 +260,28 @@ class Mixed(Solver[MixedParams]):
             model,
             shop=shop,
             names=name_segments(shop.signatures, items),
-            metrics={**model.metrics, "segments": self._evidence, "lasting": self._seasons.lasting},
+            metrics={**model.metrics, "segments": self._evidence, "lasting": self._sales().lasting},
             warnings=(*model.warnings, *self._warn_of_no_segments()),
         )
 
-    def _measure_sales(self) -> tuple[Demand, Together, Groups]:
-        """The parts of the shop that do not depend on the segments."""
+    def _measure_sales(self) -> _Sales:
         members, anonymous = self._members, self._anonymous
-        return (
-            demand.measure_demand(members, anonymous, self._scale, self._seasons),
-            fit_together(members),
-            demand.measure_groups(members, anonymous, self._belonging),
-        )
+        seasons = measure_seasons(self._daily, len(members.buyers))
+        sold = demand.measure_demand(members, anonymous, self._scale, seasons)
+        return _Sales(seasons.lasting, sold, choose_shelf(members, anonymous, sold.reach))
+
+    def _count_baskets(self) -> tuple[Groups, Partners]:
+        groups = demand.measure_groups(self._members, self._anonymous, self._belonging)
+        return groups, find_partners(self._sales().shelf)
 
     def _describe_shop(self, order: Integers) -> Shop:
         members, mixes = self._members, self.current["mixes"][:, order]
         usual = to_shares(members.breadths @ mixes + TINY).astype(np.float32)
-        return Shop(
-            self._scale,
-            *self._sales(),
-            Segments(self.current["patterns"][order], self._priors[:, order], usual),
-            find_signatures(members, self._seasons.steadiness, mixes.argmax(axis=1), self.rank),
-        )
+        segments = Segments(self.current["patterns"][order], self._priors[:, order], usual)
+        signatures = find_signatures(members, self._steadiness, mixes.argmax(axis=1), self.rank)
+        groups, partners = self._baskets()
+        sold, together = self._sales().demand, self._together()
+        return Shop(self._scale, sold, together, partners, groups, segments, signatures)
 
     def _warn_of_no_segments(self) -> list[str]:
         if not self._evidence or self._asked_rank == 1:

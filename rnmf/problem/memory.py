@@ -17,7 +17,7 @@ from rnmf.inputs import Dataset
 from rnmf.params import METHODS, Holdout, Params
 from rnmf.problem import sampling
 from rnmf.problem.costs import SPARSE_BELOW, TRIAL_SHARE, is_listed_only, visited_cells
-from rnmf.shop.together import MOST_ITEMS
+from rnmf.shop.baskets import MOST_ITEMS
 
 PROCESS_BYTES = 400 * 2**20
 CACHE_BYTES = 128 * 2**20

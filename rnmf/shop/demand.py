@@ -16,7 +16,7 @@ from rnmf.shop.seasons import Seasons
 STRAY_SHARE = 1e-3
 """Lines this rare at either end of the period are taken for wrong dates."""
 LOYALTIES = np.geomspace(0.01, 300, 40)
-LOYALTY_PRIOR = 12
+LOYALTY_PRIOR = 25
 """With this many buyers, an item's own loyalty counts as much as that of items like it."""
 ACTIVITY_BANDS = 8
 """Members are taken to be of this many sizes."""
@@ -55,13 +55,13 @@ def measure_demand(
     mean, loyalty = to_shares(sales) * scale.purchases, _estimate_loyalty(members, sales)
     reach = _chance_of_buying(mean, loyalty)
     change = seasons.trend * _rise_in_new_buyers(members, scale) ** NEW_BUYERS_POWER
-    trial = TRIAL_RATE * np.sqrt(mean * reach) * np.maximum(change, seasons.floor)
+    trial = TRIAL_RATE * np.sqrt(mean * reach) * np.maximum(change, seasons.floor) * seasons.season
     # Where changes last, the range turns over, and what was bought long ago says less.
     kept = (1 - seasons.lasting) * seasons.trend ** np.interp(
         seasons.lasting, (0, 1), REPEAT_TREND_POWERS
     )
     repeat = kept * (loyalty + LEAST_LOYALTY) / (1 + loyalty + LEAST_LOYALTY)
-    parts = reach, loyalty, seasons.trend, seasons.steadiness, trial, repeat
+    parts = reach, loyalty, seasons.trend, seasons.season, seasons.steadiness, trial, repeat
     return Demand._make(part.astype(np.float32) for part in parts)
 
 
@@ -120,11 +120,10 @@ def _estimate_loyalty(members: Purchases, sales: Floats) -> Floats:
 def _rise_in_new_buyers(members: Purchases, scale: Scale) -> Floats:
     """Give the share of an item's recent lines that were first purchases, over its usual share."""
     timeline, buyers = members.timeline, members.buyers
-    if timeline is None or members.entries is None:
+    if timeline is None:
         return np.ones(len(buyers))
     half_life, prior = NEW_BUYERS_HALF_LIFE, NEW_BUYERS_PRIOR
-    first_days = np.full(len(members.times), scale.last_day)
-    np.minimum.at(first_days, members.entries, timeline.days)
+    first_days = members.first_days.clip(max=scale.last_day)
     firsts = members.by_item(np.exp2((first_days - scale.last_day) / half_life))
     faded = fade_lines(timeline, scale.last_day, half_life)
     recent = np.bincount(timeline.columns, faded, len(buyers))

@@ -12,14 +12,17 @@ from rnmf.core.blas import serial_blas
 from rnmf.core.machine import usable_cores
 from rnmf.core.shop import Scale, Shop
 from rnmf.evaluation.ranking import highest_cells
-from rnmf.shop.purchases import OLD_WEIGHT, TINY, Purchases, to_shares
+from rnmf.shop.partners import PARTNER_POWER, find_ties, lift_by_ties, spread_ties
+from rnmf.shop.purchases import OLD_WEIGHT, TINY, Purchases, find_positions, to_shares
 from rnmf.shop.together import spread_weights, weigh_baskets
 
 TOGETHER_POWERS = 0.85, 1.2
 HALFWAY_PAIRS = 30_000
 """Co-purchase is surer the more members there are. Its power is halfway at this many pairs."""
-UNDATED_POWER = 0.4
+UNDATED_POWER = 0.2
 """Added where there is no trend, since total sales are then a staler guide."""
+REPEAT_PARTNER_POWER = 0.15
+"""An item is also bought again more readily by those who buy its partners."""
 SEGMENT_POWER = 0.2
 PASSED_OVER_POWER = -0.55
 """The more a member has shopped without taking up a habit, the less likely they are to."""
@@ -46,7 +49,9 @@ class Reason(IntEnum):
     GROUP = 3
     SEGMENT = 4
     TOGETHER = 5
-    BOUGHT = 6
+    NEIGHBOUR = 6
+    SEASON = 7
+    BOUGHT = 8
 
 
 class Shoppers(NamedTuple):
@@ -75,10 +80,10 @@ def rank_offers(shop: Shop, shoppers: Shoppers, count: int, include_bought: bool
 
     For member u and item j that is
 
-        activity[u] trial[j] together[u, j] segments[u, j] group[u, j] passed_over[u, j]
-            + history[u, j] repeat[j]
+        trial[j] activity[u] together[u, j] partners[u, j] segments[u, j] group[u, j]
+            passed_over[u, j]  +  repeat[j] history[u, j] partners[u, j]
 
-    where the four middle terms are lifts, each raised to a power.
+    where the terms that depend on the member, other than the history, are each raised to a power.
     """
     ranker = _Ranker(shop, shoppers, count, include_bought)
     step = int(np.clip(MOST_CELLS // len(shop.demand.trial), 1, MEMBERS_AT_ONCE))
@@ -95,8 +100,9 @@ class _Ranker:
         self.mixes = shoppers.mixes.astype(np.float32)
         self.belonging = shoppers.belonging.astype(np.float32)
         self.times, self.repeats = map(members.as_matrix, (members.times, _repeats(shop, members)))
-        self.baskets = weigh_baskets(members, shop.together, shop.scale)
+        self.lately, self.baskets = weigh_baskets(members, shop.together, shop.scale)
         self.links = spread_weights(shop.together)
+        self.ties = spread_ties(shop.partners, demand.reach[shop.together.items])
         activity = members.by_shopper(members.times).clip(1) / shop.scale.purchases
         self.activity = activity.astype(np.float32)[:, None]
         # A long history says more than a group does, and a short one less.
@@ -111,8 +117,8 @@ class _Ranker:
         self.segment_lifts = (patterns + TINY) / (shop.segments.usual @ patterns + TINY)
         # Position -1, for an item that is not listed, finds the column of zeros.
         self.group_logs = np.pad(np.log(shop.groups.lifts), ((0, 0), (0, 1)))
-        self.in_groups = _positions(shop.groups.items, items)
-        self.in_together = _positions(shop.together.items, items)
+        self.in_groups = find_positions(shop.groups.items, items)
+        self.in_together = find_positions(shop.together.items, items)
         self.best_selling = np.sort(demand.reach)[-min(BEST_SELLERS, items // 10 + 1)]
 
         # No member's score for an item that lacks co-purchase weights is above this ceiling.
@@ -125,35 +131,41 @@ class _Ranker:
         self.ceilings[self.candidates] = -np.inf
 
     def rank(self, block: slice) -> Offers:
-        together = self._together_lifts(block)
-        items, scores = self.candidates, self._score(block, self.candidates, together)
+        together, tied = self._together_lifts(block), lift_by_ties(self.ties, self.lately[block])
+        items, scores = self.candidates, self._score(block, self.candidates, together, tied)
         places, expected = highest_cells(scores, self.count)
         chosen = items[places]
         if len(further := self._contenders(block, expected[:, -1:])):
-            scores = np.hstack([expected, self._score(block, further, together[:, :0])])
-            places, expected = highest_cells(scores, self.count)
+            more = self._score(block, further, together[:, :0], tied[:, :0])
+            places, expected = highest_cells(np.hstack([expected, more]), self.count)
             earlier = np.take_along_axis(chosen, places.clip(max=self.count - 1), axis=1)
             chosen = np.where(places < self.count, earlier, further[(places - self.count).clip(0)])
-        return Offers(chosen, expected, *self._explain(block, chosen, expected, together))
+        return Offers(chosen, expected, *self._explain(block, chosen, together, tied))
 
     def _together_lifts(self, block: slice) -> Floats:
         """Give members x P: the predicted share of each item over its ordinary one."""
         predicted = to_shares((self.baskets[block] @ self.links).clip(0))
         return predicted / to_shares(self.shop.demand.reach[self.shop.together.items])
 
-    def _score(self, block: slice, items: Integers, together: Floats) -> Floats:
-        """Give members x `items`, of which the first are the columns of `together`."""
+    def _score(self, block: slice, items: Integers, together: Floats, tied: Floats) -> Floats:
+        """Give members x `items`, of which the first are the columns of the last two."""
         demand, activity = self.shop.demand, self.activity[block]
         logs = SEGMENT_POWER * np.log(self.mixes[block] @ self.segment_lifts[:, items])
         logs += PASSED_OVER_POWER * np.log(1 + activity * demand.loyalty[items])
         groups = self.belonging[block] @ self.group_logs[:, self.in_groups[items]]
         logs += self.group_powers[block] * groups
-        logs[:, : together.shape[1]] += self.together_power * np.log1p(self.trust[block] * together)
+        linked = logs[:, : together.shape[1]]
+        linked += self.together_power * np.log1p(self.trust[block] * together)
+        linked += PARTNER_POWER * tied
         scores: Floats = np.exp(logs, out=logs)
         scores *= demand.trial[items]
         scores *= self.levels[block]
         bought = self.repeats[block][:, items].tocoo()
-        scores[bought.coords] = scores[bought.coords] + bought.data if self.include_bought else 0
+        if self.include_bought:
+            again = np.exp(REPEAT_PARTNER_POWER * _look_up(tied, *bought.coords)) * bought.data
+            scores[bought.coords] += again
+        else:
+            scores[bought.coords] = 0
         return scores
 
     def _contenders(self, block: slice, worst: Floats) -> Integers:
@@ -167,7 +179,7 @@ class _Ranker:
         return np.flatnonzero(possible)
 
     def _explain(
-        self, block: slice, items: Integers, expected: Floats, together: Floats
+        self, block: slice, items: Integers, together: Floats, tied: Floats
     ) -> tuple[Integers, Integers]:
         """Name the term that raised each offer most, among those that plainly apply."""
         demand, members = self.shop.demand, np.arange(len(items))[:, None]
@@ -175,24 +187,33 @@ class _Ranker:
         groups = np.pad(self.belonging[block].toarray(), ((0, 0), (0, 1)))
         group = np.where(groups.any(axis=1), groups.argmax(axis=1), -1)[:, None]
         group_logs = np.pad(self.group_logs, ((0, 1), (0, 0)))[group, self.in_groups[items]]
-        linked = np.pad(together, ((0, 0), (0, 1)))[members, self.in_together[items]]
+        linked, tied = (
+            _look_up(each, members, self.in_together[items]) for each in (together, tied)
+        )
         terms = {
             Reason.TREND: (np.log(demand.trend[items]), 1.0),
+            Reason.SEASON: (np.log(demand.season[items]), 1.0),
             Reason.GROUP: (group_logs, self.group_powers[block]),
             Reason.SEGMENT: (np.log(self.segment_lifts[segment, items]), SEGMENT_POWER),
             # The power is halved because a lift from co-purchase repeats the segment's.
             Reason.TOGETHER: (np.log(linked.clip(1)), self.together_power / 2),
+            Reason.NEIGHBOUR: (tied, PARTNER_POWER),
         }
         reasons = np.where(
             demand.reach[items] >= self.best_selling, Reason.BEST_SELLER, Reason.SOLD
         )
-        strongest = np.zeros_like(expected)
+        strongest = np.zeros_like(linked)
         for reason, (logs, power) in terms.items():
             leads = (logs > np.log(MARKED_LIFT)) & (power * logs > strongest)
             reasons[leads], strongest = reason, np.where(leads, power * logs, strongest)
         causes = np.where(reasons == Reason.GROUP, group, segment)
         member, place = np.nonzero(reasons == Reason.TOGETHER)
         causes[member, place] = self._find_sources(block, member, items[member, place])
+        member, place = np.nonzero(reasons == Reason.NEIGHBOUR)
+        targets = self.in_together[items[member, place]]
+        sources, shared = find_ties(self.shop.partners, self.lately[block], member, targets)
+        reasons[member[shared], place[shared]] = Reason.TOGETHER
+        causes[member, place] = self.shop.together.items[sources]
         if self.include_bought and items.size:
             times = self.times[block][members, items].toarray()
             reasons[times > 0], causes[times > 0] = Reason.BOUGHT, times[times > 0].round()
@@ -204,6 +225,14 @@ class _Ranker:
         sources = together.sources[targets]
         votes = self.baskets[block].toarray()[members[:, None], sources] * together.weights[targets]
         return np.asarray(together.items[sources[np.arange(len(sources)), votes.argmax(axis=1)]])
+
+
+def _look_up(values: Floats, rows: Integers, columns: Integers) -> Floats:
+    """Give those cells, and 0 for a column that `values` does not have."""
+    rows, columns = np.broadcast_arrays(rows, columns)
+    found, inside = np.zeros(rows.shape, np.float32), (columns >= 0) & (columns < values.shape[1])
+    found[inside] = values[rows[inside], columns[inside]]
+    return found
 
 
 def _choose_together_power(scale: Scale) -> float:
@@ -220,9 +249,3 @@ def _repeats(shop: Shop, members: Purchases) -> Floats:
         mean_fading = HISTORY_HALF_LIFE * (1 - 0.5 ** (1 / HISTORY_HALF_LIFE)) / np.log(2)
         history = OLD_WEIGHT * history + (1 - OLD_WEIGHT) * recent / mean_fading
     return np.asarray(history * shop.demand.repeat[members.items])
-
-
-def _positions(listed: Integers, count: int) -> Integers:
-    positions = np.full(count, -1)
-    positions[listed] = np.arange(len(listed))
-    return positions

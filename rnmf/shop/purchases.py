@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from rnmf.core.arrays import Floats, Integers, Matrix
@@ -72,6 +73,17 @@ class Purchases:
         rows = np.repeat(np.arange(len(shoppers)), np.diff(numbered.indptr))[entries]
         return type(self)(amounts, self.times[old], timeline._replace(rows=rows), entries)
 
+    def of_items(self, kept: NDArray[np.bool_]) -> Self:
+        """Leave out the purchases of the other items."""
+        stays = kept[self.items]
+        amounts = self.as_matrix(self.amounts.data * stays, np.float64).copy()
+        amounts.eliminate_zeros()
+        if self.timeline is None or self.entries is None:
+            return type(self)(amounts, self.times[stays])
+        dated = stays[self.entries]
+        entries = np.cumsum(stays)[self.entries[dated]] - 1
+        return type(self)(amounts, self.times[stays], self.timeline.where(dated), entries)
+
     @property
     def items(self) -> Integers:
         items: Integers = self.amounts.indices
@@ -90,6 +102,14 @@ class Purchases:
     def buyers(self) -> Integers:
         """How many shoppers bought each item."""
         return np.bincount(self.items, minlength=self.amounts.shape[1])
+
+    @cached_property
+    def first_days(self) -> Integers:
+        """The day of each entry's first purchase. Without dates, it is after every day."""
+        days = np.full(len(self.times), np.iinfo(np.int32).max)
+        if self.timeline is not None and self.entries is not None:
+            np.minimum.at(days, self.entries, self.timeline.days.astype(days.dtype))
+        return days
 
     def by_item(self, values: Floats) -> Floats:
         return np.bincount(self.items, values, self.amounts.shape[1]).astype(np.float64)
@@ -122,6 +142,13 @@ def fade_lines(timeline: Timeline, last_day: int, half_life: float) -> Floats:
 def find_unit(amounts: sparse.csr_array) -> float:
     """Give the amount of one purchase. Most of what people buy, they buy once."""
     return float(np.quantile(amounts.data, 0.25, method="lower")) if amounts.nnz else 1.0
+
+
+def find_positions(listed: Integers, count: int) -> Integers:
+    """Give each of `count` items its place in `listed`, or -1."""
+    positions = np.full(count, -1)
+    positions[listed] = np.arange(len(listed))
+    return positions
 
 
 def to_shares(values: Floats) -> Floats:

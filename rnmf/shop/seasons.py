@@ -34,6 +34,11 @@ NO_GAIN, CLEAR_GAIN = 0.01, 0.05
 MOST_LASTING = 0.65
 """Even a season ends, so the passing forecast always keeps a say."""
 
+YEAR = 365
+SEASON_HALF_LIFE, SEASON_POWER = 14, 0.5
+NEAR_SEASON, FAR_SEASON = 30, 100
+"""A till this many days short of a year tells fully, or not at all, of the coming season."""
+
 LEADERS = 2
 LEADERS_STEADINESS = 0.5
 """A shop repeats its biggest promotions. So if its very best sellers are less steady than this, a
@@ -42,6 +47,8 @@ lull marks them down only once they lapse."""
 
 class Seasons(NamedTuple):
     trend: Floats
+    season: Floats
+    """How much better than usual it sold a year before the coming weeks. It is at least 1."""
     steadiness: Floats
     floor: Floats
     """The least that an item's trend may be."""
@@ -49,23 +56,29 @@ class Seasons(NamedTuple):
     """The weight of the forecast that changes last."""
 
 
-def measure_seasons(timeline: Timeline | None, items: int, scale: Scale) -> Seasons:
-    """Compare each item's recent share of all dated lines with its usual one."""
+def count_sales(timeline: Timeline | None, items: int, scale: Scale) -> "Sales | None":
     if not timeline:
-        return Seasons(np.ones(items), np.ones(items), np.zeros(items), 0.0)
+        return None
     ages = (scale.last_day - timeline.days).clip(0, scale.days - 1)
-    daily = sparse.csr_array((timeline.lines, (ages, timeline.columns)), (scale.days, items), float)
-    sales = _Sales(daily)
+    cells = timeline.lines, (ages, timeline.columns)
+    return Sales(sparse.csr_array(cells, (scale.days, items), float))
+
+
+def measure_seasons(sales: "Sales | None", items: int) -> Seasons:
+    """Compare each item's recent share of all dated lines with its usual one."""
+    if not sales:
+        return Seasons(np.ones(items), np.ones(items), np.ones(items), np.zeros(items), 0.0)
     best_sellers = np.argsort(-sales.totals, kind="stable")
-    lasting = _weigh_lasting(daily[:, np.sort(best_sellers[:TRIED_ITEMS])])
+    lasting = _weigh_lasting(sales.daily[:, np.sort(best_sellers[:TRIED_ITEMS])])
     trend = sales.passing() ** (1 - lasting) * sales.lasting() ** lasting
     steadiness, floor, leaders = sales.steadiness(), np.zeros(items), best_sellers[:LEADERS]
     promoted = leaders[steadiness[leaders] < LEADERS_STEADINESS]
     floor[promoted] = sales.stocked()[promoted] * (1 - lasting / MOST_LASTING)
-    return Seasons(np.maximum(trend / (trend @ sales.shares), floor), steadiness, floor, lasting)
+    trend = np.maximum(trend / (trend @ sales.shares), floor)
+    return Seasons(trend, sales.season(), steadiness, floor, lasting)
 
 
-class _Sales:
+class Sales:
     """Lines by day and item, the latest day first. Forecasts are multiples of the usual share."""
 
     def __init__(self, daily: sparse.csr_array) -> None:
@@ -78,8 +91,19 @@ class _Sales:
         self.chi_square = squares / self.totals.clip(1) - self.totals
 
     def rise(self, half_life: float, prior: float) -> Floats:
-        recent = np.exp2(-np.arange(self.daily.shape[0]) / half_life) @ self.daily
-        return np.asarray((recent + prior) / (self.shares * recent.sum() + prior))
+        return self._compare(np.exp2(-np.arange(self.daily.shape[0]) / half_life), prior)
+
+    def season(self) -> Floats:
+        """Only a rise counts: an item that sold little a year ago may have been launched since."""
+        ahead = YEAR - np.arange(self.daily.shape[0])
+        nearest = max(int(ahead[-1]), 0)
+        weights = np.exp2(-np.abs(ahead - nearest) / SEASON_HALF_LIFE) * (ahead >= 0)
+        power = np.interp(nearest, (NEAR_SEASON, FAR_SEASON), (SEASON_POWER, 0))
+        return np.asarray(self._compare(weights, PASSING_PRIOR).clip(1) ** power)
+
+    def _compare(self, day_weights: Floats, prior: float) -> Floats:
+        sold = day_weights @ self.daily
+        return np.asarray((sold + prior) / (self.shares * sold.sum() + prior))
 
     def stocked(self) -> Floats:
         return (self.rise(STOCK_HALF_LIFE, STOCK_PRIOR) / LAPSED).clip(max=1)
@@ -104,7 +128,7 @@ def _weigh_lasting(daily: sparse.csr_array) -> float:
     cuts = (TRIAL_CUTS * daily.shape[0]).astype(int)
     gain = lines = 0.0
     for cut in cuts:
-        past = _Sales(daily[cut:])
+        past = Sales(daily[cut:])
         sold = past.totals > 0
         following = daily[cut - cuts[0] : cut].sum(axis=0)[sold]
         lasting, passing = (

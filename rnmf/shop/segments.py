@@ -18,12 +18,21 @@ FEWEST_MEMBERS = 10
 SMALLEST_SHARE = 0.02
 FEWEST_BUYERS = 5
 SIGNATURE_LIFT = 2.0
+SURE_LIFT = 3.0
 SIGNATURE_AMOUNT_LIFT = 1.25
 SIGNATURE_ITEMS = 20
+NEW_BUYERS = 0.6
+"""The first purchases of an item that are expected, for each buyer that it has had."""
+KEPT_POWER = 0.25
+"""Among new buyers, a lift falls to this power of itself."""
+REPEAT_PRIOR = 10
 NAME_LENGTH = 60
 FIRST_ABOVE_CHANCE = 1.12
 """In simulated shops where all buy alike, the strongest direction is up to 1.1 times the noise."""
 ABOVE_CHANCE = 1.02
+CLEAR, MOST_UNCLEAR = 1.3, 5
+"""A direction under this many times the noise turns from one sample of members to the next, so
+such directions only make up that number."""
 MOST_ITEMS = 3000
 SHORT_BASKET = 8
 RARE_ITEM = 30
@@ -67,7 +76,8 @@ def find_start(members: Purchases, steadiness: Floats, count: int | None) -> Sta
         return Start(count, _cluster(places[:, : count - 1], weights, count), evidence)
     shoppers = int(np.count_nonzero(weights))
     fewest = max(FEWEST_MEMBERS, SMALLEST_SHARE * shoppers)
-    for tried in range(min(found + 1, shoppers // FEWEST_MEMBERS), 1, -1):
+    used = min(found, max(int(np.count_nonzero(strengths > CLEAR * noise)), MOST_UNCLEAR))
+    for tried in range(min(used + 1, shoppers // FEWEST_MEMBERS), 1, -1):
         segments = _cluster(places[:, : tried - 1], weights, tried)
         large = np.bincount(segments[weights > 0], minlength=tried).min() >= fewest
         if large and find_signatures(members, steadiness, segments, tried).items[:, 0].min() >= 0:
@@ -80,36 +90,41 @@ def find_signatures(
 ) -> Signatures:
     """Rank the items that a segment's members buy far more often than the shop's do.
 
-    An item is ranked by its buyers and by the lower end of its lift's interval, so neither chance
+    An item is ranked by its buyers and by the lift that it is expected to keep, so neither chance
     nor a few people's habit puts it first. Where nearly everyone buys everything, as with
     departments, the amounts tell segments apart instead.
     """
     items = np.flatnonzero(members.buyers >= FEWEST_BUYERS)
-    layout = segments, np.arange(len(segments) + 1)
-    inside = sparse.csc_array((np.ones(len(segments)), *layout), (count, len(segments))).tocsr()
+    cells = segments[members.shoppers] * len(members.buyers) + members.items
+    sizes = to_shares(np.bincount(segments, minlength=count).astype(np.float64))[:, None] + TINY
 
-    def add_up(values: Floats) -> Floats:
-        return np.asarray((inside @ members.as_matrix(values, np.float64))[:, items].toarray())
+    def add_up(values: Floats | None) -> Floats:
+        sums = np.bincount(cells, values, count * len(members.buyers)).reshape(count, -1)
+        return np.asarray(sums[:, items], np.float64)
 
-    def compare(sums: Floats) -> tuple[Floats, Floats]:
-        """Give the lift per member, and the least that it may be, size of basket allowed for."""
-        by_members = np.outer(to_shares(inside.sum(axis=1)), sums.sum(axis=0)) + TINY
-        by_baskets = np.outer(to_shares(sums.sum(axis=1)), sums.sum(axis=0)) + TINY
-        return sums / by_members, (np.sqrt(sums) - 1).clip(0) ** 2 / by_baskets
+    buyers, weights = add_up(None), add_up(1 + np.log(members.times))
+    lifts, amount_lifts = (
+        to_shares(sums.T).T / sizes for sums in (buyers, add_up(members.amounts.data))
+    )
+    # The least that the lift may be, size of basket allowed for.
+    baskets, totals = to_shares(weights.sum(axis=1))[:, None] + TINY, weights.sum(axis=0)
+    least = (np.sqrt(weights) - 1).clip(0) ** 2 / (baskets * totals)
+    # Later buyers are those who come back, and new ones.
+    returning = totals * _share_repeated(members)[items]
+    old = returning / (returning + NEW_BUYERS * members.buyers[items])
+    lasting = old * (np.sqrt(weights) - 0.5).clip(0) ** 2 / (sizes * totals)
+    lasting += (1 - old) * least**KEPT_POWER * baskets / sizes
 
-    buyers = add_up(np.ones(len(members.times)))
-    (lifts, _), (amount_lifts, _) = compare(buyers), compare(add_up(members.amounts.data))
-    _, least = compare(add_up(1 + np.log(members.times)))
     sound = (buyers >= FEWEST_BUYERS) & (least > 1)
     marked = sound & (lifts >= SIGNATURE_LIFT)
-    # Doubtful lifts fade in later months, so they are listed only to give a name its two items.
-    surest = np.sort(least * marked, axis=1)[:, -2:]
-    marked &= least >= surest.min(axis=1, keepdims=True, initial=SIGNATURE_LIFT)
+    # Lifts that are expected to fade are listed only to give a name its two items.
+    surest = np.sort(lasting * marked, axis=1)[:, -2:]
+    needed = surest.min(axis=1, keepdims=True, initial=SIGNATURE_LIFT)
+    marked &= (lasting >= needed) | (least >= SURE_LIFT)
     by_amount = sound & (amount_lifts >= SIGNATURE_AMOUNT_LIFT)
     marked = np.where(marked.any(axis=1, keepdims=True), marked, by_amount)
-    # What sells all year, and is bought again, will still mark the segment next month.
-    lasting = steadiness * (members.by_item(members.times) + 2) / (members.buyers + 2)
-    merit = np.where(marked, (least - 1) * buyers * lasting[items], -1)
+    gains = lasting - (baskets / sizes).clip(max=1)
+    merit = np.where(marked, gains * buyers * steadiness[items], -1)
     best = np.argsort(-merit, axis=1, kind="stable")[:, :SIGNATURE_ITEMS]
     kept = np.take_along_axis(marked, best, axis=1)
 
@@ -139,6 +154,13 @@ def name_segments(signatures: Signatures, items: Mapping[int, str]) -> Labels:
         name = " + ".join(leading[:2]) if leading[1:] else " ".join([*leading, "buyers"])
         names.append(name if leading and name not in names else f"Segment {number}")
     return tuple(names)
+
+
+def _share_repeated(members: Purchases) -> Floats:
+    """Give the share of each item's purchases that were repeats, shrunk to the shop's."""
+    times = members.by_item(members.times)
+    usual = 1 - members.buyers.sum() / (times.sum() + 1)
+    return np.asarray((times - members.buyers + REPEAT_PRIOR * usual) / (times + REPEAT_PRIOR))
 
 
 def _shorten_name(name: str) -> str:

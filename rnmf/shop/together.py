@@ -1,60 +1,45 @@
-"""Which items are bought by the same members."""
+"""Which items are bought by the same people."""
 
 import numpy as np
 from scipy import linalg, sparse
 
-from rnmf.core.arrays import Floats
+from rnmf.core.arrays import Floats, Integers
 from rnmf.core.shop import Scale, Together
+from rnmf.shop.baskets import MOST_ITEMS, Shelf, multiply_by_itself
 from rnmf.shop.purchases import OLD_WEIGHT, Purchases
 
-MOST_ITEMS = 2500
-"""The bound on the one items x items matrix. Those with the most buyers take part."""
-SOURCES = 400
+PLACE_BITS = MOST_ITEMS.bit_length()
+SOURCES = 800
 """The weights kept for each item."""
-RIDGE = 400
+RIDGE, RIDGE_PAIRS, RIDGE_POWER = 700, 30_000, 0.2
+"""The ridge at that many pairs of a member and an item, and how it grows with them."""
 TIMES_POWER = 0.25
 """That an item was bought says more than how often."""
 BIG_BUYER_POWER = -0.25
 """Whoever buys nearly everything says little about what goes together."""
+ANONYMOUS_MEMBERS, HALFWAY_BASKETS = 280, 300
+"""Anonymous lines count for up to this many members, and for half with that many baskets."""
 BASKET_HALF_LIFE = 0.2
 """As a share of the period."""
-DENSE_FROM = 0.02
-"""Above this share of stored cells, dense products are the faster."""
-MEMBERS_AT_ONCE = 2048
 
 
-def fit_together(members: Purchases) -> Together:
-    """Regress each item on the others, over the members (EASE; Steck, 2019).
-
-    For X of members x P items, W minimises |X - X W|² + ridge |W|² with a zero diagonal. With
-    S = (X'X + ridge I)⁻¹, W[i, j] = -S[i, j] / S[j, j]. Each column keeps its largest weights.
-    """
-    buyers = members.buyers
-    items = np.argsort(-buyers, kind="stable")[:MOST_ITEMS]
-    # An item with one buyer would only spell out that member's basket.
-    items = np.sort(items[buyers[items] > 1])
-    if len(items) < 2:
-        return Together(items[:0], np.zeros((0, 1), np.int16), np.zeros((0, 1), np.float32))
-    baskets = members.as_matrix(members.times**TIMES_POWER)[:, items]
-    sizes = baskets.power(2).sum(axis=1).clip(1)
-    baskets.data *= np.repeat((sizes / sizes.mean()) ** BIG_BUYER_POWER, np.diff(baskets.indptr))
-    gram = _multiply_by_itself(baskets)
-    gram[np.diag_indices_from(gram)] += RIDGE
-    weights = linalg.inv(gram, overwrite_a=True, check_finite=False, assume_a="pos")
-    weights /= -weights.diagonal()[:, None].copy()
-    np.fill_diagonal(weights, 0)
-    kept = min(SOURCES, len(items))
-    sources = np.sort(np.argpartition(np.abs(weights), -kept, axis=1)[:, -kept:], axis=1)
-    return Together(items, sources.astype(np.int16), np.take_along_axis(weights, sources, axis=1))
+def fit_together(shelf: Shelf) -> Together:
+    """Find the weights that predict each item from a member's others."""
+    if not len(shelf.items):
+        return Together(shelf.items, np.zeros((0, 1), np.int16), np.zeros((0, 1), np.float16))
+    return Together(shelf.items, *_keep_largest(_regress(shelf)))
 
 
-def weigh_baskets(members: Purchases, together: Together, scale: Scale) -> sparse.csr_array:
-    """Give members x P: what each has bought, with the recent purchases counting most."""
-    weights = members.times**TIMES_POWER
+def weigh_baskets(
+    members: Purchases, together: Together, scale: Scale
+) -> tuple[sparse.csr_array, sparse.csr_array]:
+    """Give members x P twice: how lately each bought an item, and that times how often."""
     recent = members.fade(scale.last_day, BASKET_HALF_LIFE * scale.days)
+    lately = np.ones(len(members.times))
     if recent is not None:
-        weights = weights * (OLD_WEIGHT + (1 - OLD_WEIGHT) * recent.clip(max=1))
-    return members.as_matrix(weights)[:, together.items]
+        lately = OLD_WEIGHT + (1 - OLD_WEIGHT) * recent.clip(max=1)
+    often = lately * members.times**TIMES_POWER
+    return members.as_matrix(lately)[:, together.items], members.as_matrix(often)[:, together.items]
 
 
 def spread_weights(together: Together) -> Floats:
@@ -65,12 +50,48 @@ def spread_weights(together: Together) -> Floats:
     return weights
 
 
-def _multiply_by_itself(baskets: sparse.csr_array) -> Floats:
-    height, width = baskets.shape
-    if baskets.nnz < DENSE_FROM * height * width:
-        return np.asarray((baskets.T @ baskets).toarray())
-    gram = np.zeros((width, width), np.float32)
-    for first in range(0, height, MEMBERS_AT_ONCE):
-        block = baskets[first : first + MEMBERS_AT_ONCE].toarray()
-        gram += block.T @ block
-    return gram
+def _regress(shelf: Shelf) -> Floats:
+    """Regress each item on the others (EASE; Steck, 2019), and give a row of weights for each.
+
+    For X of members x P items, W minimises |X - X W|² + ridge |W|² with a zero diagonal. With
+    S = (X'X + ridge I)⁻¹, W[i, j] = -S[i, j] / S[j, j]. The correlations of anonymous baskets are
+    added to X'X, as if they came from further members.
+    """
+    items, reach, members, others = shelf
+    bought = members.as_matrix(members.times**TIMES_POWER)[:, items]
+    sizes = bought.power(2).sum(axis=1).clip(1)
+    bought.data *= np.repeat((sizes / sizes.mean()) ** BIG_BUYER_POWER, np.diff(bought.indptr))
+    ridge = RIDGE * (max(bought.nnz, 1) / RIDGE_PAIRS) ** RIDGE_POWER
+    if others is None and 2 * bought.shape[0] < len(items):
+        # With few members it is quicker to invert among them (the Woodbury identity).
+        dense = bought.toarray()
+        root = linalg.cholesky(_add_ridge(dense @ dense.T, ridge), lower=True, check_finite=False)
+        dense = linalg.solve_triangular(root, dense, lower=True, check_finite=False)
+        inverse = _add_ridge(dense.T @ dense, -1)  # S times minus the ridge, which cancels.
+    else:
+        gram = _add_ridge(multiply_by_itself(bought), ridge)
+        if others:
+            worth = ANONYMOUS_MEMBERS * others.baskets / (others.baskets + HALFWAY_BASKETS)
+            scales = (others.scales * np.sqrt(worth * reach)).astype(np.float32)
+            gram += others.covariance * scales * scales[:, None]
+        inverse = linalg.inv(gram, overwrite_a=True, check_finite=False, assume_a="pos")
+    inverse /= -inverse.diagonal()[:, None].copy()
+    np.fill_diagonal(inverse, 0)
+    return inverse
+
+
+def _add_ridge(square: Floats, ridge: float) -> Floats:
+    square[np.diag_indices_from(square)] += ridge
+    return square
+
+
+def _keep_largest(weights: Floats) -> tuple[Integers, Floats]:
+    """Give each row's largest weights, and their places. Half precision keeps the file small."""
+    kept, places = min(SOURCES, len(weights)), np.uint32(2**PLACE_BITS - 1)
+    # A weight's last bits make way for its place, as partitioning is far quicker than argpartition.
+    keys = np.abs(weights).view(np.uint32)
+    keys &= ~places
+    keys |= np.arange(len(weights), dtype=np.uint32)
+    keys.partition(-kept, axis=1)
+    sources = np.sort((keys[:, -kept:] & places).astype(np.int16), axis=1)
+    return sources, np.take_along_axis(weights, sources, axis=1).astype(np.float16)

@@ -57,7 +57,7 @@ def test_anonymous_lines_of_late_promote_an_item():
 
 @pytest.mark.parametrize("include_bought", [False, True])
 def test_passing_over_unlikely_items_changes_no_offer(monkeypatch, include_bought):
-    monkeypatch.setattr("rnmf.shop.together.MOST_ITEMS", 20)
+    monkeypatch.setattr("rnmf.shop.baskets.MOST_ITEMS", 20)
     model = fit_till(lines())
     assert model.shop.together.weights.shape == (20, 20)
     monkeypatch.setattr("rnmf.shop.offers.SPARE_CANDIDATES", 10_000)

@@ -3,7 +3,7 @@ import pytest
 
 from rnmf.core.shop import Scale
 from rnmf.core.timeline import Timeline
-from rnmf.shop.seasons import MOST_LASTING, measure_seasons
+from rnmf.shop.seasons import MOST_LASTING, count_sales, measure_seasons
 
 DAY, ITEMS = np.arange(360)[:, None], 200
 
@@ -14,7 +14,8 @@ def seasons_of(rates):
     days, items = np.nonzero(lines)
     sold = lines[days, items]
     timeline = Timeline(rows=0 * days, columns=items, days=days, lines=sold, amounts=sold)
-    return measure_seasons(timeline, lines.shape[1], Scale(1, 1, len(lines) - 1, len(lines), 0))
+    scale = Scale(1, 1, len(lines) - 1, len(lines), 0)
+    return measure_seasons(count_sales(timeline, ITEMS, scale), ITEMS)
 
 
 def promotions():
