@@ -17,8 +17,8 @@ from rnmf.core.arrays import Floats, Matrix
 ADDED_CELLS, ADDED_SHARE = 3, 0.15
 """Of usual cells and lines. Without them, one count in a nearly empty line would be a pattern."""
 ROUNDING = 1e-9
-LEAST_DROP, LEAST_DROP_TO_POISSON = 2.0, 1.4
-"""A cliff falls by this factor. Less will do where all that is left is Poisson noise."""
+LEAST_DROP, GENTLE_DROP = 2.0, 1.4
+"""A cliff falls by this factor, and a gentle one by the second."""
 DROP_OVER_CHANCE, DROP_OVER_NEXT = 18, 6
 """It also falls by so many times the spread of noise's largest value, and the next three drops."""
 ROUGH_EDGE = 1.5
@@ -44,15 +44,16 @@ class Spectrum(NamedTuple):
         """The largest value over the edge of Poisson noise."""
         return float(self.squares.max(initial=0) / self._edge)
 
-    def find_cliff(self, most: int) -> int:
-        """Give the rank after which the values drop sharply to mere noise, or 0."""
+    def find_cliff(self, most: int, gentle: bool) -> int:
+        """Give the rank after which the values drop sharply to mere noise, or 0.
+
+        A `gentle` drop counts too, if that noise has a Poisson variance.
+        """
         levels, edges, spreads = (each[1:] for each in self._describe_noise())
         drops = -np.diff(np.log(self.squares))
         count = max(min(most - 1, len(drops) - 3), 0)
         following = sum(drops[step:][:count] for step in (1, 2, 3)) / 3
-        least = np.where(
-            _is_poisson(levels) & (self.squares[1:] < edges), LEAST_DROP_TO_POISSON, LEAST_DROP
-        )
+        least = np.where(gentle & _is_poisson(levels), GENTLE_DROP, LEAST_DROP)
         needed = np.log(np.maximum(least, 1 + DROP_OVER_CHANCE * spreads))[:count]
         is_cliff = drops[:count] > np.maximum(needed, DROP_OVER_NEXT * following)
         is_cliff &= (self.squares[1:] < ROUGH_EDGE * levels * edges)[:count]
@@ -66,12 +67,12 @@ class Spectrum(NamedTuple):
         signal = self._find_signal()
         return 1 + len(signal) if len(signal) and signal[-1] > faintest * self._edge else 0
 
-    def count_helpful(self) -> int:
+    def count_helpful(self, faintest: float = 0) -> int:
         """Give the rank that best removes Poisson noise (Gavish and Donoho, 2014), or 0."""
         long = max(self.lengths)
         shape = min(self.lengths) / long
         cut = 2 * (shape + 1) + 8 * shape / (shape + 1 + np.sqrt(shape**2 + 14 * shape + 1))
-        count = int(np.count_nonzero(self._find_signal() > cut * long))
+        count = int(np.count_nonzero(self._find_signal() > max(cut * long, faintest * self._edge)))
         return count and 1 + count
 
     @property

@@ -11,7 +11,7 @@ from rnmf.core.matrices import to_dense
 from rnmf.core.steps import steps
 from rnmf.evaluation.choice import price_pattern
 from rnmf.evaluation.holdout import split
-from rnmf.evaluation.spectrum import POISSON_LEVELS, Moments, fill_holes
+from rnmf.evaluation.spectrum import POISSON_LEVELS, Moments, Spectrum, fill_holes
 from rnmf.fitting.resamples import Resample, take_part
 from rnmf.inputs import Dataset
 from rnmf.params import Holdout
@@ -24,10 +24,11 @@ MUCH_MISSING, MOST_MISSING = 0.15, 0.5
 """Filled cells add noise of their own. Past the first share, only a cliff is still believed."""
 GUESSED_PRICE = 2
 """A pattern gains less in a fit, whose regions have their own versions, than in the spectrum."""
-FAINTEST = 0.4
+FAINTEST, FAINTEST_JOINED, FAINTEST_GUESSED = 0.4, 0.2, 0.06
 """Patterns just above the noise count only if they have this share of the strongest one's height.
 
-Real patterns fade into the noise one by one, and the faint ones then predict nothing.
+Real patterns fade into the noise one by one, and the faint ones then predict nothing. The
+lower shares only suggest a rank, which trials may refuse.
 """
 THIN_HEIGHT = 10
 """Counts are thin if their strongest pattern is under this many times the noise."""
@@ -62,23 +63,38 @@ def take_first_look(problem: Problem) -> FirstLook:
     moments = Moments(_read_blocks(data, holdouts[:-1], is_tall, city), side)
 
     joined, is_whole = moments.spectrum(), missing <= MUCH_MISSING
-    clear, faint = joined.find_cliff(most), 0
-    if len(data.regions) == 1 and is_whole:
-        faint = joined.count_above_noise(FAINTEST * joined.height)
-        clear = max(clear, faint, joined.count_helpful())
-    is_faint = faint > 0 and joined.dispersion < POISSON_LEVELS[1]
-    # Regions' own versions of a pattern add directions, unless the counts are too thin to show any.
-    is_sure = problem.method == "nmf" or len(data.regions) == 1 or joined.height < THIN_HEIGHT
-    least, shares_days = clear * is_sure, False
-    if city is not None:
-        # On shared days, those versions merge in the city's sum.
-        pooled = Moments([city], side).spectrum()
-        if shares_days := pooled.height > SHARED_HEIGHT * joined.height:
-            thin = pooled.count_above_noise(pooled.height / THIN_HEIGHT) * is_whole
-            least = max(pooled.find_cliff(most), thin) or least
-    clear = min(least or clear, most)
-    guess = clear or (_guess_rank(moments, most) if is_whole else 0)
-    return FirstLook(guess, clear, min(max(least, 1), most), shares_days, is_faint)
+    if len(data.regions) == 1:
+        look = _read_matrix(joined, most, is_whole)
+    else:
+        pooled = None if city is None else Moments([city], side).spectrum()
+        look = _read_regions(joined, pooled, most, is_whole, problem.method == "nmf")
+    clear = min(look.clear, most)
+    guess = clear or (max(look.guess, _guess_rank(moments, most)) if is_whole else 0)
+    return look._replace(guess=min(guess, most), clear=clear, least=min(max(look.least, 1), most))
+
+
+def _read_matrix(spectrum: Spectrum, most: int, is_whole: bool) -> FirstLook:
+    faint = spectrum.count_above_noise(FAINTEST * spectrum.height) * is_whole
+    clear = max(spectrum.find_cliff(most, gentle=True), faint, spectrum.count_helpful() * is_whole)
+    is_faint = faint > 0 and spectrum.dispersion < POISSON_LEVELS[1]
+    return FirstLook(clear=clear, least=clear, is_faint=is_faint)
+
+
+def _read_regions(
+    joined: Spectrum, pooled: Spectrum | None, most: int, is_whole: bool, has_one_basis: bool
+) -> FirstLook:
+    """Regions' own versions of a pattern add directions, unless the counts are too thin to show
+    any. On shared days those versions merge in the city's sum, which also has less noise.
+    """
+    clear, is_thin = joined.find_cliff(most, gentle=True), joined.height < THIN_HEIGHT
+    least = clear * (has_one_basis or is_thin)
+    if pooled is None or pooled.height < SHARED_HEIGHT * joined.height:
+        thin = joined.count_above_noise(FAINTEST_JOINED * joined.height) * is_whole
+        return FirstLook(clear=clear or thin, least=least)
+    thin = pooled.count_above_noise(pooled.height / THIN_HEIGHT) * is_whole
+    least = max(pooled.find_cliff(most, gentle=False), thin) or least
+    guess = pooled.count_helpful(FAINTEST_GUESSED * pooled.height)
+    return FirstLook(guess, least or clear, least, shares_days=True)
 
 
 def _guess_rank(moments: Moments, most: int) -> int:

@@ -86,6 +86,11 @@ class Runs:
         """Where the data cannot be divided, helpers serve the search alone."""
         return self._crew.leads or self._fitters is self._crew
 
+    def default_loss(self) -> Loss:
+        """Give the loss that suits all the training cells. A sample has fewer zeros than they."""
+        loss = _choose_loss(self._final_solver()) if self.takes_part_in_fit else 0
+        return Loss(int(self._crew.broadcast(np.array(loss))[0]))
+
     def first_look(self) -> FirstLook:
         """The leader decides, since CPUs could round a spectrum differently."""
         if LOOK not in self._results:
@@ -172,9 +177,7 @@ class Runs:
         supervisor: Supervisor,
     ) -> History:
         if getattr(params, "loss", None) is None:
-            counts = [(r.stats.nonzero, r.stats.observed) for r in solver.regions]
-            sums = solver.training.crew.add_up(np.reshape(counts, (-1, 2)).astype(np.float64))
-            params = params.model_copy(update={"loss": Loss.default_for(*sums).label})
+            params = params.model_copy(update={"loss": _choose_loss(solver).label})
         # An earlier model may have seen the cells that a trial is scored on.
         solver.start(params, warm=stage == "fit" and self._problem.init is not None)
         if stage == "fit" and self._earlier and _can_adopt(solver, self._earlier):
@@ -190,6 +193,11 @@ class Runs:
     def _save(self, supervisor: Supervisor, state: Arrays) -> None:
         trials = {SAVED + name: result for name, result in self._results.items()}
         supervisor.save(state | trials | {"version": np.array([CHECKPOINT_VERSION])})
+
+
+def _choose_loss(solver: Solver[Any]) -> Loss:
+    counts = [(region.stats.nonzero, region.stats.observed) for region in solver.regions]
+    return Loss.default_for(*solver.training.crew.add_up(np.reshape(counts, (-1, 2)).astype(float)))
 
 
 def _can_adopt(solver: Solver[Any], state: Arrays) -> bool:

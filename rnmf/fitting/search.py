@@ -13,6 +13,7 @@ from rnmf.fitting.runs import Runs
 from rnmf.fitting.trials import Setting, Trials
 from rnmf.params import DEFAULT_WEIGHT, METHODS, Params, RegionalParams
 from rnmf.problem.definition import LARGEST_SEARCHED_RANK, Problem
+from rnmf.problem.sampling import trial_kinds
 
 NEAR_EDGE = 3
 """Short fits of high ranks are erratic, so the best can fall this far short of the largest."""
@@ -54,7 +55,11 @@ class Found(NamedTuple):
 
 def search(problem: Problem, runs: Runs) -> Found:
     """Choose every setting that is on "auto", and resample the patterns if they are to be rated."""
-    found = _choose_settings(problem, runs)
+    params = problem.params
+    has_trials = trial_kinds(problem.method, params)
+    if has_trials and getattr(params, "loss", None) is None and is_sampled(problem):
+        params = params.model_copy(update={"loss": runs.default_loss().label})
+    found = _choose_settings(problem, params, runs)
     if found.recurrence or not _is_rated(problem, runs):
         return found
     trials = Trials(found.params, runs, splits=1, varies="rank", whole=False)
@@ -68,9 +73,9 @@ def _is_rated(problem: Problem, runs: Runs) -> bool:
     return problem.params.stability or (was_rated and runs.finds_city)
 
 
-def _choose_settings(problem: Problem, runs: Runs) -> Found:
+def _choose_settings(problem: Problem, params: Params, runs: Runs) -> Found:
     """The rank comes first, and then the weights."""
-    params, fields = problem.params, type(problem.params).model_fields
+    fields = type(params).model_fields
     free = [name for name in ("alpha", "beta") if getattr(params, name, None) == "auto"]
     searches_rank = params.rank == "auto" and not METHODS[problem.method].chooses_rank
     if not (searches_rank or free):
@@ -84,7 +89,7 @@ def _choose_settings(problem: Problem, runs: Runs) -> Found:
     rules, table, recurrence = [], [], None
     if searches_rank:
         look = runs.first_look()
-        splits = 1 if look.guess > 1 else _count_splits(FEW_CELLS, cells)
+        splits = _count_splits(FEW_CELLS // 2 if look.guess > 1 else FEW_CELLS, cells)
         trials = Trials(params, runs, splits, "rank", whole=False)
         ranks = Ranks(trials, setting, look, problem.largest_rank, cells)
         ranks = ranks.loosen_beta() if open_beta and not look.shares_days else ranks
