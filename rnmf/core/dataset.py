@@ -1,5 +1,6 @@
 """Labelled, non-negative matrices: one for each region, all with the same rows."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -174,19 +175,19 @@ class DatasetRecord(Labelled):
 def tally(regions: Labels, matrices: Iterable[Matrix], absent: Absent) -> Tallies:
     """Count each region's cells, refusing negative and infinite values."""
     counts = []
-    for region, matrix in zip(regions, matrices, strict=True):
-        values = matrix if isinstance(matrix, np.ndarray) else matrix.data
-        missing = matrix.shape[0] * matrix.shape[1] - values.size if absent == "missing" else 0
-        lowest = values.min(initial=0)
-        if np.isnan(lowest):
-            known = values[~np.isnan(values)]
-            missing += values.size - known.size
-            values, lowest = known, known.min(initial=0)
-        with np.errstate(over="ignore"):
-            total = values.sum(dtype=np.float64) if lowest >= 0 else np.nan
-        if not np.isfinite(total):
-            raise InputError(_describe_bad_cell(region, matrix), "data")
-        counts.append((np.count_nonzero(values > 0), missing, total))
+    with np.errstate(over="ignore"):
+        for region, matrix in zip(regions, matrices, strict=True):
+            values = matrix if isinstance(matrix, np.ndarray) else matrix.data
+            missing = math.prod(matrix.shape) - values.size if absent == "missing" else 0
+            lowest = np.minimum.reduce(values, axis=None, initial=0)
+            if math.isnan(lowest):
+                known = values[~np.isnan(values)]
+                missing += values.size - known.size
+                values, lowest = known, known.min(initial=0)
+            total = np.add.reduce(values, axis=None, dtype=np.float64) if lowest >= 0 else math.nan
+            if not math.isfinite(total):
+                raise InputError(_describe_bad_cell(region, matrix), "data")
+            counts.append((np.count_nonzero(values > 0), missing, total))
     if sum(float(total) for _, _, total in counts) > _LARGEST_TOTAL:
         raise InputError(
             f"the values are too large: they add up to over {_LARGEST_TOTAL:g}", "data"

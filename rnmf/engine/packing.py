@@ -117,12 +117,12 @@ def scale_near(mean: float) -> float:
     return 2.0 ** max(round(math.log2(mean)), -100) if mean > 0 else 1.0
 
 
-def measure_region(matrix: Matrix, listed_only: bool) -> tuple[RegionStats, int]:
+def _measure(matrix: Matrix, listed_only: bool) -> tuple[RegionStats, int]:
     """Give the statistics, and the number of holes."""
     height, width = map(int, matrix.shape)
     column_sums = np.zeros(width)
     if isinstance(matrix, np.ndarray):
-        total, nonzero, missing = survey_cells(column_sums, _read_only(matrix))
+        total, nonzero, missing = survey_cells(column_sums, matrix)
     else:
         columns = _read_only(matrix.indices.astype(np.int32, copy=False))
         total, nonzero, missing = survey_entries(column_sums, columns, _read_only(matrix.data))
@@ -139,7 +139,9 @@ def pack(
     With `listed_only`, the cells that a sparse matrix lacks are missing and are never visited.
     `masked` holes are only exact in a dense block, so they keep all but huge matrices dense.
     """
-    stats, hole_count = measure_region(matrix, listed_only)
+    if isinstance(matrix, np.ndarray):
+        matrix = _read_only(matrix)
+    stats, hole_count = _measure(matrix, listed_only)
     (height, width), listed = stats.shape, stats.nonzero + hole_count
     scale = scale_near(stats.total / max(stats.nonzero, 1))
     holes = _find_cells(matrix, np.isnan) if hole_count else _NOWHERE
@@ -152,10 +154,13 @@ def pack(
         parts = zip(spans, _share_out(cells, spans), _share_out(holes, spans), strict=True)
         tiles = [_list_tile(*part, scale, arena) for part in parts]
     else:
-        values = _read_only(matrix if isinstance(matrix, np.ndarray) else matrix.toarray())
-        spans = _cut_columns(width, TILE_CELLS // height if tiled else width)
-        pairs = zip(spans, _share_out(holes, spans), strict=True)
-        tiles = [_copy_tile(span, values, own, scale, arena) for span, own in pairs]
+        values = matrix if isinstance(matrix, np.ndarray) else _read_only(matrix.toarray())
+        if tiled:
+            spans = _cut_columns(width, TILE_CELLS // height)
+            pairs = zip(spans, _share_out(holes, spans), strict=True)
+            tiles = [_copy_tile(span, values, own, scale, arena) for span, own in pairs]
+        else:
+            tiles = [_copy_tile(slice(0, width), values, holes, scale, arena)]
     ridge = ABSENT_WEIGHT * stats.observed / (height * width) if listed_only else 1.0
     return PackedRegion(stats, scale, tiles, ridge)
 

@@ -17,7 +17,7 @@ from rnmf.evaluation.holdout import HeldOut, split
 from rnmf.inputs import Dataset
 from rnmf.kernels.simd.panels import padded
 from rnmf.params import Holdout
-from rnmf.problem.costs import is_listed_only
+from rnmf.problem.costs import is_listed_only, visited_cells
 
 NUMPY_BOUND_CELLS = 30_000
 """Regions this large spend their time inside NumPy, where threads can overlap."""
@@ -39,11 +39,10 @@ class Training:
         observed = self.data.cell_count - int(self.data.tallies.missing.sum())
         return is_listed_only(self.data.absent, observed, self.data.cell_count)
 
-    @property
+    @cached_property
     def numpy_work(self) -> float:
         """The `work` to declare for a NumPy pass over this member's regions."""
-        cells = self.data.cell_count
-        return np.inf if cells > NUMPY_BOUND_CELLS * len(self.data.regions) else 0
+        return np.inf if visited_cells(self.data).mean() > NUMPY_BOUND_CELLS else 0
 
     def weekdays(self) -> list[Integers | None]:
         """Give the weekdays of each own region's columns, or None where they are not days."""
