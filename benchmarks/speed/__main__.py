@@ -12,6 +12,7 @@ PARTS = {
     part.__name__: part
     for part in (
         iterations.paper_size,
+        iterations.eight_lanes,
         iterations.high_ranks,
         solutions.regions_apart,
         solutions.plain_nmf,

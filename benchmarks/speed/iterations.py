@@ -1,9 +1,13 @@
 """The cost of one iteration."""
 
+import os
 from functools import partial
+from multiprocessing import get_context
+from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 import numpy as np
+from numba.core.codegen import get_host_cpu_features
 
 import rnmf
 from benchmarks.public_data import regional_set
@@ -18,7 +22,7 @@ def multiplicative_iteration(matrix, rank, loss, iterations):
     return peer_iteration(lambda n: scikit_learn(matrix, rank, loss, n, "mu", "random"), iterations)
 
 
-def paper_size(_):
+def paper_size(_, methods=METHODS):
     counts, graph = city()
     data, joined = rnmf.Dataset.of(counts), np.hstack(counts)
     for loss, target, iterations in (("frobenius", 3, 20), ("kl", 5, 5)):
@@ -26,7 +30,7 @@ def paper_size(_):
             *ours, wide, tall = side_by_side(
                 *(
                     partial(our_iteration, data, graph, method=m, rank=rank, loss=loss)
-                    for m in METHODS
+                    for m in methods
                 ),
                 *(
                     partial(multiplicative_iteration, matrix, rank, loss, iterations)
@@ -34,9 +38,29 @@ def paper_size(_):
                 ),
                 repeats=3,
             )
-            for method, own in zip(METHODS, ours, strict=True):
+            for method, own in zip(methods, ours, strict=True):
                 work = f"`{method}` iteration, {loss}, rank {rank}"
                 yield Line(work, own, "scikit-learn `mu`", min(wide, tall), target)
+
+
+def eight_lanes(_):
+    """The same with AVX-512 turned off, in rnmf's kernels, in NumPy and in OpenBLAS."""
+    narrow = {
+        "NUMBA_CPU_FEATURES": get_host_cpu_features().replace("+avx512", "-avx512"),
+        "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+        "OPENBLAS_CORETYPE": "Haswell",
+    }
+    with (
+        TemporaryDirectory() as cache,
+        patch.dict(os.environ, narrow, NUMBA_CACHE_DIR=cache),
+        get_context("spawn").Pool(1) as child,
+    ):
+        for line in child.apply(_default_method):
+            yield line._replace(work=f"{line.work}, AVX2 only")
+
+
+def _default_method():
+    return list(paper_size(None, METHODS[:1]))
 
 
 def high_ranks(_):

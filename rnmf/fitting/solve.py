@@ -20,7 +20,7 @@ from rnmf.fitting.outcome import build_model
 from rnmf.fitting.runs import Runs
 from rnmf.fitting.search import search
 from rnmf.inputs import as_inputs
-from rnmf.kernels import projection
+from rnmf.kernels import ahead, projection
 from rnmf.params import SIDE_INPUTS
 from rnmf.problem.costs import region_work
 from rnmf.problem.definition import Problem
@@ -89,4 +89,6 @@ def warm_up() -> None:
     )
     solve_alone(bands.tocsr(), None, "nmf", rank=1, max_iter=2)
     solve_alone(np.eye(4), None, "mixed", rank=1, max_iter=2)
+    ahead.compile_regional_kernels(listed_only=True)
+    ahead.compile_smaller_kernels()
     projection.warm_up()
