@@ -3,7 +3,6 @@
 import os
 from functools import partial
 from multiprocessing import get_context
-from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 import numpy as np
@@ -50,11 +49,7 @@ def eight_lanes(_):
         "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
         "OPENBLAS_CORETYPE": "Haswell",
     }
-    with (
-        TemporaryDirectory() as cache,
-        patch.dict(os.environ, narrow, NUMBA_CACHE_DIR=cache),
-        get_context("spawn").Pool(1) as child,
-    ):
+    with patch.dict(os.environ, narrow), get_context("spawn").Pool(1) as child:
         for line in child.apply(_default_method):
             yield line._replace(work=f"{line.work}, AVX2 only")
 

@@ -1,5 +1,6 @@
 """How kernels are compiled and cached."""
 
+import hashlib
 import logging
 import zlib
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.caching import IndexDataCacheFile
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.extending import intrinsic
@@ -32,7 +34,30 @@ def kernel(function: Function, **options: Any) -> Function:
     """Compile a function that Python calls."""
     # Numba's cache notices changes to a function's own file only, not to those that it calls.
     function.__qualname__ += f"_{_SOURCES:08x}"
-    return cast(Function, numba.njit(nogil=True, cache=True, **_OPTIONS, **options)(function))
+    compiled = numba.njit(nogil=True, cache=True, **_OPTIONS, **options)(function)
+    kept = compiled._cache
+    kept._cache_file = _KeyedFiles(kept.cache_path, kept._impl.filename_base, None)
+    return cast(Function, compiled)
+
+
+class _KeyedFiles(IndexDataCacheFile):  # type: ignore[misc]
+    """Names each version of a kernel after its signature and CPU.
+
+    Numba numbers them, so two processes that compile at once could swap each other's.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        self._save_data(self._name_after(key), data)
+
+    def load(self, key: Any) -> Any:
+        try:
+            return self._load_data(self._name_after(key))
+        except OSError:
+            return None
+
+    def _name_after(self, key: Any) -> str:
+        digest = hashlib.blake2s(repr((self._version, key)).encode(), digest_size=8).digest()
+        return str(self._data_name(int.from_bytes(digest)))
 
 
 class _UnbuiltLibrary(JITCodeLibrary):  # type: ignore[misc]

@@ -54,7 +54,6 @@ class StepSettings(NamedTuple):
 def _build_kernel(listed_only: bool) -> Callable[..., None]:
     """A fit needs one of the two, and the other's steps are then not compiled."""
 
-    @kernel
     def take_turns(
         scratch: Panel,
         tickets: Any,
@@ -84,7 +83,9 @@ def _build_kernel(listed_only: bool) -> Callable[..., None]:
                 sums[task, 1] = _penalty(place, places, links, settings)
             finish_task(stages, task)
 
-    return take_turns
+    # Cached code is linked by name, so the two must not share one.
+    take_turns.__qualname__ = "update_listed_regions" if listed_only else "update_regions"
+    return kernel(take_turns)
 
 
 update_regions, update_listed_regions = _build_kernel(False), _build_kernel(True)

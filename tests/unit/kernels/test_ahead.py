@@ -1,7 +1,11 @@
+import subprocess
+import sys
+
 import numpy as np
 from scipy import sparse
 
 import rnmf
+from rnmf.fitting.solve import warm_up
 from rnmf.kernels.ahead import SMALLER_KERNELS, TURNS
 from rnmf.kernels.regional import update_regions
 
@@ -19,3 +23,10 @@ def test_fits_call_only_the_signatures_that_are_compiled_ahead():
     assert update_regions.signatures == [TURNS]
     for kernel, signatures in SMALLER_KERNELS.items():
         assert set(kernel.signatures) == set(signatures), kernel
+
+
+def test_a_second_process_compiles_nothing():
+    script = "from rnmf.fitting.solve import warm_up; warm_up()"
+    warm_up()
+    again = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
+    assert b"Compiling" not in again.stderr

@@ -21,11 +21,7 @@ sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", *sys.argv[1:]]))
 
 
 def test_they_pass_the_checks_of_arithmetic(pytestconfig):
-    narrow = {
-        "NUMBA_CPU_FEATURES": get_host_cpu_features().replace("+avx512", "-avx512"),
-        # Numba's cache is not safe for two processes that compile for different CPUs at once.
-        "NUMBA_CACHE_DIR": str(pytestconfig.cache.mkdir("eight-lanes")),
-    }
+    narrow = {"NUMBA_CPU_FEATURES": get_host_cpu_features().replace("+avx512", "-avx512")}
     run = subprocess.run(
         [sys.executable, "-c", RUN_AT_EIGHT_LANES, *CHECKS_OF_ARITHMETIC],
         env=os.environ | narrow,
