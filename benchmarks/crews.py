@@ -139,11 +139,13 @@ def run_capped(regions, workers, cap_mb):
     counts, graph = city(regions)
     with cluster_of(workers, worker_memory_bytes=cap_mb * MB) as cluster:
         job, peaks = peak_megabytes(cluster, stored(cluster.store, counts, graph), workers)
-        model = load_factors(cluster.store, job.model)
+        is_same = same_bits(
+            load_factors(cluster.store, job.model), rnmf.fit(counts, graph, **job.params)
+        )
     print(f"{regions:,} regions, {counts.nbytes / MB:,.0f} MB as float32")
     print(f"crew of {job.workers_used}, {job.attempt} attempt(s), {job.run_seconds:.1f} s")
     print(f"peak MB, capped at {cap_mb}:", *map(round, peaks))
-    print("bit-identical to one process:", same_bits(model, rnmf.fit(counts, graph, **job.params)))
+    print("bit-identical to one process:", is_same)
 
 
 if __name__ == "__main__":
