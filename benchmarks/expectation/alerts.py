@@ -1,6 +1,7 @@
 """Alerts on planted incidents, false alarms on new days, the collapse of 2020, and the cost."""
 
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -127,17 +128,17 @@ def timing(folder):
         data = load_set(folder, name)
         counts, last = data.counts[:, :, :-1], data.counts.shape[2] - 1
         data.fit(counts[:, :, :28]).alerts()  # Compiling and importing are not what is measured.
-        model, _, fit = timed(lambda: data.fit(counts))  # noqa: B023
+        model, fit, _ = timed(partial(rnmf.fit, data.dataset(counts), data.edges))
         night = data.dataset(data.counts[:, :, last:], last)
         calls = {
             "alerts()": model.alerts,
             "alerts(a night)": lambda: model.alerts(night),  # noqa: B023
             "first unusual_days()": model.unusual_days,
         }
-        ratios = {f"{call} / fit": timed(work)[2] / fit for call, work in calls.items()}
+        ratios = {f"{call} / fit": timed(work)[1] / fit for call, work in calls.items()}
         projections = [timed(lambda: model.project(night))[1] for _ in range(9)]  # noqa: B023
         lines.append(
-            {"Set": name, "Fit, CPU s": fit, **ratios, "project, ms": 1e3 * np.median(projections)}
+            {"Set": name, "Fit, s": fit, **ratios, "project, ms": 1e3 * np.median(projections)}
         )
     print_table("The cost of alerts", lines)
     print_table(

@@ -130,19 +130,67 @@ def main(folder, seed):
     errors.append({"set": "geometric mean"} | means)
     protocol.print_table("Forecasts: error over the best baseline's", errors)
     protocol.print_table("Forecasts: 90% intervals", intervals)
+    protocol.print_table("Forecasts of very regular counts", list(score_regular(seed)))
+    years = ("manhattan-2019", "manhattan-2020")
+    lines = [score_far_totals(name, protocol.load_set(folder, name)) for name in years]
+    protocol.print_table("Forecasts: totals held far ahead", lines)
+
+
+def simulate_stations(days, minutes, noise, seed):
+    """Give counts that repeat almost exactly from week to week, as a metro's do."""
+    rng, hours = np.random.default_rng(seed), np.arange(6, 24, minutes / 60)[:, None]
+    homes, sizes = rng.uniform(0.1, 1, (30, 1, 1)), rng.lognormal(0, 0.7, (30, 1, 1))
+    morning, evening = np.exp(-((hours - 8) ** 2) / 1.2), np.exp(-((hours - 18) ** 2) / 2)
+    working = 0.25 + 2 * homes * morning + 2 * (1.1 - homes) * evening
+    means = np.where(
+        np.arange(days) % 7 < 5, working, 0.15 + 0.4 * np.exp(-((hours - 15) ** 2) / 20)
+    )
+    drift = rng.normal(0, 0.004, (30, 1, days)).cumsum(2) + rng.normal(0, 0.02, (30, 1, days))
+    factors = np.exp(drift + rng.normal(0, 0.015, days) + rng.normal(0, noise, means.shape))
+    counts = rng.poisson(12 * minutes * sizes * means * factors).astype(float)
+    rows = [f"{at // 60:02}:{at % 60:02}" for at in range(360, 1440, minutes)]
+    return protocol.CountSet(
+        counts, list(map(str, range(30))), rows, np.datetime64("2024-02-05"), None
+    )
+
+
+def score_regular(seed):
+    for days, minutes in ((35, 10), (120, 60)):
+        count_set = simulate_stations(days, minutes, 0.05, seed)
+        for case in protocol.FORECASTS:
+            truth, (expected, low, high), _ = collect(count_set, case, seed)
+            baseline = collect_baseline(count_set, case, seed, truth)
+            line = {"days": days, "minutes in a slot": minutes, "case": case}
+            line["rnmf"] = wape(expected, truth) / wape(baseline, truth)
+            yield line | score_cells(count_set, truth, low, high, baseline)
+
+
+def score_far_totals(name, count_set):
+    """Give the share of the city's daily totals that are held, from eight origins after day 115."""
+    counts, held = count_set.counts, []
+    for origin in np.linspace(115, counts.shape[2] - 56, 8).astype(int):
+        frame = rnmf.fit(count_set.dataset(counts[..., :origin]), rank=1).forecast(56, by="total")
+        truth = counts[..., origin : origin + 56].sum((0, 1))
+        held.append([frame["low"], frame["high"], truth])
+    weeks = {"weeks 2 to 4": slice(7, 28), "weeks 5 to 8": slice(28, 56)}
+    held = np.stack(held, 1)
+    return {"set": name} | {key: share_held(*held[..., days]) for key, days in weeks.items()}
 
 
 def measure_cost(count_set, counts):
     """Time a default fit and a week's forecast, and find the forecast's peak memory."""
-    model, _, fit_seconds = protocol.timed(lambda: count_set.fit(counts))
-    seconds = min(protocol.timed(model.forecast)[2] for _ in range(2))
+    model, fit_seconds, _ = protocol.timed(
+        partial(rnmf.fit, count_set.dataset(counts), count_set.edges)
+    )
+    _, seconds, cpu = protocol.timed(model.forecast)
     tracemalloc.start()
     model.forecast()
     peak = tracemalloc.get_traced_memory()[1] / 1e6
     tracemalloc.stop()
     return {
-        "fit, CPU s": fit_seconds,
-        "forecast, CPU s": seconds,
+        "fit s": fit_seconds,
+        "forecast s": seconds,
+        "CPU s": cpu,
         "fits": seconds / fit_seconds,
         "MB": peak,
     }

@@ -3,6 +3,7 @@
 import numpy as np
 
 LEVEL = 0.9
+TAILS = ((1 - LEVEL) / 2, (1 + LEVEL) / 2)
 
 
 def score_intervals(truth, low, high, baseline, regions, busy):
@@ -10,7 +11,8 @@ def score_intervals(truth, low, high, baseline, regions, busy):
 
     The baseline's intervals are the quantiles of the very errors that are scored. Grouped, they
     are taken in whichever way is narrowest. Pooled, one pair serves all cells, and so it holds
-    too few of the busy regions' cells.
+    too few of the busy regions' cells. No bound is below zero, but for the plain distance between
+    the pooled quantiles.
     """
     tenths = np.searchsorted(np.quantile(baseline, np.arange(1, 10) / 10), baseline)
     grouped = (baseline_bounds(baseline, truth, each) for each in (busy, regions, tenths))
@@ -19,6 +21,7 @@ def score_intervals(truth, low, high, baseline, regions, busy):
         "held, busy": share_held(low[busy], high[busy], truth[busy]),
         "held, quiet": share_held(low[~busy], high[~busy], truth[~busy]),
         "width / grouped": width / min(mean_width(*each) for each in grouped),
+        "width / quantiles": width / np.ptp(np.quantile(truth - baseline, TAILS)),
         "width / pooled": width / mean_width(*pooled),
         "pooled held, busy": share_held(*pooled[:, busy], truth[busy]),
     }
@@ -29,7 +32,7 @@ def baseline_bounds(baseline, truth, groups):
     bounds = np.empty((2, len(truth)))
     for group in np.unique(groups):
         at = groups == group
-        tails = np.quantile((truth - baseline)[at], [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
+        tails = np.quantile((truth - baseline)[at], TAILS)
         bounds[:, at] = baseline[at] + tails[:, None]
     return bounds.clip(0)
 

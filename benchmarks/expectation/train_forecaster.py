@@ -20,8 +20,10 @@ from rnmf.expectation import forecasting
 from rnmf.expectation.forecasting.backtest import draw_examples
 from rnmf.expectation.forecasting.days import Days
 from rnmf.expectation.forecasting.features import Features
-from rnmf.expectation.forecasting.network import WEIGHTS_FILE, Examples, start_network
+from rnmf.expectation.forecasting.network import WEIGHTS_FILE, Examples, Network, start_network
 
+NETWORKS = 3
+"""For each reach. Each learns from series of its own."""
 SERIES = 1600
 EXAMPLES_A_SERIES = 1500
 STEPS = 24_000
@@ -207,8 +209,8 @@ def draw_series(source: Source, random: np.random.Generator) -> tuple[np.ndarray
     return counts, Days.of(first, step, len(counts), special, not named)
 
 
-def collect_examples(sources: list[Source], series: int) -> dict[str, Examples]:
-    random, found = np.random.default_rng(1), {"today": [], "later": []}
+def collect_examples(sources: list[Source], series: int, draw: int) -> dict[str, Examples]:
+    random, found = np.random.default_rng(draw), {"today": [], "later": []}
     for seed in range(series):
         source = sources[random.choice(len(sources), p=[each.share for each in sources])]
         counts, days = draw_series(source, random)
@@ -245,17 +247,21 @@ def read_sources(folder: Path, auckland: Path) -> list[Source]:
     ]
 
 
+def train_network(examples: Examples, draw: int) -> Network:
+    start = start_network(examples.features.shape[1], seed=draw - 1)
+    return start.train(examples, STEPS, 0.003, 0.3)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=DEFAULT_FOLDER)
     parser.add_argument("--auckland", type=Path, required=True)
     given = parser.parse_args()
-    weights = {}
-    for reach, examples in collect_examples(
-        read_sources(given.data, given.auckland), SERIES
-    ).items():
-        features = examples.features.shape[1]
-        weights[reach] = start_network(features).train(examples, STEPS, 0.003, 0.3).weights
+    sources, weights = read_sources(given.data, given.auckland), {"today": [], "later": []}
+    for draw in range(1, NETWORKS + 1):
+        for reach, examples in collect_examples(sources, SERIES, draw).items():
+            features = examples.features.shape[1]
+            weights[reach].append(train_network(examples, draw).weights)
     np.savez(Path(forecasting.__file__).with_name(WEIGHTS_FILE), features=features, **weights)
 
 

@@ -83,14 +83,14 @@ def _krige_days(roots: Floats, weekdays: Integers, lost: Mask) -> tuple[Floats, 
 
     A holiday would otherwise pull down the days beside it, and its weekday in the weeks around.
     """
-    spectrum, lines = learn_spectrum(roots, weekdays, np.ones(len(weekdays)))
-    diagonals = spectrum.find_line_diagonals()
 
-    def leave_out(lines: Floats) -> Floats:
+    def leave_out(roots: Floats) -> Floats:
+        spectrum, lines = learn_spectrum(roots, weekdays, np.ones(len(weekdays)), assumed=True)
+        diagonals = spectrum.find_line_diagonals()
         lines[:, lost] -= spectrum.weigh_lines(lines)[:, lost] / diagonals[:, lost]
         return spectrum.to_cells(lines - spectrum.weigh_lines(lines) / diagonals)
 
-    plain = leave_out(lines)
+    plain = leave_out(roots)
     errors, noise = (roots - plain) * ~lost, np.sqrt(0.25 + 0.005 * plain**2)
     sizes = np.abs(errors)
     oddness = np.einsum("rsd,rsd->d", sizes, plain) / np.einsum("rsd,rsd->d", noise, plain)
@@ -99,7 +99,7 @@ def _krige_days(roots: Floats, weekdays: Integers, lost: Mask) -> tuple[Floats, 
     limit = _ODD_CELL * sizes.mean((1, 2), keepdims=True) + 1e-3
     errors *= limit / np.maximum(sizes, limit) * (_ODD_DAY / np.maximum(oddness, _ODD_DAY)) ** 2
     tamed = plain + errors
-    return leave_out(spectrum.to_lines(tamed)), tamed
+    return leave_out(tamed), tamed
 
 
 def _describe_nights(roots: Floats, typical: Floats) -> Floats:

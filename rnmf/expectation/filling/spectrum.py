@@ -98,17 +98,19 @@ def learn_spectrum(
     height: float = 0,
     likeness: float = 0,
     days: Floats | None = None,
+    assumed: bool = False,
 ) -> tuple[Spectrum, Floats]:
     """Give the spectrum, and the roots as its lines. `observed` is each day's share of known cells.
 
     A floor under S lies at the noise, or the share `height` of the way up to `top` in logarithms.
-    A basis of `days` from an earlier round is kept, unless the record is short.
+    A basis of `days` from an earlier round is kept, unless the record is short. With `assumed`,
+    days are related to those around by a fixed law, so that the basis knows nothing of any one.
     """
     regions, slots = _learn_regions(roots), _learn_slots(roots)
     turned = _turn(roots, regions.T, slots.T)
     if days is None or len(days) <= _SHORT_RECORD:
         known = np.minimum(2 * observed / (np.median(observed) + 1e-6), 1) + 1e-3
-        days = _learn_days(turned, weekdays, known, likeness)[:, :_DAY_COMPONENTS].copy()
+        days = _learn_days(turned, weekdays, known, likeness, assumed)[:, :_DAY_COMPONENTS].copy()
     squares, left_out = _multiply_last(turned, days) ** 2, len(days) - days.shape[1]
     if left_out:
         rest = np.einsum("ijk,ijk->ij", turned, turned) - squares.sum(2)
@@ -164,7 +166,9 @@ def _learn_slots(roots: Floats) -> Floats:
     return _eigenvectors(gram + _SLOT_SMOOTHNESS * gram.diagonal().mean() * smooth)
 
 
-def _learn_days(turned: Floats, weekdays: Integers, known: Floats, likeness: float) -> Floats:
+def _learn_days(
+    turned: Floats, weekdays: Integers, known: Floats, likeness: float, assumed: bool
+) -> Floats:
     """Split the days' Gram matrix into a part for their weekdays and a part for their distance.
 
     The share `likeness` of the second is taken as measured, for days that lie near each other.
@@ -177,12 +181,18 @@ def _learn_days(turned: Floats, weekdays: Integers, known: Floats, likeness: flo
     members = np.equal.outer(weekdays, np.unique(weekdays)) * known[:, None]
     members /= members.sum(0)
     at = np.unique(weekdays, return_inverse=True)[1]
-    by_kind = (0.5 if likeness else 1) * (members.T @ gram @ members)[at][:, at]
-    rest = (gram - by_kind) * np.outer(known, known)
+    across, by_kind = (gram @ members)[:, at], (members.T @ gram @ members)[at][:, at]
+    rest = gram - by_kind / 2 if likeness else gram - across - across.T + by_kind
+    rest *= np.outer(known, known)
     lags = np.arange(len(weekdays))
-    by_lag = np.array([rest.trace(lag) for lag in lags]) / (known @ known)
-    # Few series measure long lags poorly, and say little about single days.
-    by_lag *= np.exp(-np.minimum(lags * (1 + 10 / len(lines)) / _LAG_DAYS, 20))
+    if assumed:
+        quick, slow = (np.exp(-np.minimum(lags / days, 20)) for days in (2, 30))
+        by_lag = rest.trace() / len(lags) * (0.3 * quick + slow * (0.2 + 0.15 * (at == at[0])))
+    else:
+        by_lag = np.array([rest.trace(lag) for lag in lags]) / (known @ known)
+        # Few series measure long lags poorly, and say little about single days.
+        by_lag *= np.exp(-np.minimum(lags * (1 + 10 / len(lines)) / _LAG_DAYS, 20))
+    by_kind /= 2 if likeness else 1
     likeness *= len(lines) / (len(lines) + 50)
     near = linalg.toeplitz(likeness * np.exp(-np.minimum(lags / _LIKENESS_DAYS, 20)))
     return _eigenvectors(by_kind + near * rest + (1 - likeness) * linalg.toeplitz(by_lag))
@@ -214,7 +224,10 @@ def _average_bands(squares: Floats, left_out: int) -> tuple[Floats, list[Integer
     variances = _multiply_first(means[0].T, means[1].T @ _multiply_last(squares, means[2])) + 1e-6
     sides = ndimage.generate_binary_structure(3, 1) / 6
     sides[1, 1, 1] = 0
-    around = np.exp(ndimage.convolve(np.log(variances), sides, mode="nearest"))
+    logs = np.log(variances)
+    # Other lines tell how the variance runs along the days, but not how large it is.
+    level = logs[..., -3:].mean(2, keepdims=True)
+    around = np.exp(ndimage.convolve(logs - level, sides, mode="nearest") + level)
     sizes = np.einsum("i,j,k->ijk", *members)
     return (sizes * variances + _BAND_PRIOR * around) / (sizes + _BAND_PRIOR), widths
 

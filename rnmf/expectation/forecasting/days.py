@@ -31,8 +31,8 @@ class Days:
     """From 23 December to 3 January, if Christmas is kept."""
     long_weekend: NDArray[np.bool_]
     """The days off that adjoin a named country's holiday, on which many people are away."""
-    assumed: bool
-    """Whether no country was named."""
+    assumed: NDArray[np.bool_]
+    """The holidays that are kept even where no country is named. They are quieter than others."""
 
     @classmethod
     def of(
@@ -42,10 +42,10 @@ class Days:
         days = first + np.arange(step * length)
         dates = _month_and_day(days)
         if assumed:
-            kept = np.flatnonzero(np.isin(dates, list(_ASSUMED)))
+            found = np.flatnonzero(np.isin(dates, list(_ASSUMED)))
             special = {
                 **special,
-                **{days[at]: SpecialDay(_ASSUMED[dates[at]], True) for at in kept},
+                **{days[at]: SpecialDay(_ASSUMED[dates[at]], True) for at in found},
             }
         names, holiday = np.full(length, ORDINARY), np.zeros(length, bool)
         numbers: dict[str, int] = {}
@@ -58,8 +58,9 @@ class Days:
         middle, middle_days = dates[step // 2 :: step], days[step // 2 :: step]
         year_end = keeps_christmas & ((middle >= 1223) | (middle <= 103))
         away = _find_long_weekends(holiday & (not assumed), (middle_days + 3) % 7)
+        kept = holiday & np.isin(middle, list(_ASSUMED))
         christmas = holiday & (middle == _CHRISTMAS)
-        return cls(7 // step, names, holiday, christmas, year_end, away, assumed)
+        return cls(7 // step, names, holiday, christmas, year_end, away, kept)
 
     def without_events(self) -> Self:
         return replace(self, names=self.holidays)

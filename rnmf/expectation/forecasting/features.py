@@ -29,6 +29,7 @@ from rnmf.expectation.forecasting.running import (
     running_sum,
 )
 from rnmf.expectation.levels import take_median
+from rnmf.expectation.threads import side_by_side
 
 _LARGEST = 2.0
 """No feature goes further from 0, so that the network is never far from what it has seen."""
@@ -78,8 +79,8 @@ class Features:
         self._city_residuals = past.over_city(self._residuals)
         self._plain = np.where(ordinary[:, None, None], self.filled, past.expected)
         """The counts, with what was expected in place of gaps, holidays and events."""
-        self._follow_shape_changes()
-        self._levels = self._compare_levels()
+        self._lately = past.over_nearby_slots(_median_of_three_days(self._plain))
+        self._levels = side_by_side(self._compare_levels, self._follow_shape_changes)[0]
 
     def describe(self, cells: Cells) -> tuple[Floats, Floats]:
         """Give cells x features, and the level x profile that they are to correct."""
@@ -178,7 +179,6 @@ class Features:
             self._changes += [change, past.over_nearby_slots(change)]
         self._changes.append(past.over_nearby_slots(self._residuals))
         self._changes.append(past.over_nearby_slots(_median_of_three_days(self._residuals)))
-        self._lately = past.over_nearby_slots(_median_of_three_days(self._plain))
         self._smooth_shape = past.over_nearby_slots(shapes.steady)
         self._city_change = past.over_city(log_ratio(shapes.quick, shapes.steady, small / 2))
 
@@ -220,7 +220,7 @@ class Features:
     ) -> Iterator[Floats]:
         """Other estimates of the slot's share. `weekday` is the last known day like the cell's."""
         past, shapes, eve = self.past, self.past.shapes, cells.origin - 1
-        pick = _Picker(self.counts, cells)
+        pick = Picker(self.counts, cells)
         share, small = base / total, self._small[eve, cells.region] / total
         steady, quick = np.zeros((2, len(base)), np.float32)
         for back in range(past.week):
@@ -246,7 +246,7 @@ class Features:
     def _compare_other_days(self, cells: Cells, base: Floats) -> Iterator[Floats]:
         """The last few days, the day off, days with this morning, and the day a year ago."""
         origin, day, region, slot = cells
-        pick, small = _Picker(self.counts, cells), self._small[origin - 1, region]
+        pick, small = Picker(self.counts, cells), self._small[origin - 1, region]
         lately = log_ratio(pick(self._lately, origin - 1), base, small)
         yield lately / 2
         yield lately * self._levels[origin - 1, region, 16].clip(0, 1)
@@ -285,7 +285,7 @@ class Features:
             self.days.year_end[each] / 2 for each in (day, origin - 1, np.maximum(origin - 7, 0))
         )
         yield self.days.christmas[day] / 2
-        yield (holiday[day + 1] & self.days.assumed) / 2
+        yield self.days.assumed[day] / 2
         event = self.days.events[day] != ORDINARY
         yield event / 2
         yield event / (2 + 4 * self._events.before(*cells)[2])
@@ -301,7 +301,7 @@ class Features:
         yield from found
 
 
-class _Picker:
+class Picker:
     """Takes the cells' regions and slots from an array, on days of one's choice."""
 
     def __init__(self, counts: Floats, cells: Cells) -> None:

@@ -1,6 +1,7 @@
 """The forecast of every cell, and intervals for cells and for their totals."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Literal, get_args
 
 import numpy as np
@@ -9,13 +10,15 @@ from rnmf.core.arrays import Arrays, Floats
 from rnmf.core.blas import serial_blas
 from rnmf.core.errors import InputError
 from rnmf.core.special_days import SpecialDay
-from rnmf.core.steps import steps
+from rnmf.core.steps import report_step
 from rnmf.expectation.forecasting.backtest import draw_cells, draw_examples
 from rnmf.expectation.forecasting.days import ORDINARY, Days
 from rnmf.expectation.forecasting.features import Cells, Features
-from rnmf.expectation.forecasting.network import Network, Reach, load_network
+from rnmf.expectation.forecasting.network import Network, Reach, load_networks
+from rnmf.expectation.forecasting.plain import PlainMeans, weigh_pulls
 from rnmf.expectation.history import History
 from rnmf.expectation.intervals import bounds, calibrate, find_table, name_table, round_inwards
+from rnmf.expectation.threads import side_by_side
 
 By = Literal["cell", "day", "slot", "total"]
 """A region's slot, a region's day, a slot of all regions, or a day of all regions."""
@@ -27,9 +30,11 @@ _MOST_DAYS = 800
 """Enough to see what happened a year ago from origins that span a year."""
 _MOST_CELLS, _DAYS_OF_ANY_SIZE = 8_000_000, 120
 _EXAMPLES, _STEPS, _RATE = 30_000, 150, 0.0004
+_OWN_WEIGHT = 2
+"""The network that has learnt from the series itself counts as so many of the others."""
 _CHECKS, _CHECKS_A_CELL, _CHECK_DAYS = 12_000, 7, 90
 _IMAGINED_CHECKS = 40
-_CELLS_AT_ONCE = 16_384
+_CELLS_AT_ONCE = 12_000
 _BUSY_DAY = 20
 
 
@@ -126,7 +131,8 @@ def _select_recent(history: History) -> tuple[Floats, int, int]:
 def _forget_silences(counts: Floats, week: int) -> None:
     """Make a region's last long run of empty days missing, if it has been busy ever since.
 
-    Such a sensor was installed late or repaired, and is not growing from nothing.
+    Such a sensor was installed late or repaired, and is not growing from nothing. A long run
+    before its first count goes too.
     """
     totals = np.where(np.isnan(counts[:-1]).all(2), np.nan, np.nansum(counts[:-1], 2))
     shortest = max(week, 3)
@@ -138,6 +144,8 @@ def _forget_silences(counts: Floats, week: int) -> None:
             since = totals[counted[at] :, region]
             if len(since) > 1 and np.mean(since >= _BUSY_DAY) > 0.7:
                 counts[starts[at] : counted[at], region] = np.nan
+                if empty[counted[0]] >= shortest:
+                    counts[: counted[0], region] = np.nan
 
 
 def _fewest(step: int) -> int:
@@ -168,20 +176,51 @@ def _forecast_series(features: Features, days: int, adapt: bool) -> Arrays:
         places = range(ahead.start * regions * slots, min(ahead.stop, days) * regions * slots)
         if not places:
             continue
-        network = load_network(reach)
-        if adapt:
-            network = _adapt_network(network, features, ahead)
-        for start in steps(places[::_CELLS_AT_ONCE], "forecasting"):
+        asked = []
+        for start in places[::_CELLS_AT_ONCE]:
             at = np.arange(start, min(start + _CELLS_AT_ONCE, places.stop))
             day, region, slot = np.unravel_index(at, expected.shape)
-            cells = Cells(np.full_like(day, today), today + day, region, slot)
-            expected.flat[at], spread.flat[at] = network.predict(*features.describe(cells))
-        found |= name_table(_check_network(network, features, ahead), reach)
+            asked.append(Cells(np.full_like(day, today), today + day, region, slot))
+        *values, table = _forecast_cells(features, load_networks(reach), ahead, asked, adapt)
+        span = slice(places.start, places.stop)
+        expected.reshape(-1)[span], spread.reshape(-1)[span] = values
+        found |= name_table(table, reach)
     # The forecast does not carry a trend on, so beyond a week it may fall behind by that much.
     weeks = np.maximum((np.arange(days) + 1) / features.past.week - 1, 0)
-    behind = np.outer(weeks, features.past.find_drift() / 2)[..., None] * expected
+    behind = np.outer(weeks, features.past.find_drift() * 0.75)[..., None] * expected
     np.hypot(spread, behind, out=spread)
     return found
+
+
+def _forecast_cells(
+    features: Features, networks: Sequence[Network], ahead: range, asked: list[Cells], adapt: bool
+) -> tuple[Floats, Floats, Arrays]:
+    """Give the `asked` cells' values and spreads, and the table of errors from recent origins."""
+
+    def prepare() -> tuple[PlainMeans, Cells, tuple[Floats, Floats]]:
+        checks = _draw_checks(features, ahead)
+        return PlainMeans(features), checks, features.describe(checks)
+
+    own, (plain, checks, described) = side_by_side(
+        lambda: _adapt_network(networks[0], features, ahead) if adapt else networks[0], prepare
+    )
+    weights = [_OWN_WEIGHT if adapt else 1, *[1] * (len(networks) - 1)]
+
+    def predict(cells: Cells, described: tuple[Floats, Floats] | None = None) -> tuple[Floats, ...]:
+        table, base = described or features.describe(cells)
+        found = [each.predict(table, base) for each in (own, *networks[1:])]
+        expected, spread = np.average(found, 0, weights).astype(np.float32)
+        return expected, spread, plain.find_pulls(cells, expected, spread)
+
+    report_step("forecasting", 0, 1)
+    (expected, spread, pulls), *parts = side_by_side(
+        partial(predict, checks, described), *(partial(predict, cells) for cells in asked)
+    )
+    observed = features.counts[checks.day, checks.region, checks.slot]
+    shares = weigh_pulls(pulls, observed - expected, spread, len(np.unique(checks.day)))
+    table = _tabulate_errors(expected + pulls @ shares, observed, spread)
+    expected, spread, pulls = map(np.concatenate, zip(*parts, strict=True))
+    return np.maximum(expected + pulls @ shares, 0), spread, table
 
 
 def _adapt_network(network: Network, features: Features, ahead: range) -> Network:
@@ -192,8 +231,7 @@ def _adapt_network(network: Network, features: Features, ahead: range) -> Networ
     return network.train(examples, updates, _RATE) if updates else network
 
 
-def _check_network(network: Network, features: Features, ahead: range) -> Arrays:
-    """Tabulate the errors from recent origins. Where those are few, the spread is believed."""
+def _draw_checks(features: Features, ahead: range) -> Cells:
     memory = min(len(features.counts) / 5, _CHECK_DAYS)
     # Checking a few outcomes from many origins would pass their accidents off as the rule.
     count = min(_CHECKS, int(_CHECKS_A_CELL * memory * features.counts[0].size))
@@ -201,9 +239,11 @@ def _check_network(network: Network, features: Features, ahead: range) -> Arrays
     # A dead sensor that came back was missed by any number of spreads, and says nothing of others.
     before = features.past.level[cells.origin - 1, cells.region]
     revived = features.past.adjusted[cells.day, cells.region] > 10 * before + 30
-    cells = Cells(*(each[~revived] for each in cells))
-    expected, spread = network.predict(*features.describe(cells))
-    observed = features.counts[cells.day, cells.region, cells.slot]
+    return Cells(*(each[~revived] for each in cells))
+
+
+def _tabulate_errors(expected: Floats, observed: Floats, spread: Floats) -> Arrays:
+    """Where the errors are few, the spread is believed."""
     shares = (np.arange(_IMAGINED_CHECKS) + 0.5) / _IMAGINED_CHECKS - 0.5
     laplace = -np.sign(shares) * np.log1p(-2 * np.abs(shares))
     sizes = np.random.default_rng(0).choice(expected if len(expected) else np.ones(1), len(shares))

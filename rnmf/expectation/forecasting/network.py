@@ -17,7 +17,7 @@ import numpy as np
 from rnmf.core.arrays import Floats
 
 Reach = Literal["today", "later"]
-"""There is one network for the rest of a day that has begun, and one for all other days."""
+"""There are networks for the rest of a day that has begun, and others for all other days."""
 
 WEIGHTS_FILE = "weights.npz"
 FEW = 0.5
@@ -98,20 +98,20 @@ class Network:
             np.matmul(source, error, out=layer)
 
 
-def start_network(features: int) -> Network:
+def start_network(features: int, seed: int = 0) -> Network:
     """Give an untrained network, which leaves the base as it is."""
     size = sum(int(np.prod(shape)) for shape in _layer_shapes(features))
-    network, random = Network(np.zeros(size, np.float32), features), np.random.default_rng(0)
+    network, random = Network(np.zeros(size, np.float32), features), np.random.default_rng(seed)
     for layer in (network.layers[0], network.layers[2]):
         layer[:] = random.normal(size=layer.shape) / np.sqrt(len(layer))
     return network
 
 
 @cache
-def load_network(reach: Reach) -> Network:
-    """Give the network as it was trained on public counts."""
+def load_networks(reach: Reach) -> tuple[Network, ...]:
+    """Give the networks as they were trained on public counts, each on other series."""
     with (files(__package__) / WEIGHTS_FILE).open("rb") as file, np.load(file) as stored:
-        return Network(stored[reach], int(stored["features"]))
+        return tuple(Network(weights, int(stored["features"])) for weights in stored[reach])
 
 
 def _layer_shapes(features: int) -> list[tuple[int, ...]]:

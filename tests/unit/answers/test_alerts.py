@@ -74,7 +74,8 @@ def test_a_lull_with_no_sharp_edge_is_told_with_its_hours(alerts):
     counts[2, :, 92] = np.round(counts[2, :, 92] * (1 - 0.7 * np.exp(-((hours - 14) ** 2) / 12)))
     worst = alerts(counts).row(0, named=True)
     assert (worst["region"], worst["kind"], worst["column"]) == ("2", "dip", date_of(92))
-    assert "09:00" <= worst["first_slot"] <= "13:00" and "15:00" <= worst["last_slot"] <= "19:00"
+    assert "09:00" <= worst["first_slot"] <= "13:00"
+    assert "15:00" <= worst["last_slot"] <= "19:00"
 
 
 @either_way

@@ -74,6 +74,28 @@ def test_a_day_that_every_region_lost_is_filled_as_its_weekday(regions, slots):
     assert (sunday, tuesday) == pytest.approx((usual[6], usual[1]), rel=0.15)
 
 
+def test_lost_days_and_other_gaps_each_have_intervals_that_hold():
+    counts, _ = draw(days=560)
+    counts[0] = 0
+    holed, days = lose(counts, (1, 1, 560))
+    holed, cells = lose(holed, counts.shape)
+    _, low, high = table(fit(holed))
+    inside = ((low <= counts) & (counts <= high))[1:]
+    assert 0.85 < inside[days[1:]].mean() < 0.95
+    assert 0.85 < inside[(cells & ~days)[1:]].mean() < 0.95
+    assert (high - low)[days].mean() > 1.2 * (high - low)[cells & ~days].mean()
+    assert not high[0].any()
+
+
+def test_an_odd_day_hardly_pulls_down_a_lost_day_of_its_weekday():
+    counts, _ = draw(size=400)
+    counts[:, :, 30] = np.nan
+    plain = table(fit(counts))[0][:, :, 30].sum()
+    counts[:, :, 23] //= 5
+    # The mean of the nine other such weekdays falls by 9%.
+    assert table(fit(counts))[0][:, :, 30].sum() == pytest.approx(plain, rel=0.08)
+
+
 def test_a_lost_christmas_day_follows_the_one_before():
     counts, means = draw(regions=3, slots=4, days=730, size=400)
     counts[:, :, 359] //= 10

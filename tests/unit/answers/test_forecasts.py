@@ -10,6 +10,7 @@ from polars.testing import assert_frame_equal
 import rnmf
 from rnmf import samples
 from rnmf.answers.forecasts import compute_forecast, forecast_frame
+from rnmf.expectation.forecasting import forecast
 
 MONDAY = np.datetime64("2024-01-01")
 HOURS = [f"{hour:02}:00" for hour in range(24)]
@@ -370,3 +371,21 @@ def test_real_counts_are_forecast_better_than_by_the_weekday_mean():
         weeks = counts[..., origin - 28 : origin].reshape(21, 24, 4, 7)
         theirs += np.nansum(np.abs(weeks.mean(2) - truth))
     assert ours < 0.95 * theirs
+
+
+def test_very_regular_counts_are_forecast_better_than_by_their_weekday_means():
+    rate = rates(42, regions=10, size=200)
+    counts = draw(rate)[:, :, :35]
+    means = counts.reshape(10, 24, 5, 7).mean(2)
+    expected = cube(fit(dataset(counts)).forecast())
+    assert error(expected, rate[:, :, 35:]) < 0.75 * error(means, rate[:, :, 35:])
+
+
+def test_plain_means_have_no_say_on_a_day_that_began_unlike_them(monkeypatch):
+    counts = draw(rates(59, regions=10, size=200))
+    counts[:, :, 58] = counts[:, :, 55]
+    counts[:, 12:, 58] = np.nan
+    model = fit(dataset(counts))
+    blended = cube(model.forecast(1))
+    monkeypatch.setattr(forecast, "weigh_pulls", lambda *_: np.zeros(4))
+    assert error(blended, cube(model.forecast(1))) < 0.01

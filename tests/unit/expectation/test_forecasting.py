@@ -6,7 +6,7 @@ import pytest
 from rnmf.core.special_days import SpecialDay, special_days
 from rnmf.expectation.forecasting.days import Days
 from rnmf.expectation.forecasting.features import Cells, Features
-from rnmf.expectation.forecasting.network import Examples, load_network, start_network
+from rnmf.expectation.forecasting.network import Examples, load_networks, start_network
 from rnmf.expectation.forecasting.running import running_mean, running_median
 from rnmf.reading.recipe import Recipe
 
@@ -39,7 +39,7 @@ def test_an_origin_is_described_alike_whatever_comes_after_it(known):
     )
     assert same == pytest.approx(base, rel=1e-3)
     assert np.abs(after - before).max() < 0.03
-    assert before.shape[1] == load_network("today").features
+    assert before.shape[1] == load_networks("today")[0].features
 
 
 def test_a_long_weekend_runs_from_a_holiday_over_its_bridge_day():

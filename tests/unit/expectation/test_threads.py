@@ -1,0 +1,33 @@
+import threading
+
+import pytest
+
+from rnmf.expectation import threads
+from rnmf.expectation.threads import map_threads, side_by_side
+
+
+@pytest.fixture(autouse=True)
+def two_cores(monkeypatch):
+    monkeypatch.setattr(threads, "usable_cores", lambda: 2)
+
+
+def test_tasks_run_at_once_and_the_first_on_the_calling_thread():
+    both = threading.Barrier(2, timeout=30)
+    first, second = map_threads(lambda _: (both.wait(), threading.current_thread())[1], range(2))
+    assert first is threading.current_thread()
+    assert not second.is_alive()
+
+
+def test_tasks_within_tasks_share_the_threads_and_keep_their_order():
+    found = map_threads(
+        lambda i: map_threads(lambda j: (5 * i + j, threading.get_ident()), range(5)), range(5)
+    )
+    numbers, names = zip(*(each for part in found for each in part), strict=True)
+    assert numbers == tuple(range(25))
+    assert len(set(names)) <= 2
+
+
+@pytest.mark.parametrize("at", [0, 2])
+def test_a_failure_reaches_the_caller(at):
+    with pytest.raises(ZeroDivisionError):
+        side_by_side(*(lambda i=i: 1 / (i - at) for i in range(3)))
