@@ -1,5 +1,6 @@
 """The `rnmf` command. Command modules import heavy packages inside their functions."""
 
+import atexit
 import gc
 import sys
 import warnings
@@ -26,6 +27,7 @@ app.add_typer(operations.commands)
 
 def main() -> None:
     gc.set_threshold(100_000)  # Collecting among imports is a tenth of a short command's time.
+    atexit.register(gc.freeze)  # So is collecting at the exit.
     if isinstance(sys.stdout, TextIOWrapper):  # A label that the terminal lacks is no failure.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
