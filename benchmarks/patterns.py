@@ -8,7 +8,8 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 import rnmf
-from benchmarks.accuracy import print_header, print_row, run_parts
+from benchmarks.accuracy import BASELINES, OURS, RANK, SPLIT, print_header, print_row, run_parts
+from benchmarks.planted import DESIGNS, simulate_metro
 from benchmarks.public_data import REGIONAL_SETS, as_array, regional_set
 
 SEEDS = range(5)
@@ -24,18 +25,6 @@ RELEASED = {
     "Green, zones": 0.2725,
 }
 """The held-out RMSE of commit f0e4bcf's default fit, by `held_out_error`."""
-PLANTED = {
-    "One matrix, 40 x 50": (1, 40, 50, 20, False),
-    "One matrix, 400 x 1,000": (1, 400, 1000, 1, False),
-    "Sparse, 600 x 400": (1, 600, 400, 0.15, False),
-    "Very sparse, 600 x 400": (1, 600, 400, 0.05, False),
-    "8 regions, 24 x 30": (8, 24, 30, 20, True),
-    "8 regions, 48 x 60, unrelated days": (8, 48, 60, 20, False),
-    "80 regions, 36 x 25": (80, 36, 25, 100, True),
-    "Sparse, 30 regions, 48 x 60": (30, 48, 60, 0.2, True),
-    "100 regions, 48 x 200": (100, 48, 200, 3, True),
-}
-"""Regions, rows, columns, the level of the counts, and whether regions have the same busy days."""
 
 
 @cache
@@ -121,46 +110,49 @@ def held_out_error(folder):
     print(f"\nGeometric mean of the last column: {np.exp(np.log(ratios).mean()):.3f}")
 
 
-def plant(rank, seed, regions, rows, columns, level, same_days):
-    """Poisson counts. Regions lie on a line, each with its own version of some daily peaks."""
-    rng = np.random.default_rng([rank, seed])
-    if regions == 1:
-        rates = rng.gamma(0.5, 1, (rows, rank)) @ rng.gamma(0.5, 1, (rank, columns))
-        return rng.poisson(level * rates), None
-    hours = np.abs(np.arange(rows)[:, None] - (np.arange(rank) + 0.5) * rows / rank)
-    peaks = np.exp(-2.5 * (np.minimum(hours, rows - hours) * rank / rows) ** 2) + 0.02
-    bases = peaks * rng.lognormal(0, 0.15, (regions, rows, rank))
-    bases *= rng.gamma(4, 0.25, (regions, 1, rank)) * rng.lognormal(0, 0.7, (regions, 1, 1))
-    days = rng.gamma(2, 0.5, (1 if same_days else regions, rank, columns))
-    days = days * rng.lognormal(0, 0.15, (regions, rank, columns))
-    return rng.poisson(level * bases @ days), [(at, at + 1) for at in range(regions - 1)]
-
-
 def planted_ranks(_):
     """The share of 55 trials that find the rank within 1 and, in brackets, exactly."""
     print_header("Planted ranks 2 to 12", "Frobenius", "KL")
-    for name, shape in PLANTED.items():
+    for name, design in DESIGNS.items():
         cells = []
         for loss in ("frobenius", "kl"):
-            found = [rnmf.fit(*plant(k, seed, *shape), loss=loss).rank - k for k, seed in TRIALS]
+            found = [rnmf.fit(*design.draw(k, seed), loss=loss).rank - k for k, seed in TRIALS]
             errors = np.abs(found)
             cells.append(f"{np.mean(errors <= 1):.0%} ({np.mean(errors == 0):.0%})")
         print_row(name, *cells)
 
 
 def visible_ranks(_):
-    """How many ranks of a sparse matrix show in its spectrum, at the best cut-off in hindsight."""
-    print_header("Planted ranks 2 to 12", "Within 1")
+    """From the true rates: how often all patterns but one are strong enough to leave the noise.
+
+    One does so if its squared singular value is over the root of the number of cells (Baik, Ben
+    Arous and Peche, 2005). At 1.25 times that, it is about one spread of the noise's edge past it.
+    """
+    print_header("Planted ranks 2 to 12", "Above the threshold", "1.25 times above")
     for name in ("Sparse, 600 x 400", "Very sparse, 600 x 400"):
-        spectra = []
+        weakest = []
         for rank, seed in TRIALS:
-            counts = plant(rank, seed, *PLANTED[name])[0]
-            expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
-            residuals = (counts - expected) / np.sqrt(np.maximum(expected, 1e-9))
-            spectra.append(np.linalg.svd(residuals, compute_uv=False)[:30])
-        above = (np.array(spectra) > np.unique(spectra)[:, None, None]).sum(axis=2)
-        hits = np.abs(1 + above - [rank for rank, _ in TRIALS]) <= 1
-        print_row(name, f"{hits.mean(axis=1).max():.0%}")
+            rates = DESIGNS[name].rates(rank, np.random.default_rng([rank, seed]))
+            expected = np.outer(rates.sum(axis=1), rates.sum(axis=0)) / rates.sum()
+            values = np.linalg.svd((rates - expected) / np.sqrt(expected), compute_uv=False)
+            weakest.append(values[rank - 3] ** 2 / rates.size**0.5 if rank > 2 else np.inf)
+        print_row(name, *(f"{np.mean(np.array(weakest) > times):.0%}" for times in (1, 1.25)))
+
+
+def metro_network(_):
+    """Held-out RMSE at rank 5 with the weights on "auto", over that of the best other method."""
+    print_header("Trains' ripple", *(f"Seed {seed}" for seed in range(3)))
+    for ripple in (0.0, 0.15, 0.4):
+        ratios = []
+        for seed in range(3):
+            counts, edges = simulate_metro(seed, ripple)
+            errors = []
+            for params in (*BASELINES.values(), OURS["auto"]):
+                graph = edges if params.get("method", "regional").startswith("regional") else None
+                model = rnmf.fit(counts, graph, rank=RANK, holdout=SPLIT, **params)
+                errors.append(model.metrics["holdout"]["rmse"])
+            ratios.append(errors[-1] / min(errors[:-1]))
+        print_row(ripple, *ratios)
 
 
 def stacked_days(folder):
@@ -195,5 +187,5 @@ def timing(folder):
 
 
 if __name__ == "__main__":
-    parts = where, seeds, held_out_error, planted_ranks, visible_ranks, stacked_days, timing
-    run_parts(__doc__, *parts)
+    parts = where, seeds, held_out_error, metro_network, planted_ranks, visible_ranks
+    run_parts(__doc__, *parts, stacked_days, timing)

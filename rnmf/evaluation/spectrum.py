@@ -25,6 +25,9 @@ ROUGH_EDGE = 1.5
 """Real noise is uneven, so the values below a cliff may pass the edge by this factor."""
 POISSON_LEVELS = 0.7, 1.15
 MOST_FAINT = 15
+NEAR_EDGE, INSIDE_EDGE = 1.1, 2
+"""Noise usually stops short of its edge. So where patterns come this near to it, values up to so
+many spreads inside it are taken for further ones."""
 FIRST_OVER_CHANCE = 6
 """Nothing counts as above the noise unless the largest value is, by so many times its spread."""
 
@@ -86,6 +89,12 @@ class Spectrum(NamedTuple):
             return self.squares[:0]
         is_noise = (self.squares < np.maximum(levels, 1) * edges)[: MOST_FAINT + 1]
         count = int(is_noise.argmax()) if is_noise.any() else 0
+        is_faint = self.dispersion < POISSON_LEVELS[1]
+        if count and is_faint and self.squares[count - 1] < NEAR_EDGE * edges[count]:
+            is_noise = (self.squares < levels * edges * (1 - INSIDE_EDGE * spreads))[
+                : MOST_FAINT + 1
+            ]
+            count = int(is_noise.argmax()) or count
         return self.squares[: count if count and _is_poisson(levels)[count] else 0]
 
     def _describe_noise(self) -> tuple[Floats, Floats, Floats]:
