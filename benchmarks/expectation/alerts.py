@@ -2,6 +2,7 @@
 
 import tracemalloc
 from functools import partial
+from operator import methodcaller
 
 import numpy as np
 import polars as pl
@@ -127,19 +128,16 @@ def timing(folder):
     for name in SETS:
         data = load_set(folder, name)
         counts, last = data.counts[:, :, :-1], data.counts.shape[2] - 1
-        data.fit(counts[:, :, :28]).alerts()  # Compiling and importing are not what is measured.
-        model, fit, _ = timed(partial(rnmf.fit, data.dataset(counts), data.edges))
         night = data.dataset(data.counts[:, :, last:], last)
         calls = {
-            "alerts()": model.alerts,
-            "alerts(a night)": lambda: model.alerts(night),  # noqa: B023
-            "first unusual_days()": model.unusual_days,
+            "alerts()": methodcaller("alerts"),
+            "alerts(a night)": methodcaller("alerts", night),
+            "first unusual_days()": methodcaller("unusual_days"),
         }
-        ratios = {f"{call} / fit": timed(work)[1] / fit for call, work in calls.items()}
-        projections = [timed(lambda: model.project(night))[1] for _ in range(9)]  # noqa: B023
-        lines.append(
-            {"Set": name, "Fit, s": fit, **ratios, "project, ms": 1e3 * np.median(projections)}
-        )
+        costs = protocol.time_against_fit(data.dataset(counts), data.edges, **calls)
+        project = partial(data.fit(counts).project, night)
+        projection = np.median([timed(project)[1] for _ in range(9)])
+        lines.append({"Set": name, **costs, "project, ms": 1e3 * projection})
     print_table("The cost of alerts", lines)
     print_table(
         "Alerts at ten times the size", list(measure_growth(load_set(folder, "manhattan-2019")))

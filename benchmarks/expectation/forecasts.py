@@ -178,29 +178,22 @@ def score_far_totals(name, count_set):
 
 
 def measure_cost(count_set, counts):
-    """Time a default fit and a week's forecast, and find the forecast's peak memory."""
-    model, fit_seconds, _ = protocol.timed(
-        partial(rnmf.fit, count_set.dataset(counts), count_set.edges)
-    )
-    _, seconds, cpu = protocol.timed(model.forecast)
+    """Time a week's forecast against a default fit, and find its peak memory."""
+    data = count_set.dataset(counts)
+    costs = protocol.time_against_fit(data, count_set.edges, forecast=rnmf.Model.forecast)
+    model = count_set.fit(counts)
+    cpu = protocol.timed(model.forecast)[2]
     tracemalloc.start()
     model.forecast()
     peak = tracemalloc.get_traced_memory()[1] / 1e6
     tracemalloc.stop()
-    return {
-        "fit s": fit_seconds,
-        "forecast s": seconds,
-        "CPU s": cpu,
-        "fits": seconds / fit_seconds,
-        "MB": peak,
-    }
+    return costs | {"CPU s": cpu, "MB": peak}
 
 
 def timing(folder):
     lines = []
     for name in protocol.SETS:
         count_set = protocol.load_set(folder, name)
-        count_set.fit(count_set.counts[:, :, :21]).forecast()  # Loads the kernels and the networks.
         lines.append({"data": name} | measure_cost(count_set, count_set.counts))
     small = protocol.load_set(folder, "auckland")
     year = small.counts[:, :, -365:]

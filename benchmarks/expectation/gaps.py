@@ -104,11 +104,10 @@ def timing(folder):
     lines = []
     for name in protocol.SETS:
         counted = load_set(folder, name)
-        data = counted.dataset(lose_days(counted.counts))
-        model, fit, fit_cpu = timed(partial(rnmf.fit, data, counted.edges))
-        _, fill, fill_cpu = timed(partial(fill_regions, model))
-        costs = {"fit s": fit, "fill s": fill, "fits": fill / fit, "by CPU": fill_cpu / fit_cpu}
-        lines.append({"set": name, **costs})
+        for case in ("days", "blackouts"):
+            data = counted.dataset(lose_days(counted.counts, case))
+            costs = protocol.time_against_fit(data, counted.edges, fill=fill_regions)
+            lines.append({"set": name, "lost": case, **costs})
     print_table("The cost of filling", lines)
     sizes = ((1, 1), (10, 1), (1, 10))
     print_table("Filling more", [measure_growth(auckland, *each) for each in sizes])
@@ -128,8 +127,8 @@ def measure_growth(counted, more_regions, more_days):
     return {"regions": len(counts), "days": counts.shape[2], "CPU s": cpu, "peak MB": peak >> 20}
 
 
-def lose_days(counts):
-    ((_, hidden),) = protocol.trials(counts, "days")
+def lose_days(counts, case="days"):
+    ((_, hidden),) = protocol.trials(counts, case)
     return np.where(hidden, np.nan, counts)
 
 

@@ -8,7 +8,7 @@ with its last day, so nothing later can leak in.
 import time
 import warnings
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -205,6 +205,18 @@ def timed(work):
     """Give what `work()` returns, and its seconds on the clock and of CPU time."""
     clock, cpu = time.perf_counter(), time.process_time()
     return work(), time.perf_counter() - clock, time.process_time() - cpu
+
+
+def time_against_fit(data, edges, **works):
+    """Give the seconds of a default fit, and of each work on its model in fits. Medians of five."""
+    rounds = []
+    for _ in range(5):
+        model, fit, _ = timed(partial(rnmf.fit, data, edges))
+        rounds.append([fit, *(timed(partial(work, model))[1] for work in works.values())])
+    fit, *seconds = np.median(rounds, 0)
+    return {"fit s": fit} | {
+        f"{name}, fits": each / fit for name, each in zip(works, seconds, strict=True)
+    }
 
 
 def geometric_mean(ratios):
