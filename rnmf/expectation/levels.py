@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from rnmf.core.arrays import Floats
 from rnmf.expectation.history import History
-from rnmf.expectation.smoothing import smooth_days
+from rnmf.expectation.smoothing import DistinctLines, smooth_days
 from rnmf.expectation.threads import map_threads
 from rnmf.expectation.typical import typical_values
 
@@ -173,12 +173,15 @@ def _borrow_detail(
 
     One weekday's few weeks give the broad course of its day well, and the detail noisily.
     """
-    means = np.empty_like(typical)
+    means, mask, counts = (
+        np.empty_like(typical),
+        DistinctLines(counts == counts),
+        np.fmax(counts, 0),
+    )
     for alike in (weekend, ~weekend):
-        seen = (counts == counts) & alike
         sums, days = (
-            smooth_days(each, 15, 1, causal, False) for each in (np.where(seen, counts, 0), seen)
+            smooth_days(each * alike, 15, 1, causal, False) for each in (counts, mask.lines)
         )
-        np.copyto(means, sums / (days + 1e-9) + 1e-3, where=alike)
+        np.copyto(means, sums / mask.spread(days + 1e-9) + 1e-3, where=alike)
     near = weigh_slots(typical.shape[1], hours=1.5)
     return np.asarray(0.4 * typical + 0.6 * means * (near @ typical) / (near @ means))

@@ -1,6 +1,7 @@
 """Weighted sums over nearby days and slots, in time linear in the number of cells."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rnmf.core.arrays import Floats
 
@@ -41,6 +42,24 @@ def smooth_days(
         part = band[low - start + reach : high - start + reach, : stop - start]
         np.matmul(lines[:, low:high], part, out=sums[:, start:stop])
     return sums.reshape(values.shape)
+
+
+class DistinctLines:
+    """The lines along the days of a regions x slots x days mask that differ within their region.
+
+    Most gaps take whole days, so sums over the mask need be taken for few of a region's slots.
+    """
+
+    def __init__(self, mask: NDArray[np.bool_]) -> None:
+        own = (mask != mask[:, :1]).any(2)
+        own[:, 0] = True
+        numbers = own.cumsum().reshape(own.shape) - 1
+        self.lines, self.regions = mask[own], np.nonzero(own)[0]
+        self._numbers = np.where(own, numbers, numbers[:, :1])
+
+    def spread(self, lines: Floats) -> Floats:
+        """Give each region and slot its line."""
+        return lines.take(self._numbers, 0)
 
 
 def smooth_slots(values: Floats, tau: float) -> Floats:

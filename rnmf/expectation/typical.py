@@ -4,7 +4,7 @@ import numpy as np
 
 from rnmf.core.arrays import Floats
 from rnmf.expectation.history import History
-from rnmf.expectation.smoothing import smooth_days
+from rnmf.expectation.smoothing import DistinctLines, smooth_days
 
 _PRIOR_COUNTS = 3
 """Added above and below a ratio of counts, so that a few counts say little."""
@@ -15,7 +15,8 @@ def typical_values(history: History, causal: bool = False, rough: Floats | None 
 
     Levels are measured against `rough` values, by default each weekday's over some months.
     """
-    seen = (~np.isnan(history.counts)).astype(np.float32)
+    seen = ~np.isnan(history.counts)
+    mask = DistinctLines(seen)
     counts = np.fmax(history.counts, 0)
     week = 7 // history.step
     ordinary = np.where(history.holiday, np.float32(1e-3), np.float32(1))
@@ -24,21 +25,20 @@ def typical_values(history: History, causal: bool = False, rough: Floats | None 
         """Add up the same weekday. Failing that, near days count, and failing those, all."""
         values = values * ordinary
         sums = smooth_days(values, tau, week, causal, own=False, between=1e-4)
-        values -= values.cumsum(2) if causal else values.sum(2)[..., None]
+        values -= values.cumsum(-1) if causal else values.sum(-1)[..., None]
         values *= 1e-7
         sums -= values
         return sums
 
     if rough is None:
-        support = over_weeks(seen, 60)
+        support = mask.spread(over_weeks(mask.lines.astype(np.float32), 60))
         rough, totals = over_weeks(counts, 60) / (support + 1e-12), (counts * (support > 0)).sum(1)
     else:
         totals = counts.sum(1)
-    due = np.einsum("rsd,rsd->rd", rough, seen)
+    due = (rough * seen).sum(1)
     above, below = (smooth_days(each * ordinary, 5, 1, causal, own=False) for each in (totals, due))
     level = ((above + _PRIOR_COUNTS) / (below + _PRIOR_COUNTS))[:, None]
     typical = over_weeks(counts, 30)
     typical *= level
-    seen *= level
-    typical /= over_weeks(seen, 30) + 1e-12
+    typical /= mask.spread(over_weeks(mask.lines * level[mask.regions, 0], 30) + 1e-12)
     return typical

@@ -209,11 +209,13 @@ def _add_amounts(found: Candidates, observed: Floats, expected: Floats) -> None:
     order = np.argsort(found["region"], kind="stable")
     regions, firsts = np.unique(found["region"][order], return_index=True)
     ends = np.stack([found["start"], found["stop"]], axis=1)
-    for region, lines in zip(regions, np.split(order, firsts[1:]), strict=False):
-        missing = np.isnan(observed[region].T)
-        for name, cells in (("observed", observed), ("expected", expected)):
-            sums = np.cumsum(np.where(missing, 0, cells[region].T), dtype=float)
-            found[name][lines] = np.append(0, sums)[ends[lines]]
+
+    def add_up(name: str, cells: Floats) -> None:
+        for region, lines in zip(regions, np.split(order, firsts[1:]), strict=False):
+            known = np.where(np.isnan(observed[region]), 0, cells[region])
+            found[name][lines] = np.append(0, np.cumsum(known.T, dtype=float))[ends[lines]]
+
+    side_by_side(lambda: add_up("observed", observed), lambda: add_up("expected", expected))
     counted, due = (np.diff(found[name])[:, 0] for name in ("observed", "expected"))
     nothing = (counted == 0) & (due >= LEAST_EVIDENCE)
     found["kind"][nothing & (found["kind"] == DIP)] = DEAD

@@ -19,7 +19,7 @@ from scipy import sparse
 
 from rnmf.core.arrays import Floats, Integers
 from rnmf.core.steps import steps
-from rnmf.expectation.alerting.courses import list_courses
+from rnmf.expectation.alerting.courses import Courses, list_courses
 from rnmf.expectation.levels import batch_regions, take_median, weigh_slots
 from rnmf.expectation.regression import regress_on_others, split_regions
 from rnmf.expectation.smoothing import smooth_days
@@ -34,9 +34,10 @@ _CLIP = 3.5
 _FIRST_BLOCKS = (0, 4, 7, 14, 21, 28, 42, 56, 70)
 _BLOCK_DAYS = 28
 _DIP_GAIN = 0.22
+_NOTABLE = 2.7
 _FEWEST_SHARING = 5
-_MEMORY = 10
-"""In blocks."""
+_MEMORY = 280
+"""In days."""
 
 
 class Stretches(NamedTuple):
@@ -59,7 +60,7 @@ class _Blocks:
     @cached_property
     def starts(self) -> Integers:
         if not self.causal and self.days > 6 * _BLOCK_DAYS:
-            return np.arange(0, self.days, _BLOCK_DAYS)
+            return np.arange(0, self.days, _BLOCK_DAYS * (1 + (self.days > 10 * _BLOCK_DAYS)))
         starts = np.append(_FIRST_BLOCKS, np.arange(3 * _BLOCK_DAYS, self.days, _BLOCK_DAYS))
         return starts[starts < self.days]
 
@@ -69,7 +70,8 @@ class _Blocks:
 
     def pool(self, sums: Floats) -> Floats:
         """Give each block, on the last axis, the sums of those that it may learn from."""
-        return smooth_days(sums, _MEMORY, causal=self.causal, own=False)
+        width = max(int(np.diff(self.starts).max(initial=0)), _BLOCK_DAYS)
+        return smooth_days(sums, _MEMORY / width, causal=self.causal, own=False)
 
     def pool_days(self, values: Floats) -> Floats:
         return self.pool(np.add.reduceat(values, self.starts, axis=-1))
@@ -96,7 +98,7 @@ def scan_days(
     expected = np.empty_like(typical)
     for group in steps(list(split_regions(regions, neighbours)), "looking for alerts"):
         observed, due, seen = counts[group], typical[group], ~np.isnan(counts[group])
-        parts = [np.nan_to_num(observed), due * seen, seen.astype(np.float32)]
+        parts = [np.fmax(observed, 0), due * seen, seen.astype(np.float32)]
         if width > 1:
             parts = [np.add.reduceat(part, np.arange(0, slots, width), axis=1) for part in parts]
         stretches, factor = _scan_group(parts[0], parts[1], np.minimum(parts[2], 1), blocks)
@@ -111,24 +113,30 @@ def scan_days(
 def _scan_group(
     counts: Floats, typical: Floats, seen: Floats, blocks: _Blocks
 ) -> tuple[Stretches, Floats]:
-    # The second root is the mean of the first under a Poisson law.
-    roots = np.sqrt(counts + 0.375)
-    due = np.sqrt(typical + 0.125 + 0.25 * np.exp(-1.2 * np.minimum(typical, 30)))
-    alone = (roots - due) * seen
+    def take_roots(at: slice) -> tuple[Floats, Floats, Floats, Floats]:
+        # The second root is the mean of the first under a Poisson law.
+        roots, usual = np.sqrt(counts[at] + 0.375), typical[at]
+        due = np.sqrt(usual + 0.125 + 0.25 * np.exp(-1.2 * np.minimum(usual, 30)))
+        alone = (roots - due) * seen[at]
+        return roots, due, alone, _estimate_spread(alone, usual, seen[at], blocks)
+
+    def follow_others(at: slice) -> None:
+        expected[at], residuals[at] = (
+            typical[at] * np.square(moved[at] / due[at]),
+            (roots[at] - moved[at]) * seen[at],
+        )
+        spread[at] = _estimate_spread(residuals[at], expected[at], seen[at], blocks)
+
     batches = batch_regions(counts)
-
-    def estimate_spread(residuals: Floats, expected: Floats) -> Floats:
-        def estimate(at: slice) -> Floats:
-            return _estimate_spread(residuals[at], expected[at], seen[at], blocks)
-
-        return np.concatenate(map_threads(estimate, batches))
-
-    expected, residuals, spread = typical, alone, estimate_spread(alone, typical)
+    roots, due, alone, spread = map(
+        np.concatenate, zip(*map_threads(take_roots, batches), strict=True)
+    )
+    expected, residuals = typical, alone
     if len(counts) > 1:
         moved = np.maximum(due + spread * _predict(alone / spread, seen * (typical > 2), blocks), 0)
         moved *= _find_shared_factor(roots, moved, seen)
-        expected, residuals = typical * np.square(moved / due), (roots - moved) * seen
-        spread = estimate_spread(residuals, expected)
+        expected, residuals = np.empty_like(typical), np.empty_like(alone)
+        map_threads(follow_others, batches)
     spread *= _estimate_unrest(residuals / spread, seen, blocks)[:, None]
 
     def match(at: slice) -> Stretches:
@@ -227,37 +235,45 @@ def _match(
         precision = np.linalg.inv(covariances[at])
         day, shape = residuals[:, :, span].transpose(0, 2, 1), shapes[..., at]
         weighed = day @ precision
-        matched = _add_up(weighed * shape[:, None], courses.heights)
+        matched = (weighed * shape[:, None]).reshape(-1, slots) @ courses.heights
+        matched = matched.reshape(regions, -1, len(widths))
         matched *= np.sqrt(doubt / courses.measure(precision, shape))[:, None]
-        # A stretch must itself depart that way, with the other regions' say and without it.
-        plain = _add_up(day, courses.means)
-        own = _add_up(alone[:, :, span].transpose(0, 2, 1) - day / 3, courses.means)
-        own *= plain
-        matched *= np.minimum(own, matched * plain, out=own) > 0
-        best = np.abs(matched).argmax(2)[..., None]
-        score = np.take_along_axis(matched, best, 2)[..., 0]
+        score, told = _choose_course(matched, day, alone[:, :, span].transpose(0, 2, 1), courses)
+        found.start[:, span], found.stop[:, span] = courses.starts[told], courses.stops[told]
 
         # A day that is restless outside the stretch counts for less, as under a Student law.
         rest = np.maximum((weighed * day).sum(2) - np.square(score), 0)
         prior = slots / 2 + 4
         rest = (rest + prior) / (seen[:, :, span].sum(1) - 1 + prior)
         found.score[:, span] = score / np.sqrt(np.clip(rest, 1, 3))
-        # The match favours sharp edges, so the stretch grows to take in its shoulders. It pays
-        # a little for width, or a slow day would stretch every dip over all of it.
-        plain *= widths**-0.15
-        plain *= np.sign(score)[..., None]
-        plain *= courses.holds[best[..., 0]]
-        widest = courses.told_as[plain.argmax(2)]
-        found.start[:, span], found.stop[:, span] = courses.starts[widest], courses.stops[widest]
     # Where counts vary by more than chance they vary by factors, and roots understate a fall.
     chance = _CHANCE * np.square(change).sum(1) / (expected + 0.125).sum(1)
     found.score[:] *= 1 + _DIP_GAIN * (1 - chance) * (found.score < 0)
     return found
 
 
-def _add_up(days: Floats, stretches: Floats) -> Floats:
-    """Multiply regions x days x slots by slots x stretches, in one product."""
-    return (days.reshape(-1, len(stretches)) @ stretches).reshape(*days.shape[:2], -1)
+def _choose_course(
+    matched: Floats, days: Floats, alone: Floats, courses: Courses
+) -> tuple[Floats, Integers]:
+    """Give each day's score and stretch. The arrays are regions x days x courses, or x slots.
+
+    A stretch must itself depart that way, with the other regions' say and without it.
+    """
+    alone, best = alone - days / 3, np.abs(matched).argmax(2)
+    score, means = np.take_along_axis(matched, best[..., None], 2)[..., 0], courses.means.T[best]
+    plain, own = (np.einsum("rds,rds->rd", each, means) for each in (days, alone))
+    # Only the days that may become alerts are worth a second choice.
+    far = np.abs(score) > _NOTABLE
+    score *= np.minimum(own * plain, score * plain) > 0
+    matched, plain, own = matched[far], days[far] @ courses.means, alone[far] @ courses.means
+    matched *= np.minimum(own * plain, matched * plain) > 0
+    chosen = np.abs(matched).argmax(1)
+    score[far] = np.take_along_axis(matched, chosen[:, None], 1)[:, 0]
+    # The match favours sharp edges, so the stretch grows to take in its shoulders. It pays
+    # a little for width, or a slow day would stretch every dip over all of it.
+    plain *= np.sign(score[far])[:, None] * courses.widths**-0.15 * courses.holds[chosen]
+    best[far] = plain.argmax(1)
+    return score, courses.told_as[best]
 
 
 def _estimate_covariances(

@@ -65,22 +65,38 @@ def _find_runs(
     regions, slots, _ = counts.shape
     evidence = weigh_zeros(expected, slots)
     evidence *= expected.sum(1, keepdims=True) >= _BUSY_DAY / 2
-    # Where a slot is often empty, on any day or on its weekday, that is how its counts come.
-    tried = (counts == counts) & ~silent[:, None]
-    for cells, stride in ((tried & (evidence > 2), 1), (tried, 7)):
-        empty, times = (
-            smooth_days(each, 30, stride, causal, False) for each in (cells & (counts == 0), cells)
-        )
-        habit = np.maximum(empty - 0.8, 0) / np.maximum(times - 0.8, 0.2)
-        evidence = np.minimum(evidence, -np.log(np.minimum(habit, 1) + 1e-30))
-
     timeline = counts.transpose(0, 2, 1).reshape(regions, -1)
     region, slot = np.nonzero(timeline == 0)
     run = np.cumsum(timeline > 0, axis=1, dtype=np.int32)[region, slot]
     begins = (np.diff(run, prepend=-1) != 0) | (np.diff(region, prepend=-1) != 0)
     ends = np.flatnonzero(np.roll(begins | (np.diff(slot // slots, prepend=-1) != 0), -1))
     first = np.flatnonzero(begins)[np.cumsum(begins)[ends] - 1]
-    summed = np.append(0, np.cumsum(evidence[region, slot % slots, slot // slots], dtype=float))
-    score = np.sqrt(2 * np.maximum(summed[ends + 1] - summed[first], 0))
+
+    def add_up() -> Floats:
+        summed = np.append(0, np.cumsum(evidence[cells], dtype=float))
+        return np.asarray(summed[ends + 1] - summed[first])
+
+    # Habits only lower the evidence, so they matter only in the slots of runs that have enough.
+    cells, suspect = (region, slot % slots, slot // slots), np.zeros((regions, slots), bool)
+    runs = np.cumsum(begins)
+    within = np.isin(runs, runs[ends[add_up() >= LEAST_EVIDENCE]], kind="table")
+    suspect[region[within], cells[1][within]] = True
+    quiet = silent[np.nonzero(suspect)[0]]
+    evidence[suspect] = _allow_for_habits(evidence[suspect], counts[suspect], quiet, causal)
+    score = np.sqrt(2 * np.maximum(add_up(), 0))
     kept = score >= np.sqrt(2 * LEAST_EVIDENCE)
     return Silences(region[ends][kept], slot[first][kept], slot[ends][kept] + 1, score[kept])
+
+
+def _allow_for_habits(
+    evidence: Floats, counts: Floats, silent: NDArray[np.bool_], causal: bool
+) -> Floats:
+    """Where a slot is often empty, on any day or on its weekday, that is how its counts come."""
+    tried = (counts == counts) & ~silent
+    for cells, stride in ((tried & (evidence > 2), 1), (tried, 7)):
+        empty, times = (
+            smooth_days(each, 30, stride, causal, False) for each in (cells & (counts == 0), cells)
+        )
+        habit = np.maximum(empty - 0.8, 0) / np.maximum(times - 0.8, 0.2)
+        evidence = np.minimum(evidence, -np.log(np.minimum(habit, 1) + 1e-30))
+    return evidence

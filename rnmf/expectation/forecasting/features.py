@@ -74,13 +74,15 @@ class Features:
             self._latest = delay(self._latest * ordinary[:, None, None], 1, 0)
             unlike = np.zeros_like(self._latest[..., :4])
         self._latest = np.concatenate([self._latest, unlike], 2)
-        self._idleness = self._measure_idleness(ordinary)
-        self._residuals[~ordinary] = 0
+        residuals, self._residuals = self._residuals, self._residuals * ordinary[:, None, None]
         self._city_residuals = past.over_city(self._residuals)
         self._plain = np.where(ordinary[:, None, None], self.filled, past.expected)
         """The counts, with what was expected in place of gaps, holidays and events."""
-        self._lately = past.over_nearby_slots(_median_of_three_days(self._plain))
-        self._levels = side_by_side(self._compare_levels, self._follow_shape_changes)[0]
+        self._levels, _, self._idleness = side_by_side(
+            self._compare_levels,
+            self._follow_shape_changes,
+            lambda: self._measure_idleness(residuals, ordinary),
+        )
 
     def describe(self, cells: Cells) -> tuple[Floats, Floats]:
         """Give cells x features, and the level x profile that they are to correct."""
@@ -148,14 +150,14 @@ class Features:
             [own[..., :2], city[..., :2], own[..., 2:], city[..., 2:], evidence], 2
         )
 
-    def _measure_idleness(self, ordinary: NDArray[np.bool_]) -> Floats:
+    def _measure_idleness(self, residuals: Floats, ordinary: NDArray[np.bool_]) -> Floats:
         """Tell how far this morning, and the days before it, have leant towards a day off."""
         past = self.past
         off = past.last_day_off(np.arange(len(ordinary)))
         idle = (past.level_before * past.factor[off])[..., None] * past.shapes.steady[off]
         pattern = log_ratio(idle, past.expected, 1 + self._small[..., None])
         size = np.sqrt(past.expected / past.level_before[..., None]) * ~np.isnan(self.counts)
-        terms = (1, pattern, self._residuals, pattern * pattern, pattern * self._residuals)
+        terms = (1, pattern, residuals, pattern * pattern, pattern * residuals)
         sums = np.stack([past.over_city(size * term) for term in terms], 2)
 
         def moments(sums: Floats) -> Floats:
@@ -185,6 +187,7 @@ class Features:
     def _compare_levels(self) -> Floats:
         """Compare quicker and slower levels with the one in use, and tell how settled it is."""
         past, adjusted = self.past, self.past.adjusted
+        self._lately = past.over_nearby_slots(_median_of_three_days(self._plain))
         self._slow_level = last_known(running_median(adjusted, 28)) + 0.02 * past.level
         others = [adjusted, delay(adjusted, 1), running_median(adjusted, 3), past.median]
         others += [self._slow_level, running_mean(past.tamed, 14), running_mean(past.tamed, 60)]

@@ -29,7 +29,7 @@ FEWEST_DAYS, FEWEST_WEEKS = 7, 8
 _MOST_DAYS = 800
 """Enough to see what happened a year ago from origins that span a year."""
 _MOST_CELLS, _DAYS_OF_ANY_SIZE = 8_000_000, 120
-_EXAMPLES, _STEPS, _RATE = 30_000, 150, 0.0004
+_EXAMPLES, _STEPS, _RATE = 20_000, 100, 0.0006
 _OWN_WEIGHT = 2
 """The network that has learnt from the series itself counts as so many of the others."""
 _CHECKS, _CHECKS_A_CELL, _CHECK_DAYS = 12_000, 7, 90
