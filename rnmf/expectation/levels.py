@@ -19,7 +19,7 @@ LEAST_COVERAGE = 0.25
 _ODD_DAY = 5
 """In median absolute departures from the level. Such a day does not shape what is typical."""
 _VALUES_AT_ONCE = 4_000_000
-_CELLS_IN_BATCH = 220_000
+_CELLS_IN_BATCH = 650_000
 
 
 class DailyTotals(NamedTuple):
@@ -32,12 +32,13 @@ class DailyTotals(NamedTuple):
 
 
 def batch_regions(counts: Floats, size: int = 0) -> list[slice]:
-    """Split the regions into even runs, whose many copies stay in the processor's cache.
+    """Split the regions into equal runs that are small enough to work on with many copies.
 
     `size` is the number of values that a region takes, if that is more than its cells.
     """
     batches = -(-len(counts) * max(size, counts[0].size) // _CELLS_IN_BATCH)
-    step = -(-len(counts) // batches)
+    # An odd one out would leave the other thread idle.
+    step = -(-len(counts) // (batches + batches % 2 * (batches > 1)))
     return [slice(start, start + step) for start in range(0, len(counts), step)]
 
 

@@ -206,14 +206,15 @@ def _list(
 
 def _add_amounts(found: Candidates, observed: Floats, expected: Floats) -> None:
     """Set the running sums over the observed cells, and call a dip to nothing dead."""
-    order = np.argsort(found["region"], kind="stable")
-    regions, firsts = np.unique(found["region"][order], return_index=True)
-    ends = np.stack([found["start"], found["stop"]], axis=1)
+    (_, slots, days), missing = observed.shape, np.isnan(observed)
+    ends, region = np.stack([found["start"], found["stop"]], axis=1), found["region"][:, None]
+    day = np.minimum(ends // slots, days - 1)
+    earlier = np.tri(slots + 1, slots, -1, np.float32)
 
     def add_up(name: str, cells: Floats) -> None:
-        for region, lines in zip(regions, np.split(order, firsts[1:]), strict=False):
-            known = np.where(np.isnan(observed[region]), 0, cells[region])
-            found[name][lines] = np.append(0, np.cumsum(known.T, dtype=float))[ends[lines]]
+        within = earlier @ np.where(missing, 0, cells)
+        before = within[:, -1].cumsum(1, float) - within[:, -1]
+        found[name] = before[region, day] + within[region, ends - day * slots, day]
 
     side_by_side(lambda: add_up("observed", observed), lambda: add_up("expected", expected))
     counted, due = (np.diff(found[name])[:, 0] for name in ("observed", "expected"))
