@@ -59,7 +59,7 @@ class DistinctLines:
 
     def spread(self, lines: Floats) -> Floats:
         """Give each region and slot its line."""
-        return lines.take(self._numbers, 0)
+        return np.asarray(lines.take(self._numbers, 0))
 
 
 def smooth_slots(values: Floats, tau: float) -> Floats:
