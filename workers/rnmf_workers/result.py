@@ -23,7 +23,7 @@ class _ShareWriter:
     def __init__(self, attempt: Attempt, id: str, member: int, share: Factorization) -> None:
         self._attempt = attempt
         self.blocks, rows = encode_share(id, member, share)
-        self.unwritten = list(chunks.batches(rows))
+        self.unwritten, self.has_written = list(chunks.batches(rows)), False
 
     def write(self, leave: int = 0) -> None:
         """Write short transactions, going on from wherever an earlier call failed."""
@@ -31,6 +31,7 @@ class _ShareWriter:
             with self._attempt.worker.store.write() as session:
                 chunks.put_draft(session, self.unwritten[-1], self._attempt.hold_job)
             self.unwritten.pop()
+            self.has_written = True
 
 
 def store_share(attempt: Attempt, exchange: Exchange, share: Factorization) -> None:
@@ -65,7 +66,8 @@ class Result:
         """Store the shares. Alone, it leaves one batch to the transaction that ends the job."""
         self._store(leave=int(self._is_whole))
         rest = chain(*self._own.unwritten)
-        return encode_model(self._attempt.job, self._id, self._share, self._blocks, rest)
+        encoded = encode_model(self._attempt.job, self._id, self._share, self._blocks, rest)
+        return encoded._replace(has_draft=self._own.has_written or not self._is_whole)
 
     def whole_model(self) -> Factorization:
         """Give a model that reads its regions from the crew's draft, as it needs them."""

@@ -31,7 +31,8 @@ OUTLINE = "model"
 class EncodedModel(NamedTuple):
     row: StoredModel
     chunks: list[chunks.Row]
-    """Those that its draft, if it has one, does not hold yet."""
+    has_draft: bool = False
+    """Whether a draft holds the rest of its chunks."""
 
 
 def encode_model(
@@ -67,7 +68,8 @@ def encode_model(
 
 def save_model(session: Session, encoded: EncodedModel) -> str:
     """Add a model, with the shares in its draft, in the caller's transaction, and give its id."""
-    chunks.keep_draft(session, encoded.row.id)
+    if encoded.has_draft:
+        chunks.keep_draft(session, encoded.row.id)
     chunks.put(session, encoded.chunks)
     return resources.add(session, encoded.row).id
 

@@ -132,3 +132,10 @@ def test_answers_about_one_region_read_that_region(each_api, attempt, monkeypatc
         parts = [part for _, part in read]
         for kind in ("factors", "typical_days", "columns"):
             assert sum(part.startswith(kind) for part in parts) <= 1, (path, parts)
+
+
+def test_a_lone_workers_large_model_is_written_in_short_transactions_too(each_api):
+    inputs = {"dataset": each_api.dataset(DATA), "graph": each_api.graph(GRID)}
+    id = each_api.model(**inputs, params=PARAMS)
+    assert same_bits(load_factors(each_api.store, id), rnmf.fit(DATA, GRID, **PARAMS))
+    assert models_with_chunks(each_api.store) == ({id}, set())
