@@ -79,7 +79,7 @@ def simulate_metro(seed, ripple):
     """
     rng, stations, days = np.random.default_rng(seed), 80, 25
     hours = 6 + np.arange(108)[:, None] / 6
-    centres = [8, 18, 13, 21.3, 15] + rng.normal(0, 0.25, (stations, 1, 5))
+    centres = rng.normal([8, 18, 13, 21.3, 15], 0.25, (stations, 1, 5))
     widths = [0.7, 0.9, 4, 0.8, 3] * rng.lognormal(0, 0.2, (stations, 1, 5))
     bases = np.exp(-(((hours - centres) / widths) ** 2) / 2) * [3, 2.5, 0.7, 0.6, 0.8]
     bases *= rng.gamma(2, 0.5, (stations, 1, 5)) * rng.lognormal(4.3, 0.7, (stations, 1, 1))

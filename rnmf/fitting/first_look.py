@@ -18,7 +18,7 @@ from rnmf.params import Holdout
 from rnmf.problem.definition import Problem
 
 LONGEST_SIDE = 768
-"""Of the shorter side. Past it, the decomposition would cost more than the trials that it saves."""
+"""Past this, the decomposition would cost more than the trials that it saves."""
 CELLS_AT_ONCE, MOST_CELLS_DENSIFIED = 2**17, 2**20
 MUCH_MISSING, MOST_MISSING = 0.15, 0.5
 """Filled cells add noise of their own. Past the first share, only a cliff is still believed."""
@@ -56,11 +56,13 @@ def take_first_look(problem: Problem) -> FirstLook:
     is_tall = len(data.regions) == 1 and width < height
     side = width if is_tall else height
     missing = data.missing_cells / data.cell_count
-    if problem.method not in ("regional", "nmf") or side > LONGEST_SIDE or missing > MOST_MISSING:
+    is_cut = side > LONGEST_SIDE
+    is_readable = missing <= MOST_MISSING and not (is_cut and len(data.regions) > 1)
+    if problem.method not in ("regional", "nmf") or not is_readable:
         return FirstLook()
     pools = getattr(problem.params, "beta", 0) != 0 and len(data.regions) > 1
-    city = np.zeros((height, width)) if pools else None
-    moments = Moments(_read_blocks(data, holdouts[:-1], is_tall, city), side)
+    city = np.zeros((height, width)) if pools and height * width <= MOST_CELLS_DENSIFIED else None
+    moments = Moments(_read_blocks(data, holdouts[:-1], is_tall, city), min(side, LONGEST_SIDE))
 
     joined, is_whole = moments.spectrum(), missing <= MUCH_MISSING
     if len(data.regions) == 1:
@@ -69,7 +71,9 @@ def take_first_look(problem: Problem) -> FirstLook:
         pooled = None if city is None else Moments([city], side).spectrum()
         look = _read_regions(joined, pooled, most, is_whole, problem.method == "nmf")
     clear = min(look.clear, most)
-    guess = clear or (max(look.guess, _guess_rank(moments, most)) if is_whole else 0)
+    guess = clear or (_guess_rank(moments, most) if is_whole and not is_cut else 0)
+    # Thin regions' columns predict nothing by themselves, but the city's do.
+    guess = max(look.guess, 1) if guess == 1 else guess
     return look._replace(guess=min(guess, most), clear=clear, least=min(max(look.least, 1), most))
 
 
@@ -118,6 +122,7 @@ def _read_blocks(
         for holdout in holdouts:
             matrix, _ = split(data, index, matrix, holdout)
         lines = matrix.T if is_tall else matrix
+        lines = _keep_busiest(lines) if lines.shape[0] > LONGEST_SIDE else lines
         width = lines.shape[1]
         step = max(CELLS_AT_ONCE // lines.shape[0], 1) if isinstance(lines, np.ndarray) else width
         for part in (slice(start, start + step) for start in range(0, width, step)):
@@ -134,3 +139,11 @@ def _read_blocks(
                 waiting, cells = [], 0
     if waiting:
         yield np.hstack(waiting)
+
+
+def _keep_busiest(matrix: Matrix) -> Matrix:
+    """These rows still show each clear pattern, though not how much it would save in the rest."""
+    if not isinstance(matrix, np.ndarray):
+        matrix = fill_holes(matrix)
+    totals = np.nansum(matrix, axis=1) if isinstance(matrix, np.ndarray) else matrix.sum(axis=1)
+    return matrix[np.sort(np.argsort(totals, stable=True)[-LONGEST_SIDE:])]

@@ -20,7 +20,7 @@ PRICES_PAST_GUESS, PRICES_PAST_LEAST = 2.5, 5
 """What each pattern costs past those of the spectrum, which is less noisy than a split."""
 NEARLY_CLEAR = 0.75
 """Regions' versions would add more directions than a rank this near to the clear ones leaves."""
-STRIDE_GROWTH = 1.5
+STRIDE_GROWTH = 1.4
 LOSS_GIVEN_UP, GAIN_GIVEN_UP = 0.02, 0.06
 """The share of the loss, or of the gain over rank 1, to give up for patterns that come back."""
 LOOSE_BETA, LOOSE_GAIN, PROBED_RANK = 1.0, 0.02, 5

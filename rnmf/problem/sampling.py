@@ -7,7 +7,7 @@ from rnmf.inputs import Dataset
 from rnmf.params import METHODS, Params
 from rnmf.problem.costs import SPARSE_BELOW
 
-WHOLE_CELLS = 2**18
+WHOLE_CELLS = 2**17
 """Past this many non-zero cells, a sample grows with only the root of the data's size."""
 FEWEST_COLUMNS, FEWEST_REGIONS = 64, 256
 MOST_CELLS_HOLED = 2**20

@@ -87,3 +87,15 @@ def test_held_out_cells_are_not_looked_at():
 @pytest.mark.parametrize("value", [0, 2])
 def test_data_with_no_spectrum_gets_rank_one(shape, value):
     assert rnmf.fit(np.full(shape, value)).rank == 1
+
+
+def test_a_large_matrix_shows_its_rank_in_its_busiest_lines(monkeypatch):
+    monkeypatch.setattr("rnmf.fitting.first_look.LONGEST_SIDE", 60)
+    monkeypatch.setattr("rnmf.fitting.first_look.MOST_CELLS_DENSIFIED", 0)
+    cells = poisson(2 * rates(5, 200, 100))
+    assert look(cells, holdout={}).least == look(sparse.csr_array(cells), holdout={}).least == 5
+
+
+def test_a_count_that_predicts_worse_than_one_pattern_is_dropped():
+    means = 10 * rates(1, 100, 150) * np.random.default_rng(1).gamma(10, 0.1, (100, 150))
+    assert look(poisson(means)).least > 1 == rnmf.fit(poisson(means)).rank
