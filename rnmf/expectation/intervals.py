@@ -13,6 +13,8 @@ from rnmf.core.errors import InputError
 
 _TAIL = np.array([0, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.25, 0.4])
 _SHARES = np.concatenate([_TAIL, 1 - _TAIL[::-1]])
+_ROUNDING = 1e-3
+"""A bound this near to a whole number holds it."""
 _CLASS_SIZE = 400
 _LEAST_CLASS_SIZE = 50
 _MOST_CLASSES = 24
@@ -68,7 +70,8 @@ def find_table(arrays: Arrays, name: str) -> Arrays:
 
 def round_inwards(low: Floats, high: Floats, expected: Floats) -> tuple[Floats, Floats]:
     """Give whole bounds, which hold just as many counts, unless they would leave `expected` out."""
-    return np.minimum(np.ceil(low), expected), np.maximum(np.floor(high), expected)
+    low, high = np.abs(np.ceil(low - _ROUNDING)), np.floor(high + _ROUNDING)
+    return np.minimum(low, expected), np.maximum(high, expected)
 
 
 def bounds(table: Arrays, expected: Floats, spread: Floats, level: float) -> tuple[Floats, Floats]:

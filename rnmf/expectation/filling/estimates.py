@@ -42,6 +42,8 @@ _TRIAL_CELLS = 400_000
 _LEAST_REGIONS = 12
 """Cells are hidden in so many cells or regions, whichever is more."""
 _CELLS_BY_REGION = 50
+_ALONE, _IN_RUN = 1.04, 1.18
+"""A lost day's errors over those of an observed one, which has helped to learn the spectrum."""
 _DRIFT = 0.2
 """Deep inside gaps longer than any that were hidden, errors grow by this power of the depth."""
 
@@ -240,7 +242,10 @@ def _correct_days(
     """Give unbiased values and spreads at `places`, from the errors on the observed days."""
     guesses, seen = square_roots(left_out), ~np.isnan(history.counts)
     # A lost holiday is filled in its own way, so the observed ones must not widen other days.
-    ordinary = seen & (name_days(history) == "")
+    lost = ~seen.any((0, 1))
+    beside = np.convolve(lost, [1, 0, 1], "same") > 0
+    # Nor do the days beside a lost one show their errors, since its estimate was made from them.
+    ordinary = seen & (name_days(history) == "") & ~beside
     checked = np.flatnonzero(ordinary if 2 * ordinary.sum() > seen.sum() else seen)
     if len(checked) > _MOST_CHECKED_BY_DAY:
         checked = np.sort(np.random.default_rng(0).choice(checked, _MOST_CHECKED_BY_DAY))
@@ -254,7 +259,8 @@ def _correct_days(
 
     known, asked = read(checked), read(places)
     scaling = Scaling.fit(*known, observed)
-    return asked[1], scaling.spread(*asked), _Errors(known[1], observed, scaling.spread(*known))
+    spread = scaling.spread(*asked) * np.where(beside, _IN_RUN, _ALONE)[places % len(lost)]
+    return asked[1], spread, _Errors(known[1], observed, scaling.spread(*known))
 
 
 def _hide_and_estimate(
