@@ -209,11 +209,11 @@ def _add_amounts(found: Candidates, observed: Floats, expected: Floats) -> None:
     (_, slots, days), missing = observed.shape, np.isnan(observed)
     ends, region = np.stack([found["start"], found["stop"]], axis=1), found["region"][:, None]
     day = np.minimum(ends // slots, days - 1)
-    earlier = np.tri(slots + 1, slots, -1, np.float32)
+    earlier = np.tri(slots + 1, slots, -1)  # In doubles, so that a run of zeros adds up to 0.
 
     def add_up(name: str, cells: Floats) -> None:
         within = earlier @ np.where(missing, 0, cells)
-        before = within[:, -1].cumsum(1, float) - within[:, -1]
+        before = within[:, -1].cumsum(1) - within[:, -1]
         found[name] = before[region, day] + within[region, ends - day * slots, day]
 
     side_by_side(lambda: add_up("observed", observed), lambda: add_up("expected", expected))

@@ -1,9 +1,12 @@
 import threading
 
+import numpy as np
 import pytest
+from polars.testing import assert_frame_equal
 
-from rnmf.expectation import threads
+from rnmf.expectation import levels, threads
 from rnmf.expectation.threads import map_threads, side_by_side
+from tests.footfall import fitted, footfall
 
 
 @pytest.fixture(autouse=True)
@@ -31,3 +34,16 @@ def test_tasks_within_tasks_share_the_threads_and_keep_their_order():
 def test_a_failure_reaches_the_caller(at):
     with pytest.raises(ZeroDivisionError):
         side_by_side(*(lambda i=i: 1 / (i - at) for i in range(3)))
+
+
+def test_no_answer_depends_on_the_number_of_cores(monkeypatch):
+    monkeypatch.setattr(levels, "_CELLS_IN_BATCH", 8000)
+    counts = footfall()
+    counts[:, :, 40] = counts[2, :, 60:63] = np.nan
+    answers = []
+    for cores in (1, 4):
+        monkeypatch.setattr(threads, "usable_cores", lambda cores=cores: cores)
+        model = fitted(counts)
+        answers.append((model.cells(), model.forecast(), model.alerts()))
+    for alone, together in zip(*answers, strict=True):
+        assert_frame_equal(alone, together, check_exact=True)
