@@ -2,7 +2,7 @@
 
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from rnmf_service.store.graphs import save_graph
 from rnmf_service.store.keys import FIRST_PROJECT
 from rnmf_service.store.resources import Filing
 from tests.faults.cluster import Cluster
+from tests.servers import wait_until
 
 MB = 2**20
 
@@ -42,7 +43,23 @@ def cluster_of(workers, **settings):
         tempfile.TemporaryDirectory() as folder,
         Cluster(Path(folder), workers, **settings) as made,
     ):
+        wait_until(is_at_rest, seconds=300)
         yield made
+
+
+def is_at_rest():
+    """Whether this process's children have finished starting, which takes a core for a while."""
+
+    def cpu_seconds():
+        total = 0.0
+        for child in psutil.Process().children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                total += sum(child.cpu_times()[:2])
+        return total
+
+    before = cpu_seconds()
+    time.sleep(1)
+    return 0 <= cpu_seconds() - before < 0.2
 
 
 def job_latency(_):
@@ -71,7 +88,7 @@ def second_worker(_):
             for crew in crews * 2:
                 crew(1)
             measures = (partial(peer_iteration, crew, iterations) for crew in crews)
-            two, one = side_by_side(*measures, repeats=3)
+            two, one = side_by_side(*measures)
             yield Line(f"Iteration on two workers, rank {rank}", two, "one worker", one, target)
 
 

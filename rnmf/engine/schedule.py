@@ -37,11 +37,14 @@ def plan_rounds(graph: Graph, owners: Integers, member: int) -> list[Round]:
         return [Round(own[:0], _sweep(graph, own), {}, {})]
     reader, read = graph.adjacency.tocoo().coords
     crosses, waits = owners[reader] != owners[read], graph.colors[read] < graph.colors[reader]
-    levels = np.zeros(len(owners), dtype=np.int64)
+    levels, is_pair = np.zeros(len(owners), dtype=np.int64), owners.max() == 1
     waiting = np.flatnonzero(waits)
     colors = graph.colors[reader[waiting]]
     for links in np.split(waiting[np.argsort(colors)], np.cumsum(np.bincount(colors))):
-        np.maximum.at(levels, reader[links], levels[read[links]] + crosses[links])
+        ready = levels[read[links]]
+        # Two members send in turn, which takes fewer messages. More would need many more rounds.
+        pause = (ready + owners[reader[links]]) % 2 if is_pair else 0
+        np.maximum.at(levels, reader[links], ready + crosses[links] * (1 + pause))
     count = int(levels.max()) + 1
     deadlines = np.where(waits, levels[reader], count) - 1
 

@@ -201,14 +201,14 @@ def test_a_map_is_split_evenly_with_few_cut_edges():
     assert np.mean(np.ptp(owners[graph.edges], axis=1) > 0) < 0.05
 
 
-@pytest.mark.parametrize(("size", "edges"), [(2, 90), (5, 150), (7, 600)])
+@pytest.mark.parametrize(("size", "edges"), [(2, 90), (3, 90), (5, 150), (7, 600)])
 def test_rounds_deliver_each_neighbour_once_after_its_turn_and_before_it_is_needed(size, edges):
     rng = np.random.default_rng(size)
     graph = rnmf.Graph.of(rng.integers(60, size=(edges, 2)).tolist(), range(60))
     owners, colors = rng.integers(size - 1, size=60), graph.colors
     plans = [plan_rounds(graph, owners, member) for member in range(size)]
     assert len({len(plan) for plan in plans}) == 1
-    assert len(plans[0]) <= graph.color_count
+    assert len(plans[0]) <= graph.color_count + 1
     for member, plan in enumerate(plans):
         done, received = set(), []
 
