@@ -42,8 +42,8 @@ _TRIAL_CELLS = 400_000
 _LEAST_REGIONS = 12
 """Cells are hidden in so many cells or regions, whichever is more."""
 _CELLS_BY_REGION = 50
-_ALONE, _IN_RUN = 1.04, 1.18
-"""A lost day's errors over those of an observed one, which has helped to learn the spectrum."""
+_IN_RUN = 1.05
+"""How much larger the errors are on a lost day beside another."""
 _DRIFT = 0.2
 """Deep inside gaps longer than any that were hidden, errors grow by this power of the depth."""
 
@@ -242,7 +242,7 @@ def _correct_days(
     """Give unbiased values and spreads at `places`, from the errors on the observed days."""
     guesses, seen = square_roots(left_out), ~np.isnan(history.counts)
     # A lost holiday is filled in its own way, so the observed ones must not widen other days.
-    lost = ~seen.any((0, 1))
+    lost = np.asarray(~seen.any((0, 1)))
     beside = np.convolve(lost, [1, 0, 1], "same") > 0
     # Nor do the days beside a lost one show their errors, since its estimate was made from them.
     ordinary = seen & (name_days(history) == "") & ~beside
@@ -259,7 +259,9 @@ def _correct_days(
 
     known, asked = read(checked), read(places)
     scaling = Scaling.fit(*known, observed)
-    spread = scaling.spread(*asked) * np.where(beside, _IN_RUN, _ALONE)[places % len(lost)]
+    spread = scaling.spread(*asked) * np.where(beside, _IN_RUN, 1)[places % len(lost)]
+    # An observed day has helped to learn its own estimate, the more the fewer cells a day has.
+    spread *= 1 + 0.1 * seen[..., 0].size ** -0.25
     return asked[1], spread, _Errors(known[1], observed, scaling.spread(*known))
 
 
