@@ -4,13 +4,15 @@
 
 Both are the last step of a pipeline, and have the same parameters. scikit-learn runs with its
 defaults. rnmf is timed twice: with those, and with the fewest iterations that reach that error.
-The vectorizer is the same in both pipelines, so it runs once and is timed apart.
+The vectorizer is the same in both pipelines, so it is timed apart and added to both. The ceiling
+is what a whole pipeline would gain if its NMF took no time at all.
 """
 
 import time
 import warnings
 from argparse import ArgumentParser
 from itertools import product
+from timeit import repeat
 
 import numpy as np
 from sklearn import decomposition
@@ -46,14 +48,17 @@ def time_to_reach(target, params, terms, clock, repeats):
 
 def compare(corpus, ranks, clock, repeats):
     texts = read_docstrings(CORPORA[corpus])
-    began = clock()
-    terms = TfidfVectorizer(stop_words="english", min_df=2, max_df=0.95).fit_transform(texts)
-    print(f"\n{terms.shape[0]:,} texts x {terms.shape[1]:,} terms, made in {clock() - began:.2f} s")
+    vectorizer = TfidfVectorizer(stop_words="english", min_df=2, max_df=0.95)
+    reading = min(
+        repeat(lambda: vectorizer.fit_transform(texts), timer=clock, number=1, repeat=repeats)
+    )
+    terms = vectorizer.fit_transform(texts)
+    print(f"\n{terms.shape[0]:,} texts x {terms.shape[1]:,} terms, made in {reading:.2f} s")
     print(
         "| Loss | Components | scikit-learn, s | rnmf to that error, s | Times sooner "
-        "| rnmf's whole fit, s | Its error over scikit-learn's |"
+        "| With the vectorizer | Ceiling | rnmf's whole fit, s | Its error over scikit-learn's |"
     )
-    print("|---" * 7 + "|")
+    print("|---" * 9 + "|")
     for (loss, solver), rank in product(LOSSES.items(), ranks):
         params = {"n_components": rank, "beta_loss": loss, "solver": solver, "random_state": 0}
         theirs, target = time_fit(decomposition.NMF(**params), terms, clock, repeats)
@@ -61,6 +66,7 @@ def compare(corpus, ranks, clock, repeats):
         ours, error = time_fit(NMF(**params), terms, clock, repeats)
         print(
             f"| {loss} | {rank} | {theirs:.2f} | {reached:.3f} | {theirs / reached:.1f} "
+            f"| {(reading + theirs) / (reading + reached):.1f} | {1 + theirs / reading:.1f} "
             f"| {ours:.3f} | {error / target:.5f} |",
             flush=True,
         )

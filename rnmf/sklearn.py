@@ -39,7 +39,7 @@ except ModuleNotFoundError as error:
 __all__ = ["NMF"]
 
 LOSSES = {"frobenius": Loss.FROBENIUS, "kullback-leibler": Loss.KL} | {loss: loss for loss in Loss}
-TOL_SHARES = {"cd": 0.01, "mu": 1.0}
+TOL_SHARES = {"cd": 0.01, "mu": 0.3}
 """scikit-learn's `tol` bounds the gradient for "cd", and ten steps' gain for "mu". rnmf's bounds
 one step's gain, and at these shares of theirs it stops about as near the optimum."""
 SAMPLES_AT_ONCE = 512

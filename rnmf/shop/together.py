@@ -19,6 +19,7 @@ BIG_BUYER_POWER = -0.25
 """Whoever buys nearly everything says little about what goes together."""
 ANONYMOUS_MEMBERS, HALFWAY_BASKETS = 280, 300
 """Anonymous lines count for up to this many members, and for half with that many baskets."""
+WHOLE_INVERSE = 320
 BASKET_HALF_LIFE = 0.2
 """As a share of the period."""
 
@@ -74,10 +75,22 @@ def _regress(shelf: Shelf) -> Floats:
             worth = ANONYMOUS_MEMBERS * others.baskets / (others.baskets + HALFWAY_BASKETS)
             scales = (others.scales * np.sqrt(worth * reach)).astype(np.float32)
             gram += others.covariance * scales * scales[:, None]
-        inverse = linalg.inv(gram, overwrite_a=True, check_finite=False, assume_a="pos")
+        inverse = _invert(gram)
     inverse /= -inverse.diagonal()[:, None].copy()
     np.fill_diagonal(inverse, 0)
     return inverse
+
+
+def _invert(gram: Floats) -> Floats:
+    """Invert by halves. SciPy would hold the GIL throughout, and so stall the segments' fit."""
+    if len(gram) <= WHOLE_INVERSE:
+        return np.asarray(linalg.inv(gram, check_finite=False, assume_a="pos"))
+    half = len(gram) // 2
+    first, across = _invert(gram[:half, :half]), gram[:half, half:]
+    solved = first @ across
+    second = _invert(gram[half:, half:] - across.T @ solved)
+    corner = -solved @ second
+    return np.block([[first - corner @ solved.T, corner], [corner.T, second]])
 
 
 def _add_ridge(square: Floats, ridge: float) -> Floats:

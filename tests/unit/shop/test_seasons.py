@@ -55,6 +55,14 @@ def test_a_steady_best_seller_that_fades_is_marked_down():
     assert seasons_of(rates).trend[0] < 0.8
 
 
+def test_what_sold_well_a_year_before_the_coming_weeks_is_in_season():
+    rates = promotions()
+    rates[:, 0], rates[:, 1] = np.where(DAY[:, 0] < 30, 12, 2), np.where(DAY[:, 0] < 30, 0, 2)
+    assert seasons_of(rates).season[0] > 1.5
+    assert seasons_of(rates).season[1] == 1
+    assert (seasons_of(rates[:200]).season == 1).all()
+
+
 @pytest.mark.parametrize("days", [1, 2, 7, 15])
 def test_a_short_till_has_a_finite_trend(days):
     rates = promotions()[:days]
