@@ -30,7 +30,7 @@ PACKED, HOLE, HELD = 4, 16, 24
 # Taken for a while by the region that a thread reads or scores.
 LOADING, PACKING, DRAWING, SPLITTING, SCORING, RANKING = 12, 12, 40, 56, 104, 64
 
-SHOP_BYTES_PER_PURCHASE, SHOP_BYTES_PER_PAIR = 60, 20
+SHOP_BYTES_PER_PURCHASE, SHOP_BYTES_PER_PAIR = 60, 36
 REPORTED_COPIES, WORKING_COPIES = 4, 3
 """Of a member's share of the factors: for the model, and during the fit."""
 JOINED_COPIES = 9
