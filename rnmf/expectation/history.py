@@ -81,7 +81,9 @@ def find_unit(values: Floats) -> float:
 
     It is the step between values, if they have one, and otherwise a share of their mean.
     """
-    positive = values[values > 0]
+    some = values[..., :: max(values.size // (2 * _SAMPLE), 1)]
+    positive = some[some > 0]
+    positive = positive if positive.size > _SAMPLE // 2 else values[values > 0]
     if not positive.size:
         return 1.0
     sample = positive[:: -(-positive.size // _SAMPLE)].astype(np.float64)

@@ -1,5 +1,7 @@
 """Weighted sums over nearby days and slots, in time linear in the number of cells."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -57,7 +59,7 @@ class DistinctLines:
         self.lines, self.regions = mask[own], np.nonzero(own)[0]
         self._numbers = np.where(own, numbers, numbers[:, :1])
 
-    def spread(self, lines: Floats) -> Floats:
+    def spread(self, lines: NDArray[Any]) -> NDArray[Any]:
         """Give each region and slot its line."""
         return np.asarray(lines.take(self._numbers, 0))
 

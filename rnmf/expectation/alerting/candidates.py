@@ -29,6 +29,7 @@ from rnmf.expectation.alerting.silences import (
 from rnmf.expectation.history import History
 from rnmf.expectation.levels import count_week, run_median, share_slots, steady_values, total_days
 from rnmf.expectation.shifts import EVERYWHERE, find_shifts, move_together
+from rnmf.expectation.smoothing import DistinctLines
 from rnmf.expectation.threads import side_by_side
 
 Candidates = NDArray[Any]
@@ -59,9 +60,8 @@ def find_candidates(
     counts = _write_outages(history.counts, [each._replace(value=0) for each in outages])
     silent = find_silent_days(counts, history.step)
     live = history.with_counts(np.where(silent[:, None], np.nan, history.counts))
-    typical = steady_values(live, first_new)
     started = np.logical_or.accumulate((counts > 0).any(1), axis=1)
-    known = _mark_known(live, causal)
+    typical, known = steady_values(live, first_new), _mark_known(live, causal)
     counts = np.where(started[:, None] & known, counts, np.nan)
 
     lately = started[:, : first_new or 0] & ~np.isnan(history.counts[..., : first_new or 0]).all(1)
@@ -96,13 +96,15 @@ def find_candidates(
 
 def _mark_known(history: History, causal: bool) -> NDArray[np.bool_]:
     """Mark the cells whose region has a week of other days to go by, and whose slot has two."""
-    seen = ~np.isnan(history.counts)
+    cells = ~np.isnan(history.counts)
+    seen, days = DistinctLines(cells), cells.any(1, keepdims=True)
 
     def count_others(marks: Any) -> Any:
-        return (marks.cumsum(2, np.int32) if causal else marks.sum(2, keepdims=True)) - marks
+        return (marks.cumsum(-1, np.int32) if causal else marks.sum(-1, keepdims=True)) - marks
 
     week = max(count_week(history.step), 3)
-    return np.asarray((count_others(seen.any(1, keepdims=True)) >= week) & (count_others(seen) > 1))
+    slots = seen.spread(count_others(seen.lines) > 1)
+    return np.asarray((count_others(days) >= week) & slots)
 
 
 def _scan(

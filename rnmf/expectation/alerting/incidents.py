@@ -97,12 +97,15 @@ def scan_days(
     found = Stretches(*(np.zeros((regions, days), kind) for kind in (np.float32, int, int)))
     expected = np.empty_like(typical)
     for group in steps(list(split_regions(regions, neighbours)), "looking for alerts"):
-        observed, due, seen = counts[group], typical[group], ~np.isnan(counts[group])
+        at = slice(None) if len(group) == regions else group  # A slice saves copying.
+        observed, due = counts[at], typical[at]
+        seen = ~np.isnan(observed)
         parts = [np.fmax(observed, 0), due * seen, seen.astype(np.float32)]
         if width > 1:
             parts = [np.add.reduceat(part, np.arange(0, slots, width), axis=1) for part in parts]
-        stretches, factor = _scan_group(parts[0], parts[1], np.minimum(parts[2], 1), blocks)
-        expected[group] = due * np.repeat(factor, width, axis=1)[:, :slots]
+            np.minimum(parts[2], 1, out=parts[2])
+        stretches, factor = _scan_group(parts[0], parts[1], parts[2], blocks)
+        expected[at] = due * (factor.repeat(width, 1)[:, :slots] if width > 1 else factor)
         for whole, part in zip(found, stretches, strict=True):
             whole[group] = part
     return Stretches(

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +39,7 @@ _MOST_WORK = 300_000
 """Cells in all passes over hidden cells, after which no further pass starts."""
 _LEAST_WORK = 30_000
 _MOST_DRAWS = 40
-_TRIAL_CELLS = 400_000
+_TRIAL_CELLS = 300_000
 _LEAST_REGIONS = 12
 """Cells are hidden in so many cells or regions, whichever is more."""
 _CELLS_BY_REGION = 50
@@ -194,8 +195,6 @@ def _estimate_block(history: History, gaps: Mask, lost: Mask) -> _Block:
     errors = {}
 
     def fill_lost_days(start: Start) -> Floats:
-        if not (gaps & lost).any():
-            return start.roots
         left_out, at = leave_out_days(history, start.roots), np.flatnonzero(gaps & lost)
         expected.flat[at], spread.flat[at], errors["lost day"] = _correct_days(
             history, left_out, at
@@ -204,12 +203,11 @@ def _estimate_block(history: History, gaps: Mask, lost: Mask) -> _Block:
 
     def gather() -> tuple[Evidence | None, Floats]:
         start = find_start(history)
+        days = [partial(fill_lost_days, start)] if (gaps & lost).any() else []
         if not len(places):
-            return None, fill_lost_days(start)
-        (evidence, roots), _ = side_by_side(
-            lambda: gather_evidence(history, start, places, rounds), lambda: fill_lost_days(start)
-        )
-        return evidence, roots
+            return None, days[0]() if days else start.roots
+        found = side_by_side(partial(gather_evidence, history, start, places, rounds), *days)
+        return found[0][0], found[0][1]
 
     (evidence, roots), learnt = side_by_side(gather, lambda: _learn(history, others, rounds))
     if evidence and learnt:

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from rnmf.core.arrays import Floats, Integers
 from rnmf.expectation.filling.hiding import Mask
-from rnmf.expectation.filling.kriging import krige
+from rnmf.expectation.filling.kriging import plan_kriging
 from rnmf.expectation.history import History
 from rnmf.expectation.levels import count_week
 from rnmf.expectation.regression import OtherRegions
@@ -48,10 +48,8 @@ def gather_evidence(
 ) -> tuple[Evidence, Floats]:
     """Estimate the missing cells at these flat positions. Also give all roots, with gaps kriged."""
     gaps = np.isnan(history.counts)
-    kriged, simple = side_by_side(
-        lambda: krige(start.roots, gaps, history, rounds),
-        lambda: _SimpleEstimates(history, start, gaps, places),
-    )
+    kriged, tiles = plan_kriging(start.roots, gaps, history, rounds)
+    simple = side_by_side(*tiles, lambda: _SimpleEstimates(history, start, gaps, places))[-1]
     estimates = [kriged.steady.take(places), kriged.alike.take(places), *simple.estimates]
     # Whole columns are worked on, so each is kept together in memory.
     return Evidence(np.stack(estimates).T, np.stack(simple.context).T), kriged.alike

@@ -9,7 +9,8 @@ by conjugate gradients. Learning and solving alternate while a floor under the s
 noise. It lets the strong patterns settle first, so that a poor start cannot teach the bases.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import pairwise, product
 from typing import Any, NamedTuple
 
@@ -22,7 +23,6 @@ from rnmf.core.steps import report_step
 from rnmf.expectation.filling.hiding import Mask
 from rnmf.expectation.filling.spectrum import Spectrum, learn_spectrum
 from rnmf.expectation.history import History
-from rnmf.expectation.threads import map_threads
 
 ESTIMATING = "estimating gaps"
 MOST_SLOTS = 300
@@ -50,8 +50,10 @@ class Kriged(NamedTuple):
     """Days are also related by how alike they turned out in the observed cells."""
 
 
-def krige(roots: Floats, gaps: Mask, history: History, rounds: int) -> Kriged:
-    """Estimate the cells that `gaps` marks, starting from their values in `roots`."""
+def plan_kriging(
+    roots: Floats, gaps: Mask, history: History, rounds: int
+) -> tuple[Kriged, list[Callable[[], None]]]:
+    """Give copies of `roots`, and the tasks that estimate their `gaps` from the values there."""
     found = Kriged(roots.copy(), roots.copy())
     # Far from every count the mean would sink towards zero, so the start stands there.
     near = ndimage.maximum_filter1d(~gaps.all((0, 1)), 2 * _REACH + 1)
@@ -70,8 +72,7 @@ def krige(roots: Floats, gaps: Mask, history: History, rounds: int) -> Kriged:
         found.steady[tile][kept], found.alike[tile][kept] = steady[kept], alike[kept]
 
     tiles = split_tiles(roots.shape, MOST_DAYS * (4 if long_gaps else 1))
-    map_threads(krige_tile, [each for each in tiles if gaps[each[0]].any()])
-    return found
+    return found, [partial(krige_tile, each) for each in tiles if gaps[each[0]].any()]
 
 
 def leave_out_cells(roots: Floats, gaps: Mask, history: History) -> Floats:

@@ -9,15 +9,16 @@ import numpy as np
 from scipy import ndimage
 
 from rnmf.core.arrays import Floats, Integers
-from rnmf.core.steps import steps
+from rnmf.core.steps import report_step
 from rnmf.expectation.filling.errors import find_noise
 from rnmf.expectation.filling.evidence import ROOT_OFFSET
 from rnmf.expectation.filling.hiding import Mask
-from rnmf.expectation.filling.kriging import ESTIMATING, MOST_DAYS, split_tiles
+from rnmf.expectation.filling.kriging import ESTIMATING, MOST_DAYS, Tile, split_tiles
 from rnmf.expectation.filling.spectrum import learn_spectrum
 from rnmf.expectation.history import History
 from rnmf.expectation.levels import count_week, run_median
 from rnmf.expectation.smoothing import smooth_days, smooth_slots
+from rnmf.expectation.threads import map_threads
 from rnmf.expectation.typical import typical_values
 
 _LONGEST_RUN = 3
@@ -42,9 +43,14 @@ def leave_out_days(history: History, roots: Floats) -> Floats:
     """Give each day's roots as the other days predict them. `roots` has a guess in its gaps."""
     seen = ~np.isnan(history.counts)
     lost, found, tamed = np.asarray(~seen.any((0, 1))), np.empty_like(roots), np.empty_like(roots)
-    for tile, kept in steps(list(split_tiles(roots.shape, 2 * MOST_DAYS)), ESTIMATING):
+
+    def krige_tile(place: Tile) -> None:
+        tile, kept = place
+        report_step(ESTIMATING, tile[2].start, len(lost))
         kriged = _krige_days(roots[tile], history.weekdays[tile[2]], lost[tile[2]])
         found[tile][kept], tamed[tile][kept] = (each[kept] for each in kriged)
+
+    map_threads(krige_tile, split_tiles(roots.shape, MOST_DAYS))
     counts = np.where(seen, np.maximum(tamed**2 - ROOT_OFFSET, 0), np.nan)
     typical = np.sqrt(typical_values(history.with_counts(counts)) + ROOT_OFFSET)
     found += _TYPICAL_SHARE * (typical - found)

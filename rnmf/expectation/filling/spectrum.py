@@ -21,7 +21,7 @@ _BAND_PRIOR = 10
 _LAST_FLOOR = 0.45
 """The lowest floor, in variances of the weakest components."""
 _FIRST_COMPONENTS = 26
-_STRONG_LINES = 300
+_STRONG_LINES = 120
 """These, or a sixth of all if that is more, have further components."""
 _DAY_COMPONENTS = 130
 """At most these have a variance of their own."""
@@ -189,7 +189,8 @@ def _learn_days(
         quick, slow = (np.exp(-np.minimum(lags / days, 20)) for days in (2, 30))
         by_lag = rest.trace() / len(lags) * (0.3 * quick + slow * (0.2 + 0.15 * (at == at[0])))
     else:
-        by_lag = np.array([rest.trace(lag) for lag in lags]) / (known @ known)
+        by_lag = np.bincount(linalg.toeplitz(lags).ravel(), rest.ravel()) / (known @ known)
+        by_lag[1:] /= 2
         # Few series measure long lags poorly, and say little about single days.
         by_lag *= np.exp(-np.minimum(lags * (1 + 10 / len(lines)) / _LAG_DAYS, 20))
     by_kind /= 2 if likeness else 1
