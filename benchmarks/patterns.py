@@ -141,18 +141,18 @@ def visible_ranks(_):
 
 def metro_network(_):
     """Held-out RMSE at rank 5 with the weights on "auto", over that of the best other method."""
-    print_header("Trains' ripple", *(f"Seed {seed}" for seed in range(3)))
-    for ripple in (0.0, 0.15, 0.4):
+    print_header("Variety", "Events", *(f"Seed {seed}" for seed in SEEDS))
+    for kind in ((0, 0), (0.3, 0), (1, 40)):
         ratios = []
-        for seed in range(3):
-            counts, edges = simulate_metro(seed, ripple)
+        for seed in SEEDS:
+            counts, edges = simulate_metro(seed, *kind)
             errors = []
             for params in (*BASELINES.values(), OURS["auto"]):
                 graph = edges if params.get("method", "regional").startswith("regional") else None
                 model = rnmf.fit(counts, graph, rank=RANK, holdout=SPLIT, **params)
                 errors.append(model.metrics["holdout"]["rmse"])
             ratios.append(errors[-1] / min(errors[:-1]))
-        print_row(ripple, *ratios)
+        print_row(*map(str, kind), *ratios)
 
 
 def stacked_days(folder):

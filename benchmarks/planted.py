@@ -71,24 +71,26 @@ DESIGNS = {
 }
 
 
-def simulate_metro(seed, ripple):
+def simulate_metro(seed, variety, events):
     """Entries at 80 stations on three lines, in 108 slots of ten minutes, on 25 days.
 
-    The first day is a holiday. Each station has its own rush hours, and its timetable leaves a
-    `ripple` that repeats daily. Gives the counts and the tracks.
+    The first day is a holiday. With `variety`, each station has its own rush hours, busy days and
+    ripple from its timetable. `events` are crowds at one station for an hour of one day. Gives the
+    counts and the tracks.
     """
     rng, stations, days = np.random.default_rng(seed), 80, 25
     hours = 6 + np.arange(108)[:, None] / 6
-    centres = rng.normal([8, 18, 13, 21.3, 15], 0.25, (stations, 1, 5))
-    widths = [0.7, 0.9, 4, 0.8, 3] * rng.lognormal(0, 0.2, (stations, 1, 5))
+    centres = rng.normal([8, 18, 13, 21.3, 15], 0.25 * variety, (stations, 1, 5))
+    widths = [0.7, 0.9, 4, 0.8, 3] * rng.lognormal(0, 0.2 * variety, (stations, 1, 5))
     bases = np.exp(-(((hours - centres) / widths) ** 2) / 2) * [3, 2.5, 0.7, 0.6, 0.8]
     bases *= rng.gamma(2, 0.5, (stations, 1, 5)) * rng.lognormal(4.3, 0.7, (stations, 1, 1))
-    bases *= rng.lognormal(0, ripple, (stations, 108, 1))
+    bases *= rng.lognormal(0, 0.15 * variety, (stations, 108, 1))
     is_off = np.isin(np.arange(days) % 7, (4, 5)) | (np.arange(days) == 0)
     weights = np.where(is_off[:, None], [0.25, 0.3, 1.1, 0.9, 1.2], [1, 1, 1, 1, 0.1]).T
-    weights = (
-        weights * rng.lognormal(0, 0.06, (5, days)) * rng.lognormal(0, 0.08, (stations, 5, days))
-    )
-    counts = rng.poisson(bases @ weights * rng.gamma(60, 1 / 60, (stations, 108, days)))
+    weights *= rng.lognormal(0, 0.06, (5, days))
+    rates = bases @ (weights * rng.lognormal(0, 0.08 * variety, (stations, 5, days)))
+    for station, day, hour in rng.integers((0, 0, 7), (stations, days, 23), (events, 3)):
+        rates[station, :, day] += 600 * np.exp(-2 * (hours[:, 0] - hour) ** 2)
+    counts = rng.poisson(rates * rng.gamma(60, 1 / 60, rates.shape))
     tracks = [(at, at + 1) for at in range(stations - 1) if at not in (33, 65)]
     return counts, [*tracks, (15, 50), (10, 72), (48, 76)]

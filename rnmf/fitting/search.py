@@ -20,7 +20,7 @@ NEAR_EDGE = 3
 MOST_SPLITS = 3
 STRIDES = (2, 1)
 """In half-decades: weights move by factors of 10, then of about 3."""
-FURTHEST = 6
+FURTHEST = 8
 WEIGHED_CELLS = 2**19
 """Weights are judged on further splits until those cover this many non-zero cells."""
 RANK_RULE = (

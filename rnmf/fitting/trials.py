@@ -14,8 +14,9 @@ from rnmf.fitting.trial_fits import Trial, TrialPlan
 from rnmf.params import Params
 
 TRIAL_ITERATIONS = 100
-TRIAL_TOL, HURRIED_TOL = 1e-3, 3e-3
-"""The second compares ranks in fits that start from the city's patterns, and so near their end."""
+TRIAL_TOL = 1e-3
+CITY_TOLS = {"rank": 3e-3, "weights": 1e-4}
+"""A fit from the city's patterns starts near its end, but a strong coupling spreads slowly."""
 LEAST_GAIN = 1e-3
 CHANCE_ERRORS = 3
 """Standard errors that chance can give the best of many settings over another."""
@@ -28,7 +29,7 @@ class Trials:
     """Short fits of settings to the same few resamples, each made once."""
 
     def __init__(self, params: Params, runs: Runs, splits: int, varies: str, whole: bool) -> None:
-        tol = HURRIED_TOL if varies == "rank" and runs.finds_city else TRIAL_TOL
+        tol = CITY_TOLS[varies] if runs.finds_city else TRIAL_TOL
         quick = {"max_iter": min(params.max_iter, TRIAL_ITERATIONS), "tol": tol}
         self._params, self._runs = params.model_copy(update=quick), runs
         self._splits, self._varies, self._whole = splits, varies, whole
