@@ -38,3 +38,5 @@ def help_leader(worker: WorkerProcess, job_id: str, attempt_number: int, memory_
             log.info("helping as member %d of %d", crew.exchange.member, crew.exchange.size)
             if share := attempt.fit(attempt.load_problem(), crew.exchange, ShareKeeper(attempt)):
                 store_share(attempt, crew.exchange, share)
+            else:
+                attempt.change_job(lambda session, _: presence.release_worker(session, worker.id))

@@ -33,6 +33,11 @@ def assign_job(session: Session, worker_id: str, job: Job, member: int) -> None:
     session.execute(update(Worker).where(Worker.id == worker_id).values(assignment))
 
 
+def release_worker(session: Session, worker_id: str) -> None:
+    """Count a helper as idle, though its job runs on."""
+    session.execute(update(Worker).where(Worker.id == worker_id).values(job=None))
+
+
 def retire_worker(session: Session, worker_id: str) -> None:
     session.execute(delete(Worker).where(Worker.id == worker_id))
 
