@@ -16,7 +16,8 @@ from rnmf.core.factorization import Factorization
 from rnmf.core.labels import Labels
 from rnmf.core.writing import text
 from rnmf.evaluation.ranking import highest_cells, top_items
-from rnmf.shop.offers import MARKED_LIFT, Offers, Reason, Shoppers, rank_offers
+from rnmf.shop.offers import Offers, Reason, Shoppers, rank_offers
+from rnmf.shop.purchases import MARKED_LIFT
 
 MAX_RECOMMENDATIONS = 25_000_000
 OR_INCLUDE_BOUGHT = "leaving out what was bought (include_bought=True skips that)"
@@ -28,8 +29,10 @@ WORDING = {
     Reason.GROUP: "Popular in the group {}",
     Reason.SEGMENT: "Popular in the segment {}",
     Reason.TOGETHER: "Buyers of {} also buy it",
+    Reason.PARTNER: "Tends to sell with {}, which they bought",
     Reason.NEIGHBOUR: "Listed near {}, which they bought",
     Reason.BOUGHT: "Bought {} before",
+    Reason.BOUGHT_UNCOUNTED: "Bought before",
 }
 
 
@@ -134,7 +137,7 @@ def _recommend_to_group(
     items, expected = highest_cells(
         amounts if include_bought else amounts * unbought * trend, count
     )
-    rising = (trend[items] > MARKED_LIFT) & (not include_bought)
+    rising = (trend[items] > MARKED_LIFT) & model.shop.demand.rising[items] & (not include_bought)
     reasons = np.where(rising, Reason.TREND, Reason.GROUP)
     offers = Offers(items, expected, reasons, np.full(items.shape, at))
     return _frame("group", (groups.labels[at],), model, region, offers)
@@ -185,7 +188,7 @@ def _word_reasons(
                 subject = model.factors["groups"].labels[cause]
             case Reason.SEGMENT:
                 subject = model.names[cause]
-            case Reason.TOGETHER | Reason.NEIGHBOUR:
+            case Reason.TOGETHER | Reason.PARTNER | Reason.NEIGHBOUR:
                 subject = names.get(items[cause], items[cause])
             case _:
                 subject = {1: "once", 2: "twice"}.get(cause, f"{cause} times")

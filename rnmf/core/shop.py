@@ -5,6 +5,9 @@ There are J items, K segments and G groups. A purchase is one line of the till.
 
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from rnmf.core.arrays import Floats, Integers
 
 
@@ -32,6 +35,8 @@ class Demand(NamedTuple):
     """The variance over the mean of a shopper's purchases, less 1. It is high for a habit."""
     trend: Floats
     """How its share of sales is expected to change. It is 1 if there were no dates."""
+    rising: NDArray[np.bool_]
+    """Whether its share of the latest days' lines was markedly above its usual one."""
     season: Floats
     """How much more that is, from its sales a year before the coming weeks. It is at least 1."""
     steadiness: Floats
@@ -51,6 +56,8 @@ class Together(NamedTuple):
     """P x S: the positions in `items` of those that each is predicted from."""
     weights: Floats
     """P x S."""
+    confirmed: NDArray[np.uint8]
+    """P x S, as packed bits: whether members who bought the source plainly buy the item more."""
 
 
 class Partners(NamedTuple):
@@ -61,6 +68,8 @@ class Partners(NamedTuple):
     """P x L: the positions, among the P, of those that most surely share a basket with each."""
     ties: Floats
     """P x L: how far their correlation is above chance. It is 0 where the partners run out."""
+    confirmed: NDArray[np.bool_]
+    """P x L, as in `Together`. The others are only known to share baskets."""
     kinship: Floats
     """The mean correlation of those that are 1, 2, ... places apart among the P."""
 
@@ -84,6 +93,8 @@ class Segments(NamedTuple):
     """(G + 1) x K: the mix expected of a member of each group and, last, of one in no group."""
     usual: Floats
     """K: the mix of all the members' purchases."""
+    favoured: NDArray[np.bool_]
+    """K x J: whether the item has a markedly greater share of the lines of its own members."""
 
 
 class Signatures(NamedTuple):

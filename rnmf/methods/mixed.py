@@ -41,7 +41,13 @@ from rnmf.shop.offers import Shoppers, rank_offers
 from rnmf.shop.partners import find_partners
 from rnmf.shop.purchases import TINY, Purchases, join_timelines, to_shares
 from rnmf.shop.seasons import count_sales, measure_seasons
-from rnmf.shop.segments import find_signatures, find_start, name_segments, weigh_purchases
+from rnmf.shop.segments import (
+    find_favourites,
+    find_signatures,
+    find_start,
+    name_segments,
+    weigh_purchases,
+)
 from rnmf.shop.together import fit_together
 
 SEGMENT_PRIOR = 300.0
@@ -277,8 +283,10 @@ class Mixed(Solver[MixedParams]):
     def _describe_shop(self, order: Integers) -> Shop:
         members, mixes = self._members, self.current["mixes"][:, order]
         usual = to_shares(members.breadths @ mixes + TINY).astype(np.float32)
-        segments = Segments(self.current["patterns"][order], self._priors[:, order], usual)
-        signatures = find_signatures(members, self._steadiness, mixes.argmax(axis=1), self.rank)
+        places, patterns = mixes.argmax(axis=1), self.current["patterns"][order]
+        favoured = find_favourites(members, places, self.rank)
+        segments = Segments(patterns, self._priors[:, order], usual, favoured)
+        signatures = find_signatures(members, self._steadiness, places, self.rank)
         groups, partners = self._baskets()
         sold, together = self._sales().demand, self._together()
         return Shop(self._scale, sold, together, partners, groups, segments, signatures)

@@ -7,10 +7,11 @@ known by group and day, so there a basket is several shoppers', which still hold
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import linalg, sparse
 
 from rnmf.core.arrays import Floats, Integers
-from rnmf.shop.purchases import Purchases, find_positions
+from rnmf.shop.purchases import FEWEST_WITNESSES, MARKED_LIFT, Purchases, find_positions
 
 MOST_ITEMS = 2500
 """The bound on every items x items matrix."""
@@ -43,6 +44,16 @@ class Shelf(NamedTuple):
     reach: Floats
     members: Purchases
     anonymous: Pairs | None
+    shared: Floats
+    """P x P: how many members bought both."""
+    shoppers: int
+    """How many members bought anything."""
+
+    def confirm(self, sources: Integers) -> NDArray[np.bool_]:
+        """Tell, for each item's row of `sources`, whose buyers plainly buy it more than others."""
+        both, buyers = np.take_along_axis(self.shared, sources, axis=1), self.shared.diagonal()
+        needed = buyers[sources] * (MARKED_LIFT / max(self.shoppers, 1) * buyers[:, None])
+        return np.asarray(both >= needed.clip(FEWEST_WITNESSES))
 
 
 def choose_shelf(members: Purchases, anonymous: Purchases, reach: Floats) -> Shelf:
@@ -53,10 +64,12 @@ def choose_shelf(members: Purchases, anonymous: Purchases, reach: Floats) -> She
         known |= anonymous.by_item(anonymous.times) > 1
     items = np.argsort(-reach * known, kind="stable")[:MOST_ITEMS]
     items = np.sort(items[known[items] & (np.count_nonzero(known) > 1)])
+    shoppers = int(np.count_nonzero(members.breadths))
     if (members.buyers[items] == 1).any():
         members = members.of_items(members.buyers > 1)
     pairs = count_pairs(anonymous, items) if anonymous.timeline and len(items) else None
-    return Shelf(items, reach[items], members, pairs)
+    shared = multiply_by_itself(members.as_matrix(np.ones(len(members.times)))[:, items])
+    return Shelf(items, reach[items], members, pairs, shared, shoppers)
 
 
 def count_pairs(purchases: Purchases, items: Integers) -> Pairs:

@@ -61,8 +61,9 @@ def measure_demand(
         seasons.lasting, (0, 1), REPEAT_TREND_POWERS
     )
     repeat = kept * (loyalty + LEAST_LOYALTY) / (1 + loyalty + LEAST_LOYALTY)
-    parts = reach, loyalty, seasons.trend, seasons.season, seasons.steadiness, trial, repeat
-    return Demand._make(part.astype(np.float32) for part in parts)
+    trend, rising, season, steadiness, *_ = seasons
+    parts = reach, loyalty, trend, rising, season, steadiness, trial, repeat
+    return Demand._make(part if part is rising else part.astype(np.float32) for part in parts)
 
 
 def measure_groups(members: Purchases, anonymous: Purchases, belonging: sparse.csr_array) -> Groups:

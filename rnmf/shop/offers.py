@@ -13,8 +13,8 @@ from rnmf.core.machine import usable_cores
 from rnmf.core.shop import Scale, Shop
 from rnmf.evaluation.ranking import highest_cells
 from rnmf.shop.partners import PARTNER_POWER, find_ties, lift_by_ties, spread_ties
-from rnmf.shop.purchases import OLD_WEIGHT, TINY, Purchases, find_positions, to_shares
-from rnmf.shop.together import spread_weights, weigh_baskets
+from rnmf.shop.purchases import MARKED_LIFT, OLD_WEIGHT, TINY, Purchases, find_positions, to_shares
+from rnmf.shop.together import find_sources, spread_weights, weigh_baskets
 
 TOGETHER_POWERS = 0.85, 1.2
 HALFWAY_PAIRS = 30_000
@@ -32,8 +32,6 @@ MOST_TRUST, HALF_TRUST = 10, 100
 """Co-purchase's weight beside demand, and the number of a member's items that earns half of it."""
 LEAST_GROUP_POWER, GROUP_ITEMS = 0.1, 4
 """A group's power falls from 1 to the least, and is halfway for a member with this many items."""
-MARKED_LIFT = 1.25
-"""A segment, group or trend is given as the reason only if it lifts the item this much."""
 BEST_SELLERS = 100
 MOST_CELLS = 2**23
 MEMBERS_AT_ONCE = 256
@@ -52,6 +50,8 @@ class Reason(IntEnum):
     NEIGHBOUR = 6
     SEASON = 7
     BOUGHT = 8
+    BOUGHT_UNCOUNTED = 9
+    PARTNER = 10
 
 
 class Shoppers(NamedTuple):
@@ -100,6 +100,8 @@ class _Ranker:
         self.mixes = shoppers.mixes.astype(np.float32)
         self.belonging = shoppers.belonging.astype(np.float32)
         self.times, self.repeats = map(members.as_matrix, (members.times, _repeats(shop, members)))
+        # Without dates, the number of purchases is only estimated from the amount.
+        self.bought_reason = Reason.BOUGHT if members.timeline else Reason.BOUGHT_UNCOUNTED
         self.lately, self.baskets = weigh_baskets(members, shop.together, shop.scale)
         self.links = spread_weights(shop.together)
         self.ties = spread_ties(shop.partners, demand.reach[shop.together.items])
@@ -182,7 +184,7 @@ class _Ranker:
         self, block: slice, items: Integers, together: Floats, tied: Floats
     ) -> tuple[Integers, Integers]:
         """Name the term that raised each offer most, among those that plainly apply."""
-        demand, members = self.shop.demand, np.arange(len(items))[:, None]
+        shop, demand, members = self.shop, self.shop.demand, np.arange(len(items))[:, None]
         segment = self.mixes[block].argmax(axis=1)[:, None]
         groups = np.pad(self.belonging[block].toarray(), ((0, 0), (0, 1)))
         group = np.where(groups.any(axis=1), groups.argmax(axis=1), -1)[:, None]
@@ -190,13 +192,18 @@ class _Ranker:
         linked, tied = (
             _look_up(each, members, self.in_together[items]) for each in (together, tied)
         )
+        member, place = np.nonzero(linked > MARKED_LIFT)
+        targets, sources = self.in_together[items[member, place]], np.full(items.shape, -1)
+        sources[member, place] = find_sources(shop.together, self.baskets[block], member, targets)
+        # A term is no reason unless the till's plain counts bear it out.
+        favoured = shop.segments.favoured[segment, items]
         terms = {
-            Reason.TREND: (np.log(demand.trend[items]), 1.0),
+            Reason.TREND: (np.log(demand.trend[items]) * demand.rising[items], 1.0),
             Reason.SEASON: (np.log(demand.season[items]), 1.0),
             Reason.GROUP: (group_logs, self.group_powers[block]),
-            Reason.SEGMENT: (np.log(self.segment_lifts[segment, items]), SEGMENT_POWER),
+            Reason.SEGMENT: (np.log(self.segment_lifts[segment, items]) * favoured, SEGMENT_POWER),
             # The power is halved because a lift from co-purchase repeats the segment's.
-            Reason.TOGETHER: (np.log(linked.clip(1)), self.together_power / 2),
+            Reason.TOGETHER: (np.log(linked.clip(1)) * (sources >= 0), self.together_power / 2),
             Reason.NEIGHBOUR: (tied, PARTNER_POWER),
         }
         reasons = np.where(
@@ -207,24 +214,20 @@ class _Ranker:
             leads = (logs > np.log(MARKED_LIFT)) & (power * logs > strongest)
             reasons[leads], strongest = reason, np.where(leads, power * logs, strongest)
         causes = np.where(reasons == Reason.GROUP, group, segment)
-        member, place = np.nonzero(reasons == Reason.TOGETHER)
-        causes[member, place] = self._find_sources(block, member, items[member, place])
+        causes[reasons == Reason.TOGETHER] = shop.together.items[
+            sources[reasons == Reason.TOGETHER]
+        ]
         member, place = np.nonzero(reasons == Reason.NEIGHBOUR)
         targets = self.in_together[items[member, place]]
-        sources, shared = find_ties(self.shop.partners, self.lately[block], member, targets)
-        reasons[member[shared], place[shared]] = Reason.TOGETHER
-        causes[member, place] = self.shop.together.items[sources]
+        partners, shared, confirmed = find_ties(shop.partners, self.lately[block], member, targets)
+        reasons[member, place] = np.select(
+            [confirmed, shared], [Reason.TOGETHER, Reason.PARTNER], Reason.NEIGHBOUR
+        )
+        causes[member, place] = shop.together.items[partners]
         if self.include_bought and items.size:
             times = self.times[block][members, items].toarray()
-            reasons[times > 0], causes[times > 0] = Reason.BOUGHT, times[times > 0].round()
+            reasons[times > 0], causes[times > 0] = self.bought_reason, times[times > 0].round()
         return reasons.astype(np.int8), causes.astype(np.int32)
-
-    def _find_sources(self, block: slice, members: Integers, items: Integers) -> Integers:
-        """Give the item in each member's basket that speaks most for the offered one."""
-        together, targets = self.shop.together, self.in_together[items]
-        sources = together.sources[targets]
-        votes = self.baskets[block].toarray()[members[:, None], sources] * together.weights[targets]
-        return np.asarray(together.items[sources[np.arange(len(sources)), votes.argmax(axis=1)]])
 
 
 def _look_up(values: Floats, rows: Integers, columns: Integers) -> Floats:

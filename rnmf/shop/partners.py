@@ -33,20 +33,21 @@ def find_partners(shelf: Shelf) -> Partners:
     """Find the surest pairs, and weigh them by how well they foretell members' first purchases."""
     from rnmf.kernels.pairs import keep_strongest_pairs  # Reading a model needs no Numba.
 
-    items, reach, members, others = shelf
-    shape = len(items), PARTNERS
+    items, reach, members, others = shelf.items, shelf.reach, shelf.members, shelf.anonymous
+    partners, ties = (np.zeros((len(items), PARTNERS), kind) for kind in (np.int16, np.float32))
     if not len(items):
-        return Partners(np.zeros(shape, np.int16), np.zeros(shape, np.float32), reach)
+        return Partners(partners, ties, ties > 0, reach)
     pairs = count_pairs(members, items)
     if others:
         pairs = Pairs(pairs.covariance + others.covariance, pairs.baskets + others.baskets)
-    found = Partners(
-        np.zeros(shape, np.int16), np.zeros(shape, np.float32), _measure_kinship(pairs)
-    )
+    kinship, scales = _measure_kinship(pairs), pairs.scales
+    # A pair that one member alone bought would spell out their basket.
+    np.copyto(pairs.covariance, others.covariance if others else 0, where=shelf.shared < 2)
     chance = float(STANDARD_ERRORS / np.sqrt(max(pairs.baskets, 1)))
-    keep_strongest_pairs(found.items, found.ties, pairs.covariance, pairs.scales, MARGIN, chance)
+    keep_strongest_pairs(partners, ties, pairs.covariance, scales, MARGIN, chance)
+    found = Partners(partners, ties, shelf.confirm(partners), kinship)
     weight = _try_ties(spread_ties(found, reach), members, items)
-    return Partners(found.items, weight * found.ties, weight * found.kinship)
+    return found._replace(ties=weight * ties, kinship=weight * kinship)
 
 
 def spread_ties(partners: Partners, reach: Floats) -> sparse.csr_array:
@@ -73,8 +74,9 @@ def lift_by_ties(ties: sparse.csr_array, bought: sparse.csr_array) -> Floats:
 
 def find_ties(
     partners: Partners, bought: sparse.csr_array, members: Integers, items: Integers
-) -> tuple[Integers, NDArray[np.bool_]]:
-    """Give the member's item with the strongest tie to each, and whether the two share baskets.
+) -> tuple[Integers, NDArray[np.bool_], NDArray[np.bool_]]:
+    """Give the member's item with the strongest tie to each, whether the two share baskets, and
+    whether members' purchases confirm it.
 
     A partner goes before an item that is only listed nearby.
     """
@@ -84,7 +86,9 @@ def find_ties(
     votes = own[members[:, None], inside] * (inside == sources)
     votes *= np.hstack([partners.ties[items], np.tile(1e-9 * partners.kinship, (len(items), 2))])
     best = votes.argmax(axis=1)
-    return sources[np.arange(len(best)), best], best < partners.items.shape[1]
+    shared = best < partners.items.shape[1]
+    confirmed = shared & partners.confirmed[items, best * shared]
+    return sources[np.arange(len(best)), best], shared, confirmed
 
 
 def _measure_kinship(pairs: Pairs) -> Floats:

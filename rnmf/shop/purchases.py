@@ -16,6 +16,8 @@ MOST_TIMES = 400
 """An undated amount counts as no more purchases than this, or litres of fuel would lead a shop."""
 OLD_WEIGHT = 0.4
 """The part of a purchase's weight that does not fade with age."""
+MARKED_LIFT, FEWEST_WITNESSES = 1.25, 3
+"""An offer's reason needs this lift in the till, from at least this many members or lines."""
 TINY = 1e-30
 
 

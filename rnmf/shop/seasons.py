@@ -7,12 +7,13 @@ forecast of each kind, and the shop's own past decides between them.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from rnmf.core.arrays import Floats
 from rnmf.core.shop import Scale
 from rnmf.core.timeline import Timeline
-from rnmf.shop.purchases import TINY, to_shares
+from rnmf.shop.purchases import FEWEST_WITNESSES, MARKED_LIFT, TINY, to_shares
 
 PASSING_TERMS = ((2, 1.0, 0.35), (7, 0.5, 0.95), (28, 1.0, -1.1))
 """Half-life in days, offset and power. Sales that rose this week go on; last month's fall back."""
@@ -23,6 +24,8 @@ LASTING_HALF_LIFE, LASTING_PRIOR = 10, 1
 STOCK_HALF_LIFE, STOCK_PRIOR = 21, 0.5
 LAPSED = 0.3
 """An item whose last weeks are below this share of its usual sales is leaving the shelves."""
+LATELY = 14
+"""In days, or a third of the period if that is shorter."""
 STEADY_WEEKS = 3
 """Each item is credited with this many weeks of ordinary variation."""
 
@@ -47,6 +50,7 @@ lull marks them down only once they lapse."""
 
 class Seasons(NamedTuple):
     trend: Floats
+    rising: NDArray[np.bool_]
     season: Floats
     """How much better than usual it sold a year before the coming weeks. It is at least 1."""
     steadiness: Floats
@@ -67,7 +71,8 @@ def count_sales(timeline: Timeline | None, items: int, scale: Scale) -> "Sales |
 def measure_seasons(sales: "Sales | None", items: int) -> Seasons:
     """Compare each item's recent share of all dated lines with its usual one."""
     if not sales:
-        return Seasons(np.ones(items), np.ones(items), np.ones(items), np.zeros(items), 0.0)
+        ones = np.ones(items)
+        return Seasons(ones, np.zeros(items, bool), ones, ones, np.zeros(items), 0.0)
     best_sellers = np.argsort(-sales.totals, kind="stable")
     lasting = _weigh_lasting(sales.daily[:, np.sort(best_sellers[:TRIED_ITEMS])])
     trend = sales.passing() ** (1 - lasting) * sales.lasting() ** lasting
@@ -75,7 +80,7 @@ def measure_seasons(sales: "Sales | None", items: int) -> Seasons:
     promoted = leaders[steadiness[leaders] < LEADERS_STEADINESS]
     floor[promoted] = sales.stocked()[promoted] * (1 - lasting / MOST_LASTING)
     trend = np.maximum(trend / (trend @ sales.shares), floor)
-    return Seasons(trend, sales.season(), steadiness, floor, lasting)
+    return Seasons(trend, sales.rising(), sales.season(), steadiness, floor, lasting)
 
 
 class Sales:
@@ -92,6 +97,10 @@ class Sales:
 
     def rise(self, half_life: float, prior: float) -> Floats:
         return self._compare(np.exp2(-np.arange(self.daily.shape[0]) / half_life), prior)
+
+    def rising(self) -> NDArray[np.bool_]:
+        sold = self.daily[: min(LATELY, self.daily.shape[0] // 3)].sum(axis=0)
+        return np.asarray(sold >= (MARKED_LIFT * self.shares * sold.sum()).clip(FEWEST_WITNESSES))
 
     def season(self) -> Floats:
         """Only a rise counts: an item that sold little a year ago may have been launched since."""

@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import linalg, sparse
 
 from rnmf.core.arrays import Floats, Integers
 from rnmf.core.labels import Labels
 from rnmf.core.shop import Signatures
-from rnmf.shop.purchases import TINY, Purchases, to_shares
+from rnmf.shop.purchases import FEWEST_WITNESSES, MARKED_LIFT, TINY, Purchases, to_shares
 
 MOST_SEGMENTS = 8
 FEWEST_MEMBERS = 10
@@ -139,6 +140,18 @@ def find_signatures(
         pick(lifts, 0, np.float64),
         pick(amount_lifts, 0, np.float64),
     )
+
+
+def find_favourites(members: Purchases, segments: Integers, count: int) -> NDArray[np.bool_]:
+    """Give K x items: whether the item has a markedly greater share of the segment's lines."""
+    items = len(members.buyers)
+    cells = segments[members.shoppers] * items + members.items
+    buyers, times = (
+        np.bincount(cells, each, count * items).reshape(count, items).astype(np.float64)
+        for each in (None, members.times)
+    )
+    marked = to_shares(times) >= MARKED_LIFT * to_shares(times.sum(axis=0))
+    return np.asarray(marked & (buyers >= FEWEST_WITNESSES))
 
 
 def name_segments(signatures: Signatures, items: Mapping[int, str]) -> Labels:

@@ -20,15 +20,17 @@ BIG_BUYER_POWER = -0.25
 ANONYMOUS_MEMBERS, HALFWAY_BASKETS = 280, 300
 """Anonymous lines count for up to this many members, and for half with that many baskets."""
 WHOLE_INVERSE = 320
+OFFERS_AT_ONCE = 1024
 BASKET_HALF_LIFE = 0.2
 """As a share of the period."""
 
 
 def fit_together(shelf: Shelf) -> Together:
     """Find the weights that predict each item from a member's others."""
-    if not len(shelf.items):
-        return Together(shelf.items, np.zeros((0, 1), np.int16), np.zeros((0, 1), np.float16))
-    return Together(shelf.items, *_keep_largest(_regress(shelf)))
+    sources, weights = _keep_largest(
+        _regress(shelf) if len(shelf.items) else np.zeros((0, 1), np.float32)
+    )
+    return Together(shelf.items, sources, weights, np.packbits(shelf.confirm(sources), axis=1))
 
 
 def weigh_baskets(
@@ -51,6 +53,21 @@ def spread_weights(together: Together) -> Floats:
     return weights
 
 
+def find_sources(
+    together: Together, baskets: sparse.csr_array, members: Integers, items: Integers
+) -> Integers:
+    """Give the member's item that speaks most for each, of those that the till confirms, or -1."""
+    found, own = np.full(len(items), -1), baskets.toarray()
+    for first in range(0, len(items), OFFERS_AT_ONCE):
+        part = slice(first, first + OFFERS_AT_ONCE)
+        targets, sources = items[part], together.sources[items[part]]
+        votes = own[members[part, None], sources] * together.weights[targets]
+        votes *= np.unpackbits(together.confirmed[targets], axis=1, count=sources.shape[1])
+        best = np.arange(len(targets)), votes.argmax(axis=1)
+        found[part] = np.where(votes[best] > 0, sources[best], -1)
+    return found
+
+
 def _regress(shelf: Shelf) -> Floats:
     """Regress each item on the others (EASE; Steck, 2019), and give a row of weights for each.
 
@@ -58,7 +75,7 @@ def _regress(shelf: Shelf) -> Floats:
     S = (X'X + ridge I)⁻¹, W[i, j] = -S[i, j] / S[j, j]. The correlations of anonymous baskets are
     added to X'X, as if they came from further members.
     """
-    items, reach, members, others = shelf
+    items, reach, members, others = shelf.items, shelf.reach, shelf.members, shelf.anonymous
     bought = members.as_matrix(members.times**TIMES_POWER)[:, items]
     sizes = bought.power(2).sum(axis=1).clip(1)
     bought.data *= np.repeat((sizes / sizes.mean()) ** BIG_BUYER_POWER, np.diff(bought.indptr))
@@ -100,11 +117,11 @@ def _add_ridge(square: Floats, ridge: float) -> Floats:
 
 def _keep_largest(weights: Floats) -> tuple[Integers, Floats]:
     """Give each row's largest weights, and their places. Half precision keeps the file small."""
-    kept, places = min(SOURCES, len(weights)), np.uint32(2**PLACE_BITS - 1)
+    kept, places = min(SOURCES, weights.shape[1]), np.uint32(2**PLACE_BITS - 1)
     # A weight's last bits make way for its place, as partitioning is far quicker than argpartition.
     keys = np.abs(weights).view(np.uint32)
     keys &= ~places
-    keys |= np.arange(len(weights), dtype=np.uint32)
+    keys |= np.arange(weights.shape[1], dtype=np.uint32)
     keys.partition(-kept, axis=1)
     sources = np.sort((keys[:, -kept:] & places).astype(np.int16), axis=1)
     return sources, np.take_along_axis(weights, sources, axis=1).astype(np.float16)

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from scipy import sparse
 
-from rnmf.shop.baskets import Shelf, multiply_by_itself
+from rnmf.shop.baskets import choose_shelf, multiply_by_itself
 from rnmf.shop.purchases import Purchases
 from rnmf.shop.together import fit_together, spread_weights
 from tests.unit.shop.tills import fit_till
@@ -39,7 +39,9 @@ def test_anonymous_baskets_show_what_goes_together():
     for first in range(0, 40, 4):
         offers = offer_after(model, scattered(first))
         assert set(offers["item"]) == {scattered(first + other) for other in (1, 2, 3)}
-        assert set(offers["reason"]) == {f"Buyers of {scattered(first)} also buy it"}
+        assert offers["reason"].str.contains(f" {scattered(first)}[ ,]").all()
+    # Too few members bought it to say what its buyers do.
+    assert set(offers["reason"]) == {f"Tends to sell with {scattered(first)}, which they bought"}
 
 
 def test_near_codes_count_only_where_they_are_bought_together():
@@ -58,6 +60,18 @@ def test_partners_count_only_where_members_go_on_to_buy_them():
     assert passing.shop.partners.ties.max() < lasting.shop.partners.ties.max() / 3
 
 
+def test_one_members_pair_is_no_partner():
+    day = date(2024, 3, 1)
+    pair = [("M0", "G0", item, day + timedelta(week * 7)) for item in "AB" for week in range(6)]
+    others = [("M1", "G1", "A", day), ("M2", "G2", "B", day)]
+    usual = till(200, 0, scattered)
+    model = fit_till(pl.concat([usual, pl.DataFrame(pair + others, usual.schema, orient="row")]))
+    labels = np.array(model.columns["0"])[model.shop.together.items]
+    partners, at = model.shop.partners, labels.tolist().index("A")
+    assert partners.ties.any()
+    assert "B" not in labels[partners.items[at]]
+
+
 @pytest.mark.parametrize("density", [0.03, 0.5])
 def test_sparse_and_dense_products_are_the_gram_matrix(density):
     rows = sparse.random_array((90, 40), density=density, format="csr", dtype=np.float32, rng=0)
@@ -69,9 +83,9 @@ def test_the_weights_are_each_items_ridge_regression_on_the_others(monkeypatch, 
     monkeypatch.setattr("rnmf.shop.together.RIDGE", 3)
     monkeypatch.setattr("rnmf.shop.together.RIDGE_POWER", 0)
     monkeypatch.setattr("rnmf.shop.together.WHOLE_INVERSE", 8)
-    bought = np.random.default_rng(0).permuted(np.tile(np.arange(30) < 8, (members, 1)), axis=1)
+    bought = np.random.default_rng(0).permuted(np.tile(np.arange(30) < 18, (members, 1)), axis=1)
     bought = bought.astype(float)
-    shelf = Shelf(np.arange(30), np.ones(30), Purchases.of(bought, None), None)
+    shelf = choose_shelf(Purchases.of(bought, None), Purchases.of(bought[:0], None), np.ones(30))
     others = bought[:, 1:]
     wanted = np.linalg.solve(others.T @ others + 3 * np.eye(29), others.T @ bought[:, 0])
     found = spread_weights(fit_together(shelf))[:, 0]

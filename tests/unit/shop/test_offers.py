@@ -31,6 +31,39 @@ def test_offers_are_new_ordered_and_explained():
     assert own["reason"].str.ends_with(own["name_segment"]).to_list() == [True] * len(own)
 
 
+def test_reasons_are_true_of_the_till():
+    till = with_lines(lines(), 150, item="Ice")
+    model, known = fit_till(till), till.drop_nulls("member")
+    buyers = {item: set(who) for item, who in known.group_by("item").agg("member").rows()}
+    known = known.join(model.segment_members(), on="member")
+    latest = till.filter(pl.col("date") > pl.col("date").max() - pl.duration(days=14))
+    checked = set()
+
+    def lift(item, part, whole):
+        return (part["item"] == item).mean() / (whole["item"] == item).mean()
+
+    for item, reason in model.recommend(top=40).select("item", "reason").unique().rows():
+        if reason.startswith("Buyers of "):
+            others = buyers[reason.removeprefix("Buyers of ").removesuffix(" also buy it")]
+            assert len(others & buyers[item]) >= 3
+            found = len(others & buyers[item]) / len(others) / (len(buyers[item]) / 300)
+        elif reason.startswith("Popular in the segment "):
+            found = lift(item, known.filter(name=reason.split("segment ", 1)[1]), known)
+        elif reason == "Selling faster lately":
+            found = lift(item, latest, till)
+        else:
+            continue
+        assert found > 1.249, (item, reason)
+        checked.add(reason.split()[0])
+    assert checked == {"Buyers", "Popular", "Selling"}
+
+
+def test_undated_amounts_are_not_told_as_a_number_of_purchases():
+    model = fit_till(lines().with_columns(packs=6), UNDATED | {"value": "packs"})
+    reasons = model.recommend("M0001", 3, include_bought=True)["reason"]
+    assert set(reasons) == {"Bought before"}
+
+
 def test_a_habit_leads_once_bought_items_are_allowed():
     model = fit_till(with_lines(lines(), 12, member="M0001", item="Cat litter"))
     (first,) = model.recommend("M0001", 1, include_bought=True).to_dicts()
