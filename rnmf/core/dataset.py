@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self, get_args
@@ -231,12 +232,22 @@ def _as_matrix(data: Any) -> Matrix:
     if matrix.ndim != 2:
         raise InputError(f"a matrix has two dimensions, not {matrix.ndim}", "data")
     if sparse.issparse(matrix):
+        _check_indices(matrix)
         matrix = sparse.csr_array(matrix)
         matrix.data = _as_floats(matrix.data)
         if not matrix.has_canonical_format:
             matrix = matrix.copy()
             matrix.sum_duplicates()
     return matrix
+
+
+def _check_indices(matrix: Any) -> None:
+    """SciPy builds a compressed matrix from any indices, and compiled code would follow them."""
+    if hasattr(matrix, "check_format"):
+        try:
+            copy(matrix).check_format()  # It replaces the arrays of the matrix that it checks.
+        except ValueError as error:
+            raise InputError(f"the sparse matrix is malformed: {error}", "data") from None
 
 
 def _axis(labels: Iterable[object] | None, length: int, name: str) -> Labels:

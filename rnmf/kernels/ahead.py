@@ -7,7 +7,7 @@ import gc
 import os
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cache
 from typing import Any
 
@@ -55,14 +55,15 @@ class _ChildStarter(event.Listener):  # type: ignore[misc]
         if self._is_wanted:
             self._is_wanted = False
             # Whatever the child fails to do, this process does when it needs it.
-            child = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__],
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-            )
-            self._scope.enter_context(child)
+            with suppress(OSError):
+                child = subprocess.Popen(
+                    [sys.executable, "-P", "-m", __name__],
+                    env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                )
+                self._scope.enter_context(child)
 
     def on_end(self, _: Any) -> None:
         pass

@@ -4,8 +4,10 @@ import hashlib
 import logging
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from pickle import UnpicklingError
 from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
@@ -47,12 +49,13 @@ class _KeyedFiles(IndexDataCacheFile):  # type: ignore[misc]
     """
 
     def save(self, key: Any, data: Any) -> None:
-        self._save_data(self._name_after(key), data)
+        with suppress(OSError):  # A full disk only costs the next process its time.
+            self._save_data(self._name_after(key), data)
 
     def load(self, key: Any) -> Any:
         try:
             return self._load_data(self._name_after(key))
-        except OSError:
+        except (OSError, EOFError, UnpicklingError):  # A power cut can leave a file short.
             return None
 
     def _name_after(self, key: Any) -> str:

@@ -78,10 +78,11 @@ class CitySummary:
         """Sample each region's columns. Give G, with its rows' Poisson noise as a further line."""
         training = self._training
         # Dividing by the root of the mean evens out Poisson noise between busy and quiet regions.
-        means = np.array([region.stats.mean or np.inf for region in regions])
+        squares = np.array([region.tiles[0].square_sum for region in regions])
+        means = np.where(squares > 0, [region.stats.mean for region in regions], np.inf)
         scales = np.array([region.scale for region in regions])
         gains = scales / np.sqrt(means)
-        sizes = gains**2 * [region.tiles[0].square_sum for region in regions]
+        sizes = gains**2 * squares
         gains /= np.sqrt(training.crew.add_up(sizes[:, None])[0] or 1)
         noises = scales / means / training.data.cell_count
         height = self._height if self._has_gram else 0

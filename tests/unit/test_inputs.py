@@ -28,6 +28,13 @@ def test_sparse_regions_stay_sparse(given):
     assert np.array_equal([matrix.toarray() for matrix in Dataset.of(given).matrices], COUNTS)
 
 
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_matrix])
+@pytest.mark.parametrize("index", [-1, 3, 2_000_000_000])
+def test_a_sparse_matrix_whose_indices_lie_outside_it_is_refused(form, index):
+    with pytest.raises(InputError, match="malformed: indices"):
+        Dataset.of(form(([1.0, 2.0], [0, index], [0, 1, 2, 2]), shape=(3, 3)))
+
+
 def test_a_nullable_frames_blanks_are_missing():
     frame = pd.DataFrame({"a": [1, None], "b": [3, 4]}, dtype="Int64")
     assert np.array_equal(Dataset.of(frame).matrices[0], [[1, 3], [np.nan, 4]], equal_nan=True)

@@ -298,3 +298,10 @@ def test_each_option_changes_the_fit_or_is_refused(method, loss, option):
     except rnmf.InputError as error:
         changed, refused = None, list(error.fields)
     assert changed.history != fit(method, loss, data).history if changed else refused == [option]
+
+
+def test_a_region_too_faint_for_single_precision_leaves_the_others_their_patterns():
+    faint, empty = counts(), counts()
+    faint[5], empty[5] = faint[5] * 1e-300, 0
+    found, expected = (fit("regional", "frobenius", data, max_iter=3) for data in (faint, empty))
+    np.testing.assert_allclose(found.basis[0], expected.basis[0], atol=1e-4)
