@@ -6,15 +6,18 @@ import numpy as np
 from scipy import sparse
 
 from rnmf.answers.lookup import require
-from rnmf.core.arrays import Floats, Integers
+from rnmf.core.arrays import Floats, Integers, Matrix
 from rnmf.core.dataset import DatasetRecord
 from rnmf.core.errors import InputError
 from rnmf.core.factorization import Factorization
 from rnmf.core.labels import Labels, as_label, examples
 from rnmf.core.positions import join_labels
+from rnmf.core.shop import Shop
+from rnmf.core.timeline import Timeline
 from rnmf.shop.demand import FEWEST_IN_GROUP
 from rnmf.shop.mixes import fold_in, place_priors, share_out
 from rnmf.shop.offers import Shoppers
+from rnmf.shop.packs import count_packs
 from rnmf.shop.purchases import Purchases, to_shares
 from rnmf.shop.segments import weigh_purchases
 
@@ -40,7 +43,7 @@ def fitted_shoppers(model: Factorization, chosen: Integers) -> Shoppers:
         positions = np.full(len(model.rows), -1)
         positions[distinct] = np.arange(len(distinct))
         timeline = data.timeline.move(rows=positions) if data.timeline else None
-        purchases = Purchases.of(model.observed(region)[distinct], timeline, model.shop.scale.unit)
+        purchases = _count_purchases(model.shop, model.observed(region)[distinct], timeline)
         purchases = purchases if np.array_equal(distinct, chosen) else purchases.take(place)
     belonging = place_in_groups(model, model.rows, model.inputs.get("membership"))[chosen]
     mixes = member_mixes(model)[chosen]
@@ -54,10 +57,14 @@ def new_shoppers(
     """Describe newcomers, whose `data` is on the model's items."""
     assert model.shop
     segments = model.shop.segments
-    purchases = Purchases.of(data.matrices[0], data.timeline, model.shop.scale.unit)
+    purchases = _count_purchases(model.shop, data.matrices[0], data.timeline)
     bought = weigh_purchases(purchases, model.shop.demand.steadiness)
     mixes = fold_in(bought, segments.patterns, place_priors(belonging, segments.priors))
     return Shoppers(purchases, mixes, belonging)
+
+
+def _count_purchases(shop: Shop, matrix: Matrix, timeline: Timeline | None) -> Purchases:
+    return count_packs(Purchases.of(matrix, timeline, shop.scale.unit), shop.demand.packs)
 
 
 def place_in_groups(

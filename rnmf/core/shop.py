@@ -45,6 +45,8 @@ class Demand(NamedTuple):
     """The purchases expected of an ordinary member who has not bought it yet."""
     repeat: Floats
     """The purchases expected of a member for each one that they have made."""
+    packs: Floats
+    """The amount of one purchase. It is empty where the lines are known, or `unit` serves."""
 
 
 class Together(NamedTuple):

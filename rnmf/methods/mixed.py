@@ -38,6 +38,7 @@ from rnmf.shop.mixes import (
     share_out,
 )
 from rnmf.shop.offers import Shoppers, rank_offers
+from rnmf.shop.packs import NO_PACKS, count_packs, find_packs
 from rnmf.shop.partners import find_partners
 from rnmf.shop.purchases import TINY, Purchases, join_timelines, to_shares
 from rnmf.shop.seasons import count_sales, measure_seasons
@@ -82,6 +83,9 @@ class Mixed(Solver[MixedParams]):
             )
 
         self.regions = training.pack(tiled=True, visit=keep)
+        valued = data.about.get("recipe", {}).get("value")
+        self._packs = find_packs(self._members) if valued else NO_PACKS
+        self._members = count_packs(self._members, self._packs)
         totals, membership = read_sides(data, problem.inputs, problem.params)
         listed = [side.groups for side in (totals, membership) if side]
         self._groups = tuple(dict.fromkeys(group for groups in listed for group in groups))
@@ -101,6 +105,11 @@ class Mixed(Solver[MixedParams]):
         self._together = training.threads.begin(lambda: fit_together(self._sales().shelf))
         self._baskets = cache(self._count_baskets)
         self._weigh()
+        if len(self._packs):
+            self.warnings.append(
+                "The amounts differ by item, so how often each was bought is only estimated. "
+                "If each line is one purchase, offers are better with time, or without value."
+            )
         if data.missing_cells > MUCH_MISSING * data.cell_count:
             self.warnings.append(
                 f"{data.missing_cells / data.cell_count:.0%} of the cells are missing, and mixed "
@@ -273,7 +282,7 @@ class Mixed(Solver[MixedParams]):
     def _measure_sales(self) -> _Sales:
         members, anonymous = self._members, self._anonymous
         seasons = measure_seasons(self._daily, len(members.buyers))
-        sold = demand.measure_demand(members, anonymous, self._scale, seasons)
+        sold = demand.measure_demand(members, anonymous, self._scale, seasons, self._packs)
         return _Sales(seasons.lasting, sold, choose_shelf(members, anonymous, sold.reach))
 
     def _count_baskets(self) -> tuple[Groups, Partners]:

@@ -44,7 +44,7 @@ def measure_scale(members: Purchases, timeline: Timeline | None) -> Scale:
 
 
 def measure_demand(
-    members: Purchases, anonymous: Purchases, scale: Scale, seasons: Seasons
+    members: Purchases, anonymous: Purchases, scale: Scale, seasons: Seasons, packs: Floats
 ) -> Demand:
     """Take a shopper's purchases of an item as negative binomial.
 
@@ -63,7 +63,9 @@ def measure_demand(
     repeat = kept * (loyalty + LEAST_LOYALTY) / (1 + loyalty + LEAST_LOYALTY)
     trend, rising, season, steadiness, *_ = seasons
     parts = reach, loyalty, trend, rising, season, steadiness, trial, repeat
-    return Demand._make(part if part is rising else part.astype(np.float32) for part in parts)
+    return Demand._make(
+        [*(each if each is rising else each.astype(np.float32) for each in parts), packs]
+    )
 
 
 def measure_groups(members: Purchases, anonymous: Purchases, belonging: sparse.csr_array) -> Groups:

@@ -64,6 +64,21 @@ def test_undated_amounts_are_not_told_as_a_number_of_purchases():
     assert set(reasons) == {"Bought before"}
 
 
+def test_undated_pack_sizes_do_not_decide_the_offers(tmp_path):
+    sizes = np.random.default_rng(0).choice([1, 6, 12, 144], 10_000)
+    till = lines().with_columns(units=pl.lit(sizes).gather(pl.col("item").rank("dense")))
+    model = fit_till(till, UNDATED | {"value": "units"})
+    assert "only estimated" in model.warnings[0]
+    offers, wanted = (
+        each.recommend(top=5, include_bought=True) for each in (model, fit_till(till, UNDATED))
+    )
+    assert len(offers.join(wanted, on=["member", "item"])) > 0.7 * len(wanted)
+    model.save(tmp_path / "shop.rnmf")
+    loaded = rnmf.Model.load(tmp_path / "shop.rnmf")
+    loaded = loaded.with_data(model.data, membership=model.inputs["membership"])
+    assert loaded.recommend(top=5, include_bought=True).equals(offers)
+
+
 def test_a_habit_leads_once_bought_items_are_allowed():
     model = fit_till(with_lines(lines(), 12, member="M0001", item="Cat litter"))
     (first,) = model.recommend("M0001", 1, include_bought=True).to_dicts()
