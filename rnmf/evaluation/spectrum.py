@@ -47,6 +47,11 @@ class Spectrum(NamedTuple):
         """The largest value over the edge of Poisson noise."""
         return float(self.squares.max(initial=0) / self._edge)
 
+    @property
+    def exact_rank(self) -> int:
+        """The rank that leaves nothing but rounding. With any noise it is the shorter side."""
+        return 1 + len(self.squares)
+
     def find_cliff(self, most: int, gentle: bool) -> int:
         """Give the rank after which the values drop sharply to mere noise, or 0.
 

@@ -55,7 +55,8 @@ def take_first_look(problem: Problem) -> FirstLook:
     height, width = len(data.rows), int(data.widths[0])
     is_tall = len(data.regions) == 1 and width < height
     side = width if is_tall else height
-    missing = data.missing_cells / data.cell_count
+    missing, held = data.missing_cells / data.cell_count, problem.params.holdout
+    missing += held.share * (1 - missing) if held and held.kind == "cells" else 0
     is_cut = side > LONGEST_SIDE
     is_readable = missing <= MOST_MISSING and not (is_cut and len(data.regions) > 1)
     if problem.method not in ("regional", "nmf") or not is_readable:
@@ -66,10 +67,12 @@ def take_first_look(problem: Problem) -> FirstLook:
 
     joined, is_whole = moments.spectrum(), missing <= MUCH_MISSING
     if len(data.regions) == 1:
-        look = _read_matrix(joined, most, is_whole)
+        look = _read_matrix(joined, most, missing)
     else:
         pooled = None if city is None else Moments([city], side).spectrum()
         look = _read_regions(joined, pooled, most, is_whole, problem.method == "nmf")
+    if 1 < joined.exact_rank <= min(most, min(joined.lengths) / 2):
+        look = look._replace(clear=joined.exact_rank, least=joined.exact_rank)
     clear = min(look.clear, most)
     guess = clear or (_guess_rank(moments, most) if is_whole and not is_cut else 0)
     # Thin regions' columns predict nothing by themselves, but the city's do.
@@ -77,9 +80,12 @@ def take_first_look(problem: Problem) -> FirstLook:
     return look._replace(guess=min(guess, most), clear=clear, least=min(max(look.least, 1), most))
 
 
-def _read_matrix(spectrum: Spectrum, most: int, is_whole: bool) -> FirstLook:
-    faint = spectrum.count_above_noise(FAINTEST * spectrum.height) * is_whole
-    clear = max(spectrum.find_cliff(most, gentle=True), faint, spectrum.count_helpful() * is_whole)
+def _read_matrix(spectrum: Spectrum, most: int, missing: float) -> FirstLook:
+    clear, faint = spectrum.find_cliff(most, gentle=True), 0
+    if missing <= MUCH_MISSING:
+        faint = spectrum.count_above_noise(FAINTEST * spectrum.height)
+        # What the filled cells lack of the patterns is noise too, and grows with their strength.
+        clear = max(clear, faint, spectrum.count_helpful(missing * spectrum.height / 2))
     is_faint = faint > 0 and spectrum.dispersion < POISSON_LEVELS[1]
     return FirstLook(clear=clear, least=clear, is_faint=is_faint)
 

@@ -16,10 +16,13 @@ FEW_CELLS = 2**14
 
 Without a guess, such data is split more than once, and the climb goes on to `SURE_RUNG`.
 """
-PRICES_PAST_GUESS, PRICES_PAST_LEAST = 2.5, 5
-"""What each pattern costs past those of the spectrum, which is less noisy than a split."""
-NEARLY_CLEAR = 0.75
-"""Regions' versions would add more directions than a rank this near to the clear ones leaves."""
+PAST_GUESS, PAST_LEAST = (2.5, 0.002), (5, 0.02)
+"""What a pattern past those of the spectrum must save, in prices and as a share of the gain.
+
+A split is noisier than the spectrum, and with little noise, spare patterns speed up a short fit.
+"""
+NEARLY_CLEAR, NEARLY_AS_GOOD = 0.75, 1.1
+"""A rank this near to the clear patterns' number, and in its loss, has only failed to part some."""
 STRIDE_GROWTH = 1.4
 LOSS_GIVEN_UP, GAIN_GIVEN_UP = 0.02, 0.06
 """The share of the loss, or of the gain over rank 1, to give up for patterns that come back."""
@@ -58,6 +61,8 @@ class Ranks:
         if self._guess and self._loss(self._guess) > self._losses[1] and not self._is_faint:
             # Uneven noise has passed for patterns.
             self._guess, self._clear, self._least = 0, 0, 1
+        if self._least > 1 and not self._is_faint and self._is_far_worse(self._least):
+            self._least = 1
         if self._guess:
             self._walk_from_guess()
         if self._best() > self._guess:
@@ -67,7 +72,7 @@ class Ranks:
             beside = tried[max(tried.index(best) - 1, 0) : tried.index(best) + 2]
             apart = [other for other in beside if abs(other - best) > 1]
             if not apart:
-                return self._clear if NEARLY_CLEAR * self._clear <= best < self._clear else best
+                return self._clear if self._is_nearly_clear(best) else best
             apart.sort(key=self._losses.__getitem__)
             halves = [best + int((other - best) / 2) for other in apart]
             self._expect([*halves, best - 1, best + 1])
@@ -84,6 +89,14 @@ class Ranks:
             elif not any(self._is_affordable(each, best) for each in self._losses if each < rank):
                 break
         return best
+
+    def _is_far_worse(self, rank: int) -> bool:
+        """A few odd or filled cells can add a value to the spectrum, and it predicts nothing."""
+        return self._loss(rank) > NEARLY_AS_GOOD * self._loss(rank - 1)
+
+    def _is_nearly_clear(self, best: int) -> bool:
+        is_near = NEARLY_CLEAR * self._clear <= best < self._clear
+        return is_near and self._losses[self._clear] < NEARLY_AS_GOOD * self._losses[best]
 
     def _is_affordable(self, rank: int, best: int) -> bool:
         cost, gain = self._loss(rank) - self._losses[best], self._losses[1] - self._losses[best]
@@ -137,6 +150,7 @@ class Ranks:
 
     def _charge(self, rank: int) -> float:
         """Give the loss, once each pattern is charged a price."""
-        further = max(rank - self._guess, 0) if self._guess else 0
-        prices = PRICES_PAST_LEAST if self._least > 1 else PRICES_PAST_GUESS
-        return self._losses[rank] + price_pattern(self._losses) * (rank + further * (prices - 1))
+        price, further = price_pattern(self._losses), max(rank - (self._guess or rank), 0)
+        prices, share = PAST_LEAST if self._least > 1 else PAST_GUESS
+        dearer = max(prices * price, share * (self._losses[1] - min(self._losses.values())))
+        return self._losses[rank] + price * (rank - further) + dearer * further

@@ -65,9 +65,14 @@ def test_patterns_that_fade_into_the_noise_set_no_least_rank():
     assert seen.least == 1 < seen.guess < 25
 
 
-def test_repeated_rows_are_no_cliff():
-    cells = np.random.default_rng(0).gamma(1, 1, (10, 200))
-    assert look(np.repeat(cells, 2, axis=0)).clear == 0
+def test_a_few_repeated_rows_are_no_cliff():
+    cells = np.random.default_rng(0).gamma(1, 1, (14, 200))
+    assert look(np.vstack([cells, cells[:6]])).clear == 0
+
+
+def test_data_without_noise_gets_its_exact_rank():
+    rng = np.random.default_rng(0)
+    assert rnmf.fit(rng.random((60, 11)) @ rng.random((11, 80))).rank == 11
 
 
 def test_neither_storage_nor_units_nor_the_longer_side_matter(monkeypatch):
