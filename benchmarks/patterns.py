@@ -177,7 +177,7 @@ def timing(folder):
             began = time.process_time()
             rnmf.fit(data, graph, threads=1, **params)
             times.append(time.process_time() - began)
-        return round(min(times), 3)
+        return min(times)
 
     print_header("Data", "Default fit", "At its rank", "Ratio")
     for name in REGIONAL_SETS:
