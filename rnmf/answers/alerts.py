@@ -81,7 +81,8 @@ def find_episodes(
     past = history.counts[:, :, :first_new]  # Later days have no say in the unit either.
     unit = find_unit(past)
     unit *= shrink_unit(total_days(past, share_slots(past)).totals / unit, history.step)
-    history = replace(history, counts=history.counts / unit, unit=history.unit * unit)
+    np.divide(history.counts, unit, out=history.counts)
+    history = replace(history, unit=history.unit * unit)
     slots = layout.slots
     ticks = (kept[:, None] * slots + np.arange(slots)).ravel()
     place = ticks.searchsorted
@@ -213,6 +214,8 @@ def _keep_days(history: History, asked: NDArray[np.bool_], outages: list[Outage]
 
 
 def _close_up(history: History, kept: Integers) -> History:
+    if len(kept) == history.counts.shape[2]:
+        return history
     holidays = history.days[: len(kept)][history.holiday[kept]]
     counts = np.take(history.counts, kept, axis=2)
     return replace(history, counts=counts, holidays=tuple(holidays.tolist()))

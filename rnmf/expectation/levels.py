@@ -1,5 +1,6 @@
 """The level of the time: typical values that follow a lasting change but not a few odd days."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from rnmf.core.arrays import Floats
+from rnmf.core.steps import report_step
 from rnmf.expectation.history import History
 from rnmf.expectation.smoothing import DistinctLines, smooth_days
 from rnmf.expectation.threads import map_threads
@@ -19,7 +21,7 @@ LEAST_COVERAGE = 0.25
 _ODD_DAY = 5
 """In median absolute departures from the level. Such a day does not shape what is typical."""
 _VALUES_AT_ONCE = 4_000_000
-_CELLS_IN_BATCH = 650_000
+_CELLS_IN_BATCH = 400_000
 
 
 class DailyTotals(NamedTuple):
@@ -36,7 +38,7 @@ def batch_regions(counts: Floats, size: int = 0) -> list[slice]:
 
     `size` is the number of values that a region takes, if that is more than its cells.
     """
-    batches = -(-len(counts) * max(size, counts[0].size) // _CELLS_IN_BATCH)
+    batches = -(-len(counts) * max(size, counts[0].size, 1) // _CELLS_IN_BATCH)
     # An odd one out would leave the other thread idle.
     step = -(-len(counts) // (batches + batches % 2 * (batches > 1)))
     return [slice(start, start + step) for start in range(0, len(counts), step)]
@@ -101,15 +103,24 @@ def count_level_columns(step: int) -> int:
 def share_slots(counts: Floats) -> Floats:
     """Give each slot's usual share of its region's day, regions x slots x 1."""
     # The mean of roots is little moved by a few absurd values.
-    seen = np.count_nonzero(counts == counts, axis=2)
-    usual = np.square(np.nansum(np.sqrt(counts + 0.01), axis=2) / np.maximum(seen, 1)) + 1e-9
+    roots = _reduce(lambda at: np.fmax(np.sqrt(counts[at] + 0.01), 0).sum(2), counts)
+    usual = np.square(roots / np.maximum(np.count_nonzero(counts == counts, axis=2), 1)) + 1e-9
     return np.asarray(usual / usual.sum(1, keepdims=True), np.float32)[..., None]
 
 
+def add_slots(counts: Floats) -> Floats:
+    """Give regions x days of the sums of the observed cells."""
+    return _reduce(lambda at: np.fmax(counts[at], 0).sum(1), counts)
+
+
 def total_days(counts: Floats, shares: Floats) -> DailyTotals:
-    coverage = (shares * (counts == counts)).sum(1)
+    coverage = _reduce(lambda at: (shares[at] * (counts[at] == counts[at])).sum(1), counts)
     known = np.where(coverage < LEAST_COVERAGE, np.nan, coverage)
-    return DailyTotals(np.nansum(counts, axis=1) / known, coverage)
+    return DailyTotals(add_slots(counts) / known, coverage)
+
+
+def _reduce(function: Callable[[slice], Floats], counts: Floats) -> Floats:
+    return np.concatenate([function(at) for at in batch_regions(counts)])
 
 
 def shrink_unit(totals: Floats, step: int) -> float:
@@ -134,10 +145,14 @@ def steady_values(history: History, first_new: int | None = None, by_clock: bool
     With `first_new`, no day from that column on has a say in an earlier day or in itself,
     but for a region's very first. `by_clock` says that the slots are times of day, in order.
     """
-    parts = (history.with_counts(history.counts[at]) for at in batch_regions(history.counts))
-    return np.concatenate(
-        map_threads(lambda part: _steady_values(part, first_new, by_clock), parts)
-    )
+    typical, batches = np.empty(history.counts.shape, np.float32), batch_regions(history.counts)
+
+    def write(at: slice) -> None:
+        report_step("finding typical values", at.start, len(typical))
+        typical[at] = _steady_values(history.with_counts(history.counts[at]), first_new, by_clock)
+
+    map_threads(write, batches)
+    return typical
 
 
 def _steady_values(history: History, first_new: int | None, by_clock: bool) -> Floats:

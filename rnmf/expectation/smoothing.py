@@ -1,5 +1,6 @@
 """Weighted sums over nearby days and slots, in time linear in the number of cells."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -27,23 +28,28 @@ def smooth_days(
     """
     length = values.shape[-1]
     reach = min(max(int(_REACH * tau), stride), length)
-    lags = np.arange(-reach - _BLOCK, reach + _BLOCK + 1)
-    used = (np.abs(lags) <= reach) & ((lags != 0) | own) & ((lags <= 0) | (not causal))
-    on, off = (np.exp(-np.minimum(np.abs(lags) / each, 30)) for each in (tau, stride))
-    weights = used * np.where(lags % stride == 0, on, between * off)
     lines = values.reshape(-1, length)
     lines = lines if lines.dtype.kind == "f" else lines.astype(np.float32)
-    # Row i, column j of the band weighs day i - reach of a block for its day j.
-    band = weights.astype(lines.dtype)[
-        np.arange(2 * reach + _BLOCK)[:, None] - np.arange(_BLOCK) + _BLOCK
-    ]
+    band = _weigh_band(tau, stride, causal, own, between, reach, lines.dtype.char)
     sums = np.empty_like(lines)
     for start in range(0, length, _BLOCK):
         stop = min(start + _BLOCK, length)
-        low, high = max(start - reach, 0), min(stop + reach, length)
+        low, high = max(start - reach, 0), min(stop + reach * (not causal), length)
         part = band[low - start + reach : high - start + reach, : stop - start]
         np.matmul(lines[:, low:high], part, out=sums[:, start:stop])
     return sums.reshape(values.shape)
+
+
+@lru_cache(32)
+def _weigh_band(
+    tau: float, stride: int, causal: bool, own: bool, between: float, reach: int, kind: str
+) -> Floats:
+    """Row i, column j weighs day i - `reach` of a block for its day j."""
+    lags = np.arange(-reach - _BLOCK, reach + _BLOCK + 1)
+    used = (np.abs(lags) <= reach) & ((lags != 0) | own) & ((lags <= 0) | (not causal))
+    on, off = (np.exp(-np.minimum(np.abs(lags) / each, 30)) for each in (tau, stride))
+    weights = (used * np.where(lags % stride == 0, on, between * off)).astype(kind)
+    return np.asarray(weights[np.arange(2 * reach + _BLOCK)[:, None] - np.arange(_BLOCK) + _BLOCK])
 
 
 class DistinctLines:

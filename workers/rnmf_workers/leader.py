@@ -11,6 +11,7 @@ from rnmf.core.errors import LimitError
 from rnmf.core.factorization import Factorization
 from rnmf.core.steps import watch_steps
 from rnmf.engine.control import Stopped
+from rnmf.expectation.threads import limit_threads
 from rnmf.problem.definition import Problem
 from rnmf.studies.plan import Outcome
 from rnmf.studies.trial_scores import run_trial
@@ -59,6 +60,7 @@ def lead_job(attempt: Attempt) -> None:
         attempt.handle_errors(),
         pulse(heartbeat.beat, BEAT_SECONDS),
         watch_steps(heartbeat.review_step),
+        limit_threads(attempt.worker.threads),
     ):
         try:
             if attempt.job.is_answer:

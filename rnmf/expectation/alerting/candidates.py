@@ -27,10 +27,18 @@ from rnmf.expectation.alerting.silences import (
     weigh_zeros,
 )
 from rnmf.expectation.history import History
-from rnmf.expectation.levels import count_week, run_median, share_slots, steady_values, total_days
+from rnmf.expectation.levels import (
+    add_slots,
+    batch_regions,
+    count_week,
+    run_median,
+    share_slots,
+    steady_values,
+    total_days,
+)
 from rnmf.expectation.shifts import EVERYWHERE, find_shifts, move_together
 from rnmf.expectation.smoothing import DistinctLines
-from rnmf.expectation.threads import side_by_side
+from rnmf.expectation.threads import map_threads, side_by_side
 
 Candidates = NDArray[Any]
 """Records of `CANDIDATE`."""
@@ -119,7 +127,7 @@ def _scan(
     slots = counts.shape[1]
     live = np.where(silent[:, None], np.nan, counts)
     stretches, expected = scan_days(live, typical, causal, neighbours, skipped)
-    runs = find_silences(counts, np.minimum(typical, expected), silent, causal)
+    runs = find_silences(counts, np.minimum(typical, expected, out=live), silent, causal)
     at = runs.region, (runs.stop - 1) // slots
     starts, stops = (each + slots * np.arange(counts.shape[2]) for each in stretches[1:])
     # A dip that lies mostly in a run of zeros is that run.
@@ -144,12 +152,12 @@ def _scan_total(
 ) -> Candidates:
     """Scan the sum over regions, and keep what is not the doing of a few of them."""
     slots = counts.shape[1]
-    empty = np.nansum(counts, axis=(0, 1)) == 0
+    empty = add_slots(counts).sum(0) == 0
     counted = ~np.isnan(counts) & (~silent | empty)[:, None]
-    observed, due = np.where(counted, counts, 0), typical * counted
-    total = np.where(counted.any(0), observed.sum(0), np.nan)[None]
+    total, usual = (each.sum(0, where=counted, keepdims=True) for each in (counts, typical))
+    total[:, ~counted.any(0)] = np.nan
     silent = (silent & counted.any(1)).any(0, keepdims=True)
-    found, scores, expected = _scan(total, due.sum(0)[None], silent, causal)
+    found, scores, expected = _scan(total, usual, silent, causal)
     found = np.append(found, _list_odd_totals(total[0], expected[0], scores[0], causal))
     _add_amounts(found, total, expected)
     shared = found["kind"] == DEAD
@@ -158,7 +166,8 @@ def _scan_total(
     for at in np.flatnonzero(~shared & (change >= _LEAST_SHARED * usual)):
         day, start = divmod(int(found["start"][at]), slots)
         cells = np.s_[:, start : found["stop"][at] - day * slots, day]
-        shared[at] = move_together(observed[cells].sum(1), due[cells].sum(1))
+        sums = (each[cells].sum(1, where=counted[cells]) for each in (counts, typical))
+        shared[at] = move_together(*sums)
     found["region"] = EVERYWHERE
     return np.compress(shared, found)
 
@@ -208,17 +217,20 @@ def _list(
 
 def _add_amounts(found: Candidates, observed: Floats, expected: Floats) -> None:
     """Set the running sums over the observed cells, and call a dip to nothing dead."""
-    (_, slots, days), missing = observed.shape, np.isnan(observed)
-    ends, region = np.stack([found["start"], found["stop"]], axis=1), found["region"][:, None]
-    day = np.minimum(ends // slots, days - 1)
+    (_, slots, days), order = observed.shape, np.argsort(found["region"], kind="stable")
+    regions, every_end = found["region"][order], np.stack([found["start"], found["stop"]], axis=1)
     earlier = np.tri(slots + 1, slots, -1)  # In doubles, so that a run of zeros adds up to 0.
 
-    def add_up(name: str, cells: Floats) -> None:
-        within = earlier @ np.where(missing, 0, cells)
-        before = within[:, -1].cumsum(1) - within[:, -1]
-        found[name] = before[region, day] + within[region, ends - day * slots, day]
+    def add_up(at: slice) -> None:
+        lines = order[slice(*regions.searchsorted([at.start, at.stop]))]
+        ends, region = every_end[lines], found["region"][lines, None] - at.start
+        day, missing = np.minimum(ends // slots, days - 1), np.isnan(observed[at])
+        for name, cells in (("observed", observed), ("expected", expected)):
+            within = earlier @ np.where(missing, 0, cells[at])
+            before = within[:, -1].cumsum(1) - within[:, -1]
+            found[name][lines] = before[region, day] + within[region, ends - day * slots, day]
 
-    side_by_side(lambda: add_up("observed", observed), lambda: add_up("expected", expected))
+    map_threads(add_up, batch_regions(observed, 2 * observed[0].size))
     counted, due = (np.diff(found[name])[:, 0] for name in ("observed", "expected"))
     nothing = (counted == 0) & (due >= LEAST_EVIDENCE)
     found["kind"][nothing & (found["kind"] == DIP)] = DEAD

@@ -6,7 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rnmf.core.arrays import Floats, Integers
-from rnmf.expectation.levels import batch_regions, carry_forward, count_week, run_weekday_median
+from rnmf.expectation.levels import (
+    add_slots,
+    batch_regions,
+    carry_forward,
+    count_week,
+    run_weekday_median,
+)
 from rnmf.expectation.smoothing import smooth_days
 from rnmf.expectation.threads import map_threads
 
@@ -33,7 +39,7 @@ def find_silent_days(counts: Floats, step: int) -> NDArray[np.bool_]:
 
     They come before a region's first count, or in a run of empty days that took in a busy one.
     """
-    totals = np.where(np.isnan(counts).all(1), np.nan, np.nansum(counts, axis=1))
+    totals = np.where(np.isnan(counts).all(1), np.nan, add_slots(counts))
     usual = run_weekday_median(totals, count_week(step), 5, causal=True)
     ended = np.where(totals > 0, 0, np.nan)
     silent = carry_forward(np.where((totals == 0) & (usual >= _BUSY_DAY), 1, ended), 1)
