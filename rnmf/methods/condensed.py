@@ -13,7 +13,7 @@ from rnmf.engine.threads import Threads
 from rnmf.kernels.city import refine_patterns
 from rnmf.methods.starts import add_jitter, keep_larger_halves, leading_pairs, poisson_weights
 
-SAMPLED_LINES = 1024
+SAMPLED_LINES, CAPPINGS = 1024, 4
 ROUNDS, MOMENTUM = 40, 0.9
 LAST_SWEEPS = 2
 RIDGE = 1e-4
@@ -53,6 +53,8 @@ def _sample(side: Floats, sizes: Floats, rng: np.random.Generator) -> Floats:
     if side.shape[1] <= 2 * SAMPLED_LINES:
         return side
     squares = np.einsum("kn,kn,k->n", side, side, sizes**2)
+    for _ in range(CAPPINGS):  # A huge line needs one draw, and would otherwise take them all.
+        np.minimum(squares, squares.sum() / SAMPLED_LINES, out=squares)
     totals = squares.cumsum(dtype=np.float64)
     share = totals[-1] / SAMPLED_LINES
     picks = totals.searchsorted(share * (np.arange(SAMPLED_LINES) + rng.uniform(0.01, 0.99)))

@@ -44,3 +44,15 @@ def test_a_single_count_is_fitted(loss):
     data = np.zeros((2500, 2500), dtype=np.float32)
     data[7, 2400] = 3
     assert rnmf.fit(data, method="nmf", rank=3, loss=loss).metrics["relative_error"] < 1e-2
+
+
+@pytest.mark.parametrize("stray", [1e6, 1e7])
+def test_one_huge_cell_takes_one_component_and_leaves_the_rest_their_patterns(stray):
+    clean = planted(30, 3000, 3)
+    data = clean.copy()
+    data[3, 7] = stray
+    errors = [
+        rnmf.fit(each, method="nmf", rank=rank, loss="frobenius").metrics["rmse"]
+        for each, rank in ((data, 5), (clean, 4))
+    ]
+    assert errors[0] < 1.01 * errors[1]
