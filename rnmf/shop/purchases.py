@@ -80,7 +80,7 @@ class Purchases:
         stays = kept[self.items]
         amounts = self.as_matrix(self.amounts.data * stays, np.float64).copy()
         amounts.eliminate_zeros()
-        if self.timeline is None or self.entries is None:
+        if self.timeline is None or self.entries is None or not stays[self.entries].any():
             return type(self)(amounts, self.times[stays])
         dated = stays[self.entries]
         entries = np.cumsum(stays)[self.entries[dated]] - 1

@@ -60,6 +60,10 @@ def test_partners_count_only_where_members_go_on_to_buy_them():
     assert passing.shop.partners.ties.max() < lasting.shop.partners.ties.max() / 3
 
 
+def test_members_need_no_item_in_common():
+    assert len(fit_till(till(1, 100, scattered)).recommend(top=5)) == 5
+
+
 def test_one_members_pair_is_no_partner():
     day = date(2024, 3, 1)
     pair = [("M0", "G0", item, day + timedelta(week * 7)) for item in "AB" for week in range(6)]
