@@ -195,8 +195,15 @@ def score_offers(split: Split, model: rnmf.Model, include_bought: bool) -> np.nd
     offers = model.recommend(top=10, include_bought=include_bought)
     member, item, rank = (offers[name].cast(int).to_numpy() for name in ("member", "item", "rank"))
     scores = np.full(split.later.shape, -np.inf)
-    scores[member, item] = -rank
+    scores[member, item % ITEMS] = -rank
     return score_ndcg(split, scores, include_bought)
+
+
+def shuffle_codes(till: pd.DataFrame) -> pd.DataFrame:
+    """Give codes whose order says nothing. Their remainder by `ITEMS` is the item."""
+    return till.assign(
+        item=ITEMS * np.random.default_rng(0).permutation(ITEMS)[till.item] + till.item
+    )
 
 
 def read_shops(options: Namespace) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -219,7 +226,8 @@ def compare_offers(options: Namespace) -> None:
                 if cache:
                     cache.write_text(json.dumps(known))
             splits = [split_lines(lines, share, draw, "last") for draw in range(draws)]
-            fits = [(split, fit_till(split.till, options.time)) for split in splits]
+            tills = (shuffle_codes(each.till) if options.shuffled else each.till for each in splits)
+            fits = list(zip(splits, (fit_till(till, options.time) for till in tills), strict=True))
             for again, target in zip((False, True), TARGETS[shop], strict=True):
                 ours = np.concatenate([score_offers(*fit, again) for fit in fits]).mean()
                 best, name = max((both[again], name) for name, both in known[key].items())
@@ -337,6 +345,7 @@ if __name__ == "__main__":
     parser.add_argument("--ta-feng", type=Path, help="The folder that holds the wheel.")
     parser.add_argument("--cache", type=Path, help="A JSON file to keep the baselines' scores in.")
     parser.add_argument("--undated", dest="time", action="store_const", const=None, default="date")
+    parser.add_argument("--shuffled", action="store_true", help="Put item codes in random order.")
     chosen = parser.parse_args()
     for part in chosen.parts or PARTS:
         PARTS[part](chosen)

@@ -1,5 +1,6 @@
 """What to offer members, or groups, and why."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -181,6 +182,7 @@ def _word_reasons(
     model: Factorization, items: Sequence[str], reasons: Integers, causes: Integers
 ) -> pl.Series:
     names = model.display_names("column")
+    namesakes = Counter(names.values())
 
     def word(reason: Reason, cause: int) -> str:
         match reason:
@@ -190,6 +192,7 @@ def _word_reasons(
                 subject = model.names[cause]
             case Reason.TOGETHER | Reason.PARTNER | Reason.NEIGHBOUR:
                 subject = names.get(items[cause], items[cause])
+                subject += f" ({items[cause]})" * (namesakes[subject] > 1)
             case _:
                 subject = {1: "once", 2: "twice"}.get(cause, f"{cause} times")
         return WORDING[reason].format(subject)

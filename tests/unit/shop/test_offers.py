@@ -79,6 +79,18 @@ def test_undated_pack_sizes_do_not_decide_the_offers(tmp_path):
     assert loaded.recommend(top=5, include_bought=True).equals(offers)
 
 
+def test_a_reason_gives_the_code_of_an_item_whose_name_is_shared():
+    codes = lines().select(pl.col("item").unique(), name=pl.lit("Food"))
+    model = fit_till(lines(), FIELDS | {"column_lookup": codes, "column_name": "name"})
+    reasons = model.recommend(top=3).filter(pl.col("reason").str.starts_with("Buyers"))["reason"]
+    assert len(reasons) > 100
+    assert (
+        reasons.str.extract(r"^Buyers of Food \((.*)\) also")
+        .is_in(list(codes["item"]))
+        .all(ignore_nulls=False)
+    )
+
+
 def test_a_habit_leads_once_bought_items_are_allowed():
     model = fit_till(with_lines(lines(), 12, member="M0001", item="Cat litter"))
     (first,) = model.recommend("M0001", 1, include_bought=True).to_dicts()

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import polars as pl
 import pytest
@@ -127,6 +129,15 @@ def test_the_report_shows_sizes_signatures_and_baselines():
     assert f"It has {model.segments()[0].members} members, set apart by" in html
     assert all(words in html for words in ("Signature items", "Best sellers", "Buy again"))
     assert "<b>Nappies" not in html
+
+
+def test_the_report_lists_the_groups_that_a_segment_calls_typical():
+    liked = pl.col("item").is_in([each.item for each in fitted().segments()[0].signature])
+    small = pl.when(liked & pl.col("member").is_null()).then(pl.int_range(pl.len()) % 6)
+    model = fit_till(lines().with_columns(group=small.cast(str).fill_null(pl.col("group"))))
+    table = model_report(model).html().split("Most typical groups")[1].split("</table>")[0]
+    listed = re.findall("<td>(.*?)</td>", table)
+    assert listed == [each.group for each in model.segments()[0].groups[:3]]
 
 
 def test_items_that_share_a_name_count_together_in_a_segments_name():
