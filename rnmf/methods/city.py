@@ -8,6 +8,8 @@ large in few rows, and NMF of the sample, projected on that span, makes them non
 comes from every cell and the turn has no random start, so the same days give the same patterns.
 """
 
+import math
+
 import numpy as np
 from scipy import sparse
 
@@ -31,6 +33,10 @@ MOST_CELLS_DENSIFIED = 2**20
 ROUNDS = 40
 MOST_TURNS = 100
 JITTER = 1e-3
+SPIKE_SHARE, SPIKE_HEIGHT = 0.01, 10
+"""A spike is this many times as high as all but this share of its region's non-zero cells."""
+UNEVEN = 3
+"""Spikes are looked for where those cells' mean square is this many times their squared mean."""
 
 
 class CitySummary:
@@ -78,7 +84,8 @@ class CitySummary:
         """Sample each region's columns. Give G, with its rows' Poisson noise as a further line."""
         training = self._training
         # Dividing by the root of the mean evens out Poisson noise between busy and quiet regions.
-        squares = np.array([region.tiles[0].square_sum for region in regions])
+        cuts = (_cut_spikes(region, len(training.data.regions) == 1) for region in regions)
+        ceilings, squares = np.reshape(list(cuts), (-1, 2)).T
         means = np.where(squares > 0, [region.stats.mean for region in regions], np.inf)
         scales = np.array([region.scale for region in regions])
         gains = scales / np.sqrt(means)
@@ -97,6 +104,9 @@ class CitySummary:
             for at in steps(batch.tolist(), "finding the patterns"):
                 index, region, gain, noise = tasks[at]
                 cells = _filled_cells(region, dense=self._has_gram)
+                if (ceiling := np.float32(ceilings[at])) < np.inf:
+                    is_dense = isinstance(cells, np.ndarray)
+                    cells = np.minimum(cells, ceiling) if is_dense else cells.minimum(ceiling)
                 picks, dropped = self._pick(index, region)
                 if len(picks):
                     self._pieces[index] = cells[:, picks] * np.float32(gain)
@@ -150,6 +160,23 @@ class CitySummary:
 def sum_on_leader(crew: Crew, own: Floats) -> Floats:
     """Add up the members' results of `add_exactly`. Helpers get zeros."""
     return sum((part["sum"] for part in crew.gather_arrays({"sum": own})), np.zeros_like(own))
+
+
+def _cut_spikes(region: PackedRegion, is_alone: bool) -> tuple[float, float]:
+    """Give the height at which to cut a region's packed cells, and their sum of squares then.
+
+    A counter's glitch would otherwise take one of the city's patterns from all the other regions.
+    """
+    (tile,), count = region.tiles, region.stats.nonzero
+    if not is_alone and tile.square_sum * count > UNEVEN * (region.stats.total / region.scale) ** 2:
+        values = tile.stored.values if tile.dense is None else tile.dense.ravel()
+        if tile.dense is not None and tile.holes.length:  # They hold what the last fit left there.
+            values = np.delete(values, np.ravel_multi_index(tile.holes.places, tile.dense.shape))
+        most = math.ceil(SPIKE_SHARE * count)
+        if np.count_nonzero(values > values.max() / SPIKE_HEIGHT) <= most:
+            ceiling = np.partition(values, -most - 1)[-most - 1]
+            return float(ceiling), float(np.square(np.minimum(values, ceiling), dtype=float).sum())
+    return np.inf, tile.square_sum
 
 
 def _filled_cells(region: PackedRegion, dense: bool) -> Matrix:
