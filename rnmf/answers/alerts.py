@@ -1,5 +1,6 @@
 """Episodes worth a look, in the fitted days or in new ones. `expectation` finds them."""
 
+import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from numbers import Real
@@ -48,7 +49,18 @@ def check_rate(rate: float) -> float:
 
 def alerts(model: Factorization, data: Any, rate: float, fields: Mapping[str, Any]) -> pl.DataFrame:
     check_rate(rate)
-    return alert_frame(model, find_episodes(model, data, fields), rate)
+    episodes = find_episodes(model, data, fields)
+    if unjudged := describe_unjudged(episodes):
+        warnings.warn(unjudged, stacklevel=3)
+    return alert_frame(model, episodes, rate)
+
+
+def describe_unjudged(episodes: Arrays) -> str | None:
+    """Say so if the first new days came too early, since no alert there would pass for calm."""
+    early, step = int(episodes["too_early"]), int(episodes["days"][1])
+    noun, fewest = "days" if step == 1 else "weeks", count_fewest_columns(step)
+    message = f"too little history: alerts need {fewest} {noun} of data before a new one, so the"
+    return f"{message} first {early} went unjudged" if early else None
 
 
 def read_new_days(model: Factorization, data: Any, fields: Mapping[str, Any]) -> DatasetRecord:
@@ -100,7 +112,12 @@ def find_episodes(
         shared_shift = (found["kind"] == SHIFT) & (found["region"] == EVERYWHERE)
         found = found[judged[found["region"], last_days] | shared_shift]
     arrays = {name: np.ascontiguousarray(found[name]) for name in CANDIDATE.names or ()}
-    return {**arrays, "days": np.array([layout.first_day, layout.step])}
+    too_early = (asked[:, kept].any(axis=0) & _mark_held(history))[: first_new or 0].sum()
+    return {
+        **arrays,
+        "too_early": np.array(too_early),
+        "days": np.array([layout.first_day, layout.step]),
+    }
 
 
 def alert_frame(model: Factorization, episodes: Arrays, rate: float = 0.01) -> pl.DataFrame:

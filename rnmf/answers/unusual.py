@@ -122,6 +122,8 @@ def day_scores(
         ordinary, own = _ordinary_of_the_time(
             fitted, fitted_days, summed, asked, cells, count_size(model)
         )
+        if len(model.rows) == 1 and cells > 2:
+            cells = _count_independent(_deviances(fitted, apart=True)[0] / ordinary[0], cells)
         scores, usual = (
             _departures(model, *each, cells) for each in ((summed, own), (fitted, ordinary))
         )
@@ -240,6 +242,18 @@ def _ordinary_by_region(model: Factorization, parts: Sequence[Floats]) -> Floats
         line[:] = _ordinary_nearby(figures, len(model.rows), unit)
     ordinary = np.maximum(ordinary, QUIET_SHARE * ordinary.mean(axis=0))
     return np.hstack([line[:, at] for line, at in zip(ordinary, places, strict=True)])
+
+
+def _count_independent(ratios: Floats, cells: int) -> int:
+    """Give the degrees of freedom of a chi-squared law whose calmer half is as wide as the ratios'.
+
+    Regions' totals move together, and a few large ones hold most of the deviance. The cube root of
+    such a law is about normal, with variance 2 / 9 over them (Wilson and Hilferty, 1931).
+    """
+    ratios = ratios[ratios > 0]
+    quartile, median = np.cbrt(np.quantile(ratios, [0.25, 0.5])) if len(ratios) else (1, 1)
+    spread = (1 - quartile / median) / 0.674
+    return int(np.clip(2 / (9 * spread**2 + 1e-9), 2, cells))
 
 
 def _departures(model: Factorization, figures: Floats, ordinary: Floats, cells: int) -> Floats:

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from rnmf.core.arrays import Floats
 
 _BLOCK = 96
+_MANY_VALUES = 50_000
+"""From so many, it pays to take each weekday apart and skip the weights that are zero."""
 _REACH = 6
 """In multiples of tau. Further weights, below 0.25%, are left out."""
 
@@ -30,8 +32,13 @@ def smooth_days(
     reach = min(max(int(_REACH * tau), stride), length)
     lines = values.reshape(-1, length)
     lines = lines if lines.dtype.kind == "f" else lines.astype(np.float32)
-    band = _weigh_band(tau, stride, causal, own, between, reach, lines.dtype.char)
     sums = np.empty_like(lines)
+    if stride > 1 and not between and reach > _BLOCK and lines.size > _MANY_VALUES:
+        for first in range(stride):
+            apart = np.ascontiguousarray(lines[:, first::stride])
+            sums[:, first::stride] = smooth_days(apart, tau / stride, 1, causal, own)
+        return sums.reshape(values.shape)
+    band = _weigh_band(tau, stride, causal, own, between, reach, lines.dtype.char)
     for start in range(0, length, _BLOCK):
         stop = min(start + _BLOCK, length)
         low, high = max(start - reach, 0), min(stop + reach * (not causal), length)

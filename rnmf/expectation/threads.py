@@ -114,6 +114,7 @@ class _Team:
                     return
                 self._take(task := next(iter(self._waiting)))
             task()
+            del task  # It holds on to arrays.
 
 
 @contextmanager

@@ -36,6 +36,8 @@ _LEARNING_DAYS = 21
 _RARE = 0.005
 """A pool of 13 weeks holds too few scores as rare as this to tell their share."""
 _TAIL = 0.1
+_PLAIN_SCORE = 6
+"""Ordinary days hardly reach this, so one earlier score above it was an incident too."""
 _ORDINARY = 0.85
 """The share of the fitted days' highest scores that ordinary days are taken to reach too."""
 
@@ -70,7 +72,7 @@ def rank_scores(asked: Floats, days: Integers, scores: Floats, first_new: int | 
         week, pool = asked[weeks == stop], pool_before(stop)
         # Real counts have a heavier tail than the fitted one. Only what the new days have added
         # to it is put down to incidents.
-        least = _ORDINARY * np.minimum(_share_above(week, pool), _share_above(week, fitted))
+        least = _ORDINARY * np.minimum(_share_surely(week, pool), _share_surely(week, fitted))
         if 2 * len(earlier) > TAIL_POOL:
             least = np.maximum(least, np.minimum(_share_above(week, earlier), _RARE))
         rarity[weeks == stop] = np.maximum(_find_rarity(week, pool), least)
@@ -79,6 +81,12 @@ def rank_scores(asked: Floats, days: Integers, scores: Floats, first_new: int | 
 
 def _share_above(asked: Floats, pool: Floats) -> Floats:
     return np.asarray((len(pool) - np.searchsorted(pool, asked, side="right")) / (len(pool) + 1))
+
+
+def _share_surely(asked: Floats, pool: Floats) -> Floats:
+    """In a short pool one score is a large share, and a single outage would hide all later ones."""
+    doubted = (asked > _PLAIN_SCORE) * max(1 - len(pool) / _POOL_SIZE, 0) / (len(pool) + 1)
+    return np.asarray(np.maximum(_share_above(asked, pool) - doubted, 0))
 
 
 def _find_rarity(asked: Floats, pool: Floats) -> Floats:

@@ -22,11 +22,11 @@ from rnmf.expectation.filling.evidence import (
 from rnmf.expectation.filling.hiding import Mask, count_runs, find_remoteness, imitate_gaps
 from rnmf.expectation.filling.kriging import leave_out_cells
 from rnmf.expectation.filling.lost_days import find_lost_days, leave_out_days, measure_errors
-from rnmf.expectation.filling.named_days import adjust_named_days, name_days
+from rnmf.expectation.filling.named_days import name_days, plan_named_days
 from rnmf.expectation.history import History
 from rnmf.expectation.intervals import bounds, calibrate, find_table, name_table, round_inwards
 from rnmf.expectation.regression import MOST_REGIONS, split_regions
-from rnmf.expectation.threads import side_by_side
+from rnmf.expectation.threads import map_threads, side_by_side
 
 LEAST_DAYS = 3
 LEAST_CELLS = 20
@@ -109,8 +109,8 @@ def estimate_gaps(history: History, wanted: Mask) -> Arrays:
             unsized |= "gap" not in found and bool((gaps & ~days).any())
     estimates = {"expected": expected, "spread": spread, "roots": roots, "gap": missing}
     estimates |= {"lost": lost, "unit": np.array(history.unit), "whole": np.array(history.whole)}
-    for kind, parts in errors.items():
-        estimates |= _tabulate(kind, parts)
+    for table in map_threads(lambda kind: _tabulate(kind, errors[kind]), errors):
+        estimates |= table
     # Where nothing could be hidden, the observed cells' errors are all that is known.
     return add_observed(history, estimates) if unsized or not errors else estimates
 
@@ -203,20 +203,25 @@ def _estimate_block(history: History, gaps: Mask, lost: Mask) -> _Block:
 
     def gather() -> tuple[Evidence | None, Floats]:
         start = find_start(history)
-        days = [partial(fill_lost_days, start)] if (gaps & lost).any() else []
         if not len(places):
-            return None, days[0]() if days else start.roots
-        found = side_by_side(partial(gather_evidence, history, start, places, rounds), *days)
-        return found[0][0], found[0][1]
+            return None, fill_lost_days(start) if (gaps & lost).any() else start.roots
+        if not (gaps & lost).any():
+            return gather_evidence(history, start, places, rounds)
+        left_out, (evidence, roots) = side_by_side(
+            partial(fill_lost_days, start), partial(gather_evidence, history, start, places, rounds)
+        )
+        return evidence, np.where(lost, left_out, roots)
 
-    (evidence, roots), learnt = side_by_side(gather, lambda: _learn(history, others, rounds))
+    (evidence, roots), learnt, adjust_named_days = side_by_side(
+        gather, lambda: _learn(history, others, rounds), lambda: plan_named_days(history)
+    )
     if evidence and learnt:
         guesses, measures = learnt.blend.predict(evidence)
         guesses, errors["gap"] = learnt.bias.remove(guesses), learnt.errors
         expected.put(places, guesses)
         spread.put(places, learnt.scaling.spread(measures, guesses))
     spread *= np.maximum(find_remoteness(missing), 1)[:, None] ** _DRIFT
-    adjust_named_days(history, expected, spread)
+    adjust_named_days(expected, spread)
     return _Block(expected, spread, roots, errors)
 
 

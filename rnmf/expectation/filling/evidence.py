@@ -46,9 +46,10 @@ class Start(NamedTuple):
 def gather_evidence(
     history: History, start: Start, places: Integers, rounds: int
 ) -> tuple[Evidence, Floats]:
-    """Estimate the missing cells at these flat positions. Also give all roots, with gaps kriged."""
+    """Estimate the missing cells at these flat positions. Also give all roots, those kriged."""
     gaps = np.isnan(history.counts)
-    kriged, tiles = plan_kriging(start.roots, gaps, history, rounds)
+    wanted = np.bincount(places % gaps.shape[2], minlength=gaps.shape[2]) > 0
+    kriged, tiles = plan_kriging(start.roots, gaps, history, rounds, wanted)
     simple = side_by_side(*tiles, lambda: _SimpleEstimates(history, start, gaps, places))[-1]
     estimates = [kriged.steady.take(places), kriged.alike.take(places), *simple.estimates]
     # Whole columns are worked on, so each is kept together in memory.

@@ -51,9 +51,12 @@ class Kriged(NamedTuple):
 
 
 def plan_kriging(
-    roots: Floats, gaps: Mask, history: History, rounds: int
+    roots: Floats, gaps: Mask, history: History, rounds: int, wanted: Mask
 ) -> tuple[Kriged, list[Callable[[], None]]]:
-    """Give copies of `roots`, and the tasks that estimate their `gaps` from the values there."""
+    """Give copies of `roots`, and the tasks that estimate their `gaps` from the values there.
+
+    A tile that holds none of the `wanted` days is passed over.
+    """
     found = Kriged(roots.copy(), roots.copy())
     # Far from every count the mean would sink towards zero, so the start stands there.
     near = ndimage.maximum_filter1d(~gaps.all((0, 1)), 2 * _REACH + 1)
@@ -72,7 +75,8 @@ def plan_kriging(
         found.steady[tile][kept], found.alike[tile][kept] = steady[kept], alike[kept]
 
     tiles = split_tiles(roots.shape, MOST_DAYS * (4 if long_gaps else 1))
-    return found, [partial(krige_tile, each) for each in tiles if gaps[each[0]].any()]
+    needed = (each for each in tiles if wanted[each[0][2]][each[1][2]].any())
+    return found, [partial(krige_tile, each) for each in needed if gaps[each[0]].any()]
 
 
 def leave_out_cells(roots: Floats, gaps: Mask, history: History) -> Floats:

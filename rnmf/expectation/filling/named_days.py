@@ -1,9 +1,12 @@
 """Holidays and events that every region lost, which only other such days can tell about."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 from numpy.typing import NDArray
 
-from rnmf.core.arrays import Floats
+from rnmf.core.arrays import Floats, Integers
 from rnmf.expectation.history import History
 from rnmf.expectation.smoothing import smooth_slots
 from rnmf.expectation.typical import typical_values
@@ -24,8 +27,8 @@ def name_days(history: History) -> NDArray[np.str_]:
     return np.where(history.step == 1, names, "")
 
 
-def adjust_named_days(history: History, expected: Floats, spread: Floats) -> None:
-    """Turn the estimates of lost named days from an ordinary day's into their own, in place.
+def plan_named_days(history: History) -> Callable[[Floats, Floats], None]:
+    """Give what turns lost named days' expected values and spreads into their own, in place.
 
     A day follows the observed days of its name. A holiday with none follows all the holidays
     that fell on a working day, or on a weekend, as it does.
@@ -35,8 +38,15 @@ def adjust_named_days(history: History, expected: Floats, spread: Floats) -> Non
     coverage, named = 1 - missing.mean((0, 1)), names != ""
     lost, known = np.flatnonzero(named & (coverage < _LEAST_SEEN)), named & (coverage > 0.25)
     if not (len(lost) and known.any()):
-        return
-    typical, weekend = typical_values(history), history.weekdays > 4
+        return lambda expected, spread: None
+    return partial(_adjust, history, typical_values(history), names, lost, known)
+
+
+def _adjust(
+    history: History, typical: Floats, names: NDArray[np.str_], lost: Integers,
+    known: NDArray[np.bool_], expected: Floats, spread: Floats,
+) -> None:  # fmt: skip
+    missing, weekend = np.isnan(history.counts), history.weekdays > 4
     for day in lost:
         namesakes = known & (names == names[day])
         others = known & history.holiday & history.holiday[day] & (weekend == weekend[day])

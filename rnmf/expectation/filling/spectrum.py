@@ -201,8 +201,8 @@ def _learn_days(
 
 def _eigenvectors(gram: Floats) -> Floats:
     """Give them as columns, the strongest first."""
-    scaled = (gram / (gram.diagonal().mean() + 1e-30)).astype(np.float32)
-    vectors = linalg.eigh(scaled, driver="evd", check_finite=False)[1][:, ::-1]
+    # SciPy's is quicker, but keeps the GIL and so stalls the other threads.
+    vectors = np.linalg.eigh(gram)[1][:, ::-1].astype(np.float32)
     # Products of tiny entries would be denormal, and take a hundred times as long.
     return np.ascontiguousarray(np.where(np.abs(vectors) < 1e-9, 0, vectors))
 

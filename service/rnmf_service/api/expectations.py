@@ -11,7 +11,7 @@ from flask import Response
 from pydantic import Field
 
 from rnmf.answers import documents
-from rnmf.answers.alerts import alert_frame, check_rate
+from rnmf.answers.alerts import alert_frame, check_rate, describe_unjudged
 from rnmf.answers.cells import cell_frames, describe_obstacle, expected_cells
 from rnmf.answers.documents import MAX_JSON_LINES
 from rnmf.answers.forecasts import check_forecast, forecast_frame
@@ -217,10 +217,13 @@ def _send_forecast(id: str, asked: ForecastFields, given: NewData) -> Response:
 def _send_alerts(id: str, asked: AlertFields, given: NewData) -> Response:
     row, model = _find_model(id)
     check_rate(asked.rate)
-    frame = alert_frame(model, _await_arrays("alerts", row, model, given, {}), asked.rate)
-    return send_table(
-        [frame.slice(0, min(asked.top or len(frame), len(frame)))], asked, f"{id}-alerts"
-    )
+    episodes = _await_arrays("alerts", row, model, given, {})
+    frame = alert_frame(model, episodes, asked.rate)
+    worst = frame.slice(0, min(asked.top or len(frame), len(frame)))
+    response = send_table([worst], asked, f"{id}-alerts")
+    if unjudged := describe_unjudged(episodes):
+        response.headers[WARNING_HEADER] = unjudged
+    return response
 
 
 def _find_model(id: str) -> tuple[StoredModel, Model]:

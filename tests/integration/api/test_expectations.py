@@ -7,6 +7,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import rnmf
+from rnmf.expectation import threads
 from rnmf_service.jobs.answers import PREPARERS
 from rnmf_service.store import keys
 from tests.counts import FIELDS, NEXT_DAY, simulate_lines
@@ -162,3 +163,19 @@ def test_a_model_with_no_calendar_says_so_and_still_gives_its_cells(api):
     for call in ("forecast", "alerts"):
         assert "needs a calendar" in api.client.get(f"{url}/{call}").json()["detail"]
     assert len(api.client.get(f"{url}/cells").text.splitlines()) == 5
+
+
+def test_new_days_with_too_little_before_them_are_told_in_a_header(api):
+    early = pl.col("at") < pl.col("at").min() + pl.duration(days=10)
+    model = api.model(dataset=upload(api, FITTED.filter(early)), params={"rank": 1})
+    response = api.client.post(f"/v1/models/{model}/alerts", files=as_file(FITTED.filter(~early)))
+    assert "the first 4 went unjudged" in response.headers["X-Rnmf-Warning"]
+
+
+def test_a_worker_of_one_thread_prepares_answers_on_one(api, url, monkeypatch):
+    monkeypatch.setattr(threads, "usable_cores", lambda: 4)
+    monkeypatch.setattr(threads, "Thread", lambda **_: pytest.fail("a thread was started"))
+    monkeypatch.setattr("rnmf_service.http.prepared.stand_in_for_worker", lambda *_: not api.work())
+    api.configure(worker_threads=1)
+    for question in ("cells", "forecast", "alerts"):
+        assert api.client.get(f"{url}/{question}").status_code == 200

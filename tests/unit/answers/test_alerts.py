@@ -288,3 +288,17 @@ def test_stored_episodes_answer_at_any_rate_without_the_data():
 def test_what_cannot_be_judged_says_why(ask, message):
     with pytest.raises(InputError, match=message):
         ask()
+
+
+def test_new_days_that_come_too_early_to_be_judged_are_not_passed_off_as_calm():
+    counts = footfall(days=21)
+    counts[3, 10:16, 10] = counts[4, 10:16, 18] = 0
+    with pytest.warns(UserWarning, match="need 14 days .* the first 6 went unjudged"):
+        found = in_new_days(counts, first=8)
+    assert found.filter(kind="dead")["column"].to_list() == [date_of(18)]
+
+
+def test_one_outage_in_a_short_record_does_not_hide_the_next():
+    counts = footfall(regions=1, days=63)
+    counts[0, 8:18, 50] = counts[0, 12:16, 60] = 0
+    assert date_of(60) in in_new_days(counts, first=56).filter(kind="dead")["column"]

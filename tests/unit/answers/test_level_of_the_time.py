@@ -143,3 +143,12 @@ def test_the_report_tells_a_shift_apart_from_the_most_unusual_day():
     text = Page(model_report(model).html()).text
     assert "A lasting fall began on Fri 1 Mar 2024. The weeks that followed were 90% below" in text
     assert "The most unusual day was Thu 30 May 2024 (<b>Strike</b>)." in text
+
+
+def test_daily_totals_of_regions_that_move_together_are_seldom_unusual():
+    rng, sides = np.random.default_rng(2), np.resize([1, -1], 20)[:, None, None]
+    counts = footfall(20, 1, 364, size=5000) * np.exp(sides * rng.normal(0, 0.1, 364))
+    counts[:10, :, 200] *= 4
+    days = fitted_days(counts.round())
+    assert (days["score"] >= 2).mean() < 0.08
+    assert days["column"][0] == date_of(200)

@@ -24,3 +24,10 @@ def test_slots_are_added_up_across_midnight(slots):
     along = values.transpose(0, 2, 1).reshape(2, -1) @ ((lag <= 9) * np.exp(-lag / 1.5))
     sums = smooth_slots(values, 1.5).transpose(0, 2, 1).reshape(2, -1)
     np.testing.assert_allclose(sums, along, 1e-5)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_many_lines_give_the_sums_that_each_gives_alone(causal):
+    values = np.random.default_rng(0).random((200, 400))
+    together, alone = (smooth_days(each, 30, 7, causal, False) for each in (values, values[:2]))
+    np.testing.assert_allclose(together[:2], alone)
