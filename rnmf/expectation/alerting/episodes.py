@@ -37,7 +37,7 @@ _RARE = 0.005
 """A pool of 13 weeks holds too few scores as rare as this to tell their share."""
 _TAIL = 0.1
 _PLAIN_SCORE = 6
-"""Ordinary days hardly reach this, so one earlier score above it was an incident too."""
+"""Ordinary days hardly reach this, so the few of a short pool that did were incidents too."""
 _ORDINARY = 0.85
 """The share of the fitted days' highest scores that ordinary days are taken to reach too."""
 
@@ -85,8 +85,8 @@ def _share_above(asked: Floats, pool: Floats) -> Floats:
 
 def _share_surely(asked: Floats, pool: Floats) -> Floats:
     """In a short pool one score is a large share, and a single outage would hide all later ones."""
-    doubted = (asked > _PLAIN_SCORE) * max(1 - len(pool) / _POOL_SIZE, 0) / (len(pool) + 1)
-    return np.asarray(np.maximum(_share_above(asked, pool) - doubted, 0))
+    filled = min(len(pool) / _POOL_SIZE, 1)
+    return np.asarray(_share_above(asked, pool) * np.where(asked > _PLAIN_SCORE, filled, 1))
 
 
 def _find_rarity(asked: Floats, pool: Floats) -> Floats:

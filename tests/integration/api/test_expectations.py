@@ -175,7 +175,7 @@ def test_new_days_with_too_little_before_them_are_told_in_a_header(api):
 def test_a_worker_of_one_thread_prepares_answers_on_one(api, url, monkeypatch):
     monkeypatch.setattr(threads, "usable_cores", lambda: 4)
     monkeypatch.setattr(threads, "Thread", lambda **_: pytest.fail("a thread was started"))
-    monkeypatch.setattr("rnmf_service.http.prepared.stand_in_for_worker", lambda *_: not api.work())
+    monkeypatch.setattr("rnmf_service.http.waiting.stand_in_for_worker", lambda *_: not api.work())
     api.configure(worker_threads=1)
     for question in ("cells", "forecast", "alerts"):
         assert api.client.get(f"{url}/{question}").status_code == 200

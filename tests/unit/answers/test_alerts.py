@@ -300,5 +300,5 @@ def test_new_days_that_come_too_early_to_be_judged_are_not_passed_off_as_calm():
 
 def test_one_outage_in_a_short_record_does_not_hide_the_next():
     counts = footfall(regions=1, days=63)
-    counts[0, 8:18, 50] = counts[0, 12:16, 60] = 0
+    counts[0, 8:, 50] = counts[0, :18, 51] = counts[0, 12:16, 60] = 0
     assert date_of(60) in in_new_days(counts, first=56).filter(kind="dead")["column"]
