@@ -18,6 +18,8 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.extending import intrinsic
 
+from rnmf.core.errors import RnmfError
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 Constant = TypeVar("Constant", int, bool)
 
@@ -36,7 +38,11 @@ def kernel(function: Function, **options: Any) -> Function:
     """Compile a function that Python calls."""
     # Numba's cache notices changes to a function's own file only, not to those that it calls.
     function.__qualname__ += f"_{_SOURCES:08x}"
-    compiled = numba.njit(nogil=True, cache=True, **_OPTIONS, **options)(function)
+    try:
+        compiled = numba.njit(nogil=True, cache=True, **_OPTIONS, **options)(function)
+    except RuntimeError as error:
+        message = "there is no writable folder for compiled code; set NUMBA_CACHE_DIR to one"
+        raise RnmfError(message) from error
     kept = compiled._cache
     kept._cache_file = _KeyedFiles(kept.cache_path, kept._impl.filename_base, None)
     return cast(Function, compiled)

@@ -7,6 +7,7 @@ import numba
 import pytest
 from numba.core.caching import IndexDataCacheFile
 
+from rnmf.core.errors import RnmfError
 from rnmf.kernels import ahead
 from rnmf.kernels.compiling import kernel
 
@@ -42,3 +43,12 @@ def test_compiling_goes_on_where_no_child_can_start(new_kernel, tmp_path, monkey
     monkeypatch.setattr(ahead, "update_regions", new_kernel())
     monkeypatch.setattr(ahead, "TURNS", (numba.int64,))
     assert ahead.compile_regional_kernels.__wrapped__(False)(2) == 4
+
+
+def test_with_no_writable_folder_the_error_names_the_setting(new_kernel, monkeypatch):
+    def refuse(*_, **__):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    monkeypatch.setattr("os.makedirs", refuse)
+    with pytest.raises(RnmfError, match="NUMBA_CACHE_DIR"):
+        new_kernel()
