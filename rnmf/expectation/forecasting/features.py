@@ -20,6 +20,7 @@ from rnmf.expectation.forecasting.analogs import (
 from rnmf.expectation.forecasting.days import ORDINARY, Days
 from rnmf.expectation.forecasting.past import Past
 from rnmf.expectation.forecasting.running import (
+    accumulate,
     delay,
     fill_with,
     last_known,
@@ -57,10 +58,18 @@ class Features:
         mean = past.level / counts.shape[2]
         self._small = 0.03 * mean + mean / (mean + 0.5)
         """What to add to both sides of a ratio of cells."""
+        of_residuals, of_shapes = side_by_side(
+            lambda: self._follow_counts(ordinary), self._follow_shape_changes
+        )
+        self._changes = [*of_shapes, *of_residuals]
+
+    def _follow_counts(self, ordinary: NDArray[np.bool_]) -> list[Floats]:
+        """Compare the counts with what was expected. Give the last days' residuals, smoothed."""
+        counts, past, known = self.counts, self.past, self.known
         expected = self._follow_named_days()
         self.filled = fill_with(counts, expected)
         self._residuals = log_ratio(self.filled, expected, 1 + self._small[..., None])
-        self._residuals = self._residuals.clip(-1.5, 1.5)
+        self._residuals.clip(-1.5, 1.5, out=self._residuals)
         self._latest = self._compare_latest_hours(expected)
         if known:
             self._like_days = average_like_days(past, self.filled, known)
@@ -78,11 +87,13 @@ class Features:
         self._city_residuals = past.over_city(self._residuals)
         self._plain = np.where(ordinary[:, None, None], self.filled, past.expected)
         """The counts, with what was expected in place of gaps, holidays and events."""
-        self._levels, _, self._idleness = side_by_side(
+        self._levels, self._idleness, *smoothed = side_by_side(
             self._compare_levels,
-            self._follow_shape_changes,
             lambda: self._measure_idleness(residuals, ordinary),
+            lambda: past.over_nearby_slots(self._residuals),
+            lambda: past.over_nearby_slots(_median_of_three_days(self._residuals)),
         )
+        return smoothed
 
     def describe(self, cells: Cells) -> tuple[Floats, Floats]:
         """Give cells x features, and the level x profile that they are to correct."""
@@ -128,8 +139,10 @@ class Features:
         levels = np.broadcast_to(past.level_before[..., None], self.counts.shape)
         self._same_holiday = Namesakes(days.holidays, self.counts, levels, past)
         self._any_holiday = Namesakes(np.minimum(days.holidays, 0), self.counts, levels, past)
+        held = np.flatnonzero(days.events[: len(self.counts)] != ORDINARY)
+        if not len(held):
+            return past.expected
         expected = past.expected.copy()
-        held = np.flatnonzero(days.events[: len(expected)] != ORDINARY)
         day, region, slot = np.ix_(held, *map(np.arange, expected.shape[1:]))
         expected[held] *= self._events.effect(day, day, region, slot)
         return expected
@@ -168,21 +181,20 @@ class Features:
         before = delay(running_sum(moments(sums.sum(1)) * ordinary[:, None], 1.5), 1, 0)
         return np.stack([each[:, 0] / (each[:, 1] + 0.02) for each in (today, before)], 1)
 
-    def _follow_shape_changes(self) -> None:
-        past, shapes = self.past, self.past.shapes
+    def _follow_shape_changes(self) -> list[Floats]:
+        past, shapes, changes = self.past, self.past.shapes, []
         small = (2 / (past.level + 1) + 0.04 / self.counts.shape[2])[..., None]
-        shares, usual = (
-            shapes.clipped * past.weights,
-            past.a_week_before(shapes.steady) * past.weights,
-        )
-        self._changes = []
-        for tau in (3, 12):
-            change = log_ratio(running_sum(shares, tau), running_sum(usual, tau), small)
-            self._changes += [change, past.over_nearby_slots(change)]
-        self._changes.append(past.over_nearby_slots(self._residuals))
-        self._changes.append(past.over_nearby_slots(_median_of_three_days(self._residuals)))
-        self._smooth_shape = past.over_nearby_slots(shapes.steady)
         self._city_change = past.over_city(log_ratio(shapes.quick, shapes.steady, small / 2))
+        for tau in (3, 12):
+            change = accumulate(shapes.clipped * past.weights, tau)
+            usual = accumulate(past.a_week_before(shapes.steady) * past.weights, tau)
+            change += small
+            usual += small
+            np.log(np.divide(change, usual, out=change), out=change)
+            del usual
+            changes += [change, past.over_nearby_slots(change)]
+        self._smooth_shape = past.over_nearby_slots(shapes.steady)
+        return changes
 
     def _compare_levels(self) -> Floats:
         """Compare quicker and slower levels with the one in use, and tell how settled it is."""
@@ -196,7 +208,8 @@ class Features:
         city_jumps = past.over_city(np.nan_to_num(jumps))[:, None]
 
         def miss(guess: Floats) -> Floats:
-            return np.asarray(np.abs(self._plain - guess).sum(2))
+            errors = self._plain - guess
+            return np.asarray(np.abs(errors, out=errors).sum(2))
 
         missed = miss(past.expected)
         share = missed / (past.expected.sum(2) + self._plain.sum(2) + 3) + 0.005

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from rnmf.core.arrays import Floats, Integers
 from rnmf.expectation.forecasting.running import (
+    accumulate,
     delay,
     fill_with,
     last_known,
@@ -81,14 +82,16 @@ class Past:
         oddity = log_ratio(self.adjusted, self.median, self.prior)
         oddity /= 0.25 + 2 / np.sqrt(self.level + 1)
         trust = np.nan_to_num(np.minimum(self.adjusted / self.level, 1.5) / (1 + oddity**2))
-        self.weights = seen * trust[..., None]
+        self.weights = np.multiply(seen, trust[..., None], out=seen)
         """How much each cell says about shapes: little on odd days and nothing in an outage."""
         totals = np.nan_to_num(totals)[..., None]
-        self.shapes = self._follow_shapes(values / np.maximum(totals, 1e-3), totals, rough)
+        values /= np.maximum(totals, 1e-3)
+        self.shapes = self._follow_shapes(values, totals, rough)
         self.level_before = np.concatenate([self.level[:1], self.level[:-1]])
         day = self.level_before * self.a_week_before(self.factor)
-        self.expected = day[..., None] * self.a_week_before(self.shapes.steady)
+        self.expected = self.a_week_before(self.shapes.steady)
         """Level x profile as it stood the evening before."""
+        self.expected *= day[..., None]
         self.likeness, self._day_off = self._compare_weekdays()
         """How much each weekday resembles each other one, by position modulo `week`."""
 
@@ -133,7 +136,8 @@ class Past:
 
     def _follow_shapes(self, shares: Floats, totals: Floats, rough: Floats) -> Shapes:
         """Go through the weeks. Where counts are few, a weekday leans on the shape of all days."""
-        any_day = running_sum(shares * self.weights, 14) + 0.05 * rough
+        any_day = accumulate(shares * self.weights, 14)
+        any_day += 0.05 * rough
         any_day /= running_sum(self.weights, 14) + 0.05
         lean = np.minimum(0.03 + 0.5 * shares.shape[2] / (self.level + 1), 8)[..., None]
         one_count = 1 / (totals + 1)

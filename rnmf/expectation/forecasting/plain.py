@@ -29,7 +29,9 @@ class PlainMeans:
         seen = (counts == counts) & self._calm[: len(counts), None, None]
         counts, seen = np.where(seen, counts, 0), seen.astype(np.float32)
         sums, weights = (running_sum(each, _WEEKS, past.week) for each in (counts, seen))
-        self._means = means = (sums + 1e-3 * past.expected) / (weights + 1e-3)
+        sums += 1e-3 * past.expected
+        weights += 1e-3
+        self._means = means = np.divide(sums, weights, out=sums)
         self._totals = means.sum(2) + 1e-3
         lately = (counts.sum(2), np.einsum("drs,drs->dr", means, seen))
         above, below = (running_sum(each, _LEVEL_DAYS) + 5 for each in lately)

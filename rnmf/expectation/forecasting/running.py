@@ -16,7 +16,12 @@ def delay(values: Floats, days: int, fill: float = np.nan) -> Floats:
 
 def running_sum(values: Floats, tau: float, stride: int = 1) -> Floats:
     """Sum with weights exp(-steps / tau), where a step goes `stride` days back."""
-    sums, decay = values.copy(), float(np.exp(-1 / tau))
+    return accumulate(values.copy(), tau, stride)
+
+
+def accumulate(sums: Floats, tau: float, stride: int = 1) -> Floats:
+    """Turn values into their `running_sum` in place."""
+    decay = float(np.exp(-1 / tau))
     for start in range(stride, len(sums), stride):
         block = sums[start : start + stride]
         block += decay * sums[start - stride : start - stride + len(block)]
@@ -48,4 +53,5 @@ def fill_with(values: Floats, others: Floats) -> Floats:
 
 def log_ratio(above: Floats, below: Floats, prior: Floats | float) -> Floats:
     """Compare two counts. `prior` is added to both, so that a few counts say little."""
-    return np.asarray(np.log((above + prior) / (below + prior)))
+    ratio = np.asarray((above + prior) / (below + prior))
+    return np.asarray(np.log(ratio, out=ratio))
