@@ -1,6 +1,7 @@
 """Charts of how far to trust a fit: convergence, the search behind "auto", and a study's scores."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,10 @@ def rank_search(search: Mapping[str, Any]) -> Markup | None:
     }
     ranks, losses = np.array(sorted(loss_of.items()), dtype=np.float64).T
     plot = Plot(_around(ranks), _around(losses), 130)
-    plot.line(ranks, losses, ACCENT)
+    # A solid line over ranks that were not tried would show an elbow that may not be there.
+    for pair, ends in zip(pairwise(ranks), pairwise(losses), strict=True):
+        look = ACCENT if pair[1] - pair[0] == 1 else f"dotted {ACCENT}"
+        plot.line(np.array(pair), np.array(ends), look)
     for rank, loss in loss_of.items():
         chosen = rank == search["chosen"]["rank"]
         plot.dot(rank, loss, 7 if chosen else 3, GOOD if chosen else ACCENT)
