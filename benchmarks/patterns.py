@@ -13,6 +13,7 @@ from benchmarks.planted import DESIGNS, simulate_metro
 from benchmarks.public_data import REGIONAL_SETS, as_array, regional_set
 
 SEEDS = range(5)
+STARTS = 5, 35, 65
 TRIALS = [(rank, seed) for rank in range(2, 13) for seed in range(100, 105)]
 RELEASED = {
     "Manhattan 2019": 12.08,
@@ -91,6 +92,20 @@ def seeds(folder):
         alike = [hidden_fit(folder, name, seed, rank) for seed in SEEDS]
         ranks = (" ".join(str(model.rank) for model in models) for models in (same, hidden))
         print_row(name, next(ranks), lowest_cosine(same), next(ranks), lowest_cosine(alike))
+
+
+def few_weeks(folder):
+    """The ranks of 25 days, from three starts, when each of five fits lacks another 5% of them."""
+    print_header("Data", *(f"From day {start}" for start in STARTS))
+    for name in REGIONAL_SETS:
+        data, graph = regional_set(folder, name)
+        cells = []
+        for start in STARTS:
+            if start + 25 <= data.widths[0]:
+                days = dict(zip(data.regions, as_array(data)[..., start : start + 25], strict=True))
+                models = (rnmf.fit(days, graph, holdout={"seed": seed}) for seed in SEEDS)
+                cells.append(" ".join(str(model.rank) for model in models))
+        print_row(name, *cells)
 
 
 @cache
@@ -187,5 +202,5 @@ def timing(folder):
 
 
 if __name__ == "__main__":
-    parts = where, seeds, held_out_error, metro_network, planted_ranks, visible_ranks
-    run_parts(__doc__, *parts, stacked_days, timing)
+    parts = where, seeds, few_weeks, held_out_error, metro_network, planted_ranks
+    run_parts(__doc__, *parts, visible_ranks, stacked_days, timing)

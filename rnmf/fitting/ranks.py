@@ -23,6 +23,8 @@ A split is noisier than the spectrum, and with little noise, spare patterns spee
 """
 NEARLY_CLEAR, NEARLY_AS_GOOD = 0.75, 1.1
 """A rank this near to the clear patterns' number, and in its loss, has only failed to part some."""
+LEAST_CLEAR_COSINE = 0.7
+"""Patterns that come back worse than this are single regions' own, however clear of the noise."""
 STRIDE_GROWTH = 1.4
 LOSS_GIVEN_UP, GAIN_GIVEN_UP = 0.02, 0.06
 """The share of the loss, or of the gain over rank 1, to give up for patterns that come back."""
@@ -42,6 +44,11 @@ class Ranks:
         # Only a spectrum can promise that nothing strong lies past a rank that fails.
         self._patience = 1 if look.guess else 2
         self._losses: dict[int, float] = {}
+
+    @property
+    def clear(self) -> int:
+        """The number of patterns clear of the noise, or 0 if the trials have not borne it out."""
+        return self._clear
 
     def settings(self) -> list[Setting]:
         return list(map(self._at, sorted(self._losses)))
@@ -63,6 +70,8 @@ class Ranks:
             self._guess, self._clear, self._least = 0, 0, 1
         if self._least > 1 and not self._is_faint and self._is_far_worse(self._least):
             self._least = 1
+        if self._clear > self._least and self._stability(self._clear) < LEAST_CLEAR_COSINE:
+            self._clear = 0
         if self._guess:
             self._walk_from_guess()
         if self._best() > self._guess:
@@ -84,7 +93,7 @@ class Ranks:
         for at, rank in enumerate(ranks):
             self._expect(ranks[at:])
             if self._is_affordable(rank, best):
-                if self._trials.recurrence(self._at(rank)).cosines.min() >= STABLE:
+                if self._stability(rank) >= STABLE:
                     return rank
             elif not any(self._is_affordable(each, best) for each in self._losses if each < rank):
                 break
@@ -114,10 +123,18 @@ class Ranks:
         return [rung for rung in rungs if rung > past]
 
     def _walk_from_guess(self) -> None:
-        """Go down for as long as that pays, in ever longer steps. If it never does, try one up."""
-        rank, step = self._guess, 1.0
-        self._loss(rank)
-        while rank >= max(self._least, 2) and self._is_near_best(rank):
+        """Go down in ever longer steps while that pays. If it never does, try one up.
+
+        One short fit can be unlucky, so it takes two ranks in a row to end the walk, unless
+        the spectrum expected the first to fail.
+        """
+        self._loss(self._guess)
+        rank, step, misses = self._best() if self._best() > 1 else self._guess, 1.0, 0
+        while rank >= max(self._least, 2):
+            step, misses = (step, 0) if self._is_near_best(rank) else (1, misses + 1)
+            if misses == (1 if rank + 1 == self._clear else 2):
+                break
+            self._expect([rank - int(step), self._guess + 1, rank - int(step) - 1])
             self._loss(rank := max(rank - int(step), 1))
             step *= STRIDE_GROWTH
         if self._best() == self._guess < self._largest:
@@ -141,6 +158,9 @@ class Ranks:
     def _loss(self, rank: int) -> float:
         self._losses[rank] = self._trials.loss(self._at(rank))
         return self._losses[rank]
+
+    def _stability(self, rank: int) -> float:
+        return float(self._trials.recurrence(self._at(rank)).cosines.min())
 
     def _best(self) -> int:
         return min((rank for rank in sorted(self._losses) if rank >= self._least), key=self._charge)

@@ -83,6 +83,13 @@ def is_sampled(problem: Problem) -> bool:
     return thinned and sampling.can_be_sampled(data, problem.method)
 
 
+def leaves_out_quiet(problem: Problem) -> bool:
+    """Whether the regions' totals have any say in the sample."""
+    return len(problem.data.regions) > FEWEST_BUSY and sampling.can_be_sampled(
+        problem.data, problem.method
+    )
+
+
 def _find_busy(data: Dataset) -> NDArray[np.bool_]:
     totals = data.tallies.total
     quietest = np.argsort(totals, stable=True)[:-FEWEST_BUSY]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -18,7 +19,7 @@ from rnmf.engine.threads import Threads
 from rnmf.engine.training import Training
 from rnmf.evaluation.stability import compared_rows
 from rnmf.fitting.first_look import FirstLook, take_first_look
-from rnmf.fitting.resamples import Resample, take_part
+from rnmf.fitting.resamples import Resample, leaves_out_quiet, take_part
 from rnmf.fitting.side_by_side import run_side_by_side
 from rnmf.fitting.trial_fits import Trial, TrialPlan, for_scoring, measure_trial
 from rnmf.methods import SOLVERS
@@ -46,6 +47,7 @@ class Runs:
         checkpoint: Arrays | None,
     ) -> None:
         self._problem, self._crew, self._threads = problem, crew, threads
+        self._searched = problem
         self._alone = Crew(Alone(), np.zeros_like(crew.owners))
         self._fitters = crew if problem.largest_crew > 1 else self._alone
         self._supervisor = supervisor
@@ -86,6 +88,18 @@ class Runs:
         """Where the data cannot be divided, helpers serve the search alone."""
         return self._crew.leads or self._fitters is self._crew
 
+    def hide_held_totals(self) -> Problem:
+        """Totals decide which regions are sampled, so give the search the training cells' own."""
+        problem, data = self._problem, self._problem.data
+        if problem.params.holdout and leaves_out_quiet(problem):
+            totals = np.empty(0)
+            if self.takes_part_in_fit:
+                own = [region.stats.total for region in self._final_solver().regions]
+                totals = self._fitters.gather_rows(np.array(own, dtype=np.float64))
+            tallies = data.tallies._replace(total=self._crew.broadcast(totals))
+            self._searched = replace(problem, data=replace(data, tallies=tallies))
+        return self._searched
+
     def default_loss(self) -> Loss:
         """Give the loss that suits all the training cells. A sample has fewer zeros than they."""
         loss = _choose_loss(self._final_solver()) if self.takes_part_in_fit else 0
@@ -94,7 +108,7 @@ class Runs:
     def first_look(self) -> FirstLook:
         """The leader decides, since CPUs could round a spectrum differently."""
         if LOOK not in self._results:
-            look = take_first_look(self._problem) if self._crew.leads else FirstLook()
+            look = take_first_look(self._searched) if self._crew.leads else FirstLook()
             self._results[LOOK] = self._crew.broadcast(np.array(look))
         guess, clear, least, *flags = map(int, self._results[LOOK])
         return FirstLook(guess, clear, least, *map(bool, flags))
@@ -154,7 +168,7 @@ class Runs:
 
     def _trial_solver(self, resample: Resample, crew: Crew) -> Solver[Any]:
         if resample not in self._trial_solvers:
-            problem, regions, holdouts = take_part(self._problem, resample)
+            problem, regions, holdouts = take_part(self._searched, resample)
             solver = self._solver(problem, crew.among(regions), holdouts)
             solver.training.held = {at: for_scoring(h) for at, h in solver.training.held.items()}
             self._trial_solvers[resample] = solver

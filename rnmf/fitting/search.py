@@ -57,6 +57,7 @@ def search(problem: Problem, runs: Runs) -> Found:
     """Choose every setting that is on "auto", and resample the patterns if they are to be rated."""
     params = problem.params
     has_trials = trial_kinds(problem.method, params)
+    problem = runs.hide_held_totals() if has_trials else problem
     if has_trials and getattr(params, "loss", None) is None and is_sampled(problem):
         params = params.model_copy(update={"loss": runs.default_loss().label})
     found = _choose_settings(problem, params, runs)
@@ -97,10 +98,11 @@ def _choose_settings(problem: Problem, params: Params, runs: Runs) -> Found:
         setting = ranks.weights | {"rank": ranks.find_stable(best)}
         recurrence = trials.recurrence(setting)
         side = min(len(problem.data.rows), int(problem.data.widths.sum()))
-        at_edge = best + NEAR_EDGE >= LARGEST_SEARCHED_RANK < side
+        is_counted = best == ranks.clear < LARGEST_SEARCHED_RANK
+        at_edge = best + NEAR_EDGE >= LARGEST_SEARCHED_RANK < side and not is_counted
         evidence = {"best_rank": best, "at_edge": at_edge, "sampled": sampled}
         evidence |= {"first_guess": look.guess or None, "clear_of_noise": look.clear or None}
-        rules += [RANK_RULE, *[SPECTRUM_RULE] * (setting["rank"] == look.least > 1)]
+        rules += [RANK_RULE, *[SPECTRUM_RULE] * (setting["rank"] == ranks.clear)]
         table += trials.tabulate(ranks.settings(), None if free else setting)
     if free:
         # The best weights depend on how much data there is, so a sample would mislead.

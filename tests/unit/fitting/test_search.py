@@ -45,6 +45,22 @@ def test_it_says_when_the_best_rank_is_the_largest_it_tries():
     assert any("still falling near rank 30" in warning for warning in model.warnings)
 
 
+def test_a_high_rank_that_stands_clear_of_the_noise_is_not_at_the_edge():
+    rng = np.random.default_rng(0)
+    rates = 20 * rng.gamma(0.5, 1, (120, 28)) @ rng.gamma(0.5, 1, (28, 150))
+    model = rnmf.fit(rng.poisson(rates), max_iter=100)
+    assert (model.rank, model.metrics["search"]["at_edge"], model.warnings) == (28, False, ())
+
+
+@pytest.mark.parametrize("method", ["regional", "nmf"])
+def test_held_out_cells_do_not_decide_which_regions_are_sampled(method):
+    cells = counts(regions=40, rows=12, columns=15)
+    spoiled = np.where(np.random.default_rng(3).random(cells.shape) < 0.05, 1e4, cells)
+    one, other = (rnmf.fit(each, method=method, holdout={"seed": 3}) for each in (cells, spoiled))
+    assert one.metrics["search"]["sampled"]
+    assert one.metrics["search"] == other.metrics["search"]
+
+
 @pytest.mark.parametrize(("ranks", "notice"), [([1, 2], "largest"), ([2, 3, 9], None)])
 def test_a_study_says_so_too(ranks, notice):
     study = rnmf.study(counts(), EDGES, params={"rank": ranks}, splits=2, resamples=0)
@@ -89,11 +105,12 @@ def test_a_lone_region_with_odd_hours_keeps_versions_of_the_citys_patterns():
     assert nearest() == [0, 1, 2, 3] != nearest(alpha=0, beta=0)
 
 
-def test_a_search_on_a_sample_gives_the_same_bits_for_any_crew(monkeypatch):
+@pytest.mark.parametrize("holdout", [None, {"seed": 1}])
+def test_a_search_on_a_sample_gives_the_same_bits_for_any_crew(monkeypatch, holdout):
     monkeypatch.setattr("rnmf.problem.sampling.WHOLE_CELLS", 2000)
     monkeypatch.setattr("rnmf.problem.sampling.FEWEST_COLUMNS", 20)
     monkeypatch.setattr("rnmf.fitting.resamples.FEWEST_BUSY", 4)
-    problem = grid_problem("regional", rank="auto")
+    problem = grid_problem("regional", rank="auto", holdout=holdout)
     sample = take_part(problem, Resample(0)).problem.data
     assert (len(sample.regions), sample.widths[0]) < (21, 41)
     assert "9" not in sample.regions
