@@ -96,17 +96,14 @@ class CitySummary:
         tasks = list(zip(training.crew.own.tolist(), regions, gains.tolist(), noises, strict=True))
 
         def visit(batch: Integers) -> Floats:
-            total, moments = (
-                np.zeros((height + 1, height)),
-                aligned_zeros(height + 1, padded(height)),
-            )
+            total = np.zeros((height + 1, height))
+            moments = aligned_zeros(height + 1, padded(height))
             (gram, row_sums), own_sums = np.split(total, [height]), moments[height:]
             for at in steps(batch.tolist(), "finding the patterns"):
                 index, region, gain, noise = tasks[at]
                 cells = _filled_cells(region, dense=self._has_gram)
-                if (ceiling := np.float32(ceilings[at])) < np.inf:
-                    is_dense = isinstance(cells, np.ndarray)
-                    cells = np.minimum(cells, ceiling) if is_dense else cells.minimum(ceiling)
+                if ceilings[at] < np.inf:
+                    cells = _limit(cells, np.float32(ceilings[at]))
                 picks, dropped = self._pick(index, region)
                 if len(picks):
                     self._pieces[index] = cells[:, picks] * np.float32(gain)
@@ -199,6 +196,10 @@ def _filled_cells(region: PackedRegion, dense: bool) -> Matrix:
         return sparse.csr_array((values, tuple(places.astype(np.int64))), (height, width))
     cells[tile.holes.places] = imputed
     return cells if dense else sparse.csr_array(cells)
+
+
+def _limit(cells: Matrix, ceiling: np.float32) -> Matrix:
+    return np.minimum(cells, ceiling) if isinstance(cells, np.ndarray) else cells.minimum(ceiling)
 
 
 def _find_moments(out: Floats, cells: Matrix, dropped: Integers) -> None:
