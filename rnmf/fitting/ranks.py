@@ -5,7 +5,7 @@ from copy import copy
 from typing import Self
 
 from rnmf.evaluation.choice import price_pattern
-from rnmf.evaluation.stability import STABLE
+from rnmf.evaluation.stability import SHAKY, STABLE
 from rnmf.fitting.first_look import FirstLook
 from rnmf.fitting.trials import Setting, Trials
 
@@ -97,6 +97,19 @@ class Ranks:
                     return rank
             elif not any(self._is_affordable(each, best) for each in self._losses if each < rank):
                 break
+        return self._drop_spikes(best) if self._is_faint else best
+
+    def _drop_spikes(self, best: int) -> int:
+        """Where a few lines hold most counts, noise passes its edge and adds to a faint count.
+
+        A lower rank then predicts better, and its patterns all come back.
+        """
+        ranks = range(best - 1, max(best // 2, 2) - 1, -1)
+        for at, rank in enumerate(ranks):
+            self._expect(ranks[at:])
+            is_better = self._loss(rank) < min(self._losses[1], self._losses[best])
+            if is_better and self._stability(rank) >= SHAKY:
+                return rank
         return best
 
     def _is_far_worse(self, rank: int) -> bool:
@@ -126,13 +139,14 @@ class Ranks:
         """Go down in ever longer steps while that pays. If it never does, try one up.
 
         One short fit can be unlucky, so it takes two ranks in a row to end the walk, unless
-        the spectrum expected the first to fail.
+        the spectrum or a better rank below it explains the first.
         """
-        self._loss(self._guess)
-        rank, step, misses = self._best() if self._best() > 1 else self._guess, 1.0, 0
+        rank, step, misses = self._guess, 1.0, 0
+        self._loss(rank)
         while rank >= max(self._least, 2):
             step, misses = (step, 0) if self._is_near_best(rank) else (1, misses + 1)
-            if misses == (1 if rank + 1 == self._clear else 2):
+            is_expected = rank + 1 == self._clear or 1 < self._best() < rank
+            if misses >= (1 if is_expected else 2):
                 break
             self._expect([rank - int(step), self._guess + 1, rank - int(step) - 1])
             self._loss(rank := max(rank - int(step), 1))
