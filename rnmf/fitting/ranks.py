@@ -5,7 +5,7 @@ from copy import copy
 from typing import Self
 
 from rnmf.evaluation.choice import price_pattern
-from rnmf.evaluation.stability import SHAKY, STABLE
+from rnmf.evaluation.stability import STABLE
 from rnmf.fitting.first_look import FirstLook
 from rnmf.fitting.trials import Setting, Trials
 
@@ -24,7 +24,7 @@ A split is noisier than the spectrum, and with little noise, spare patterns spee
 NEARLY_CLEAR, NEARLY_AS_GOOD = 0.75, 1.1
 """A rank this near to the clear patterns' number, and in its loss, has only failed to part some."""
 LEAST_CLEAR_COSINE = 0.7
-"""Patterns that come back worse than this are single regions' own, however clear of the noise."""
+"""Patterns that come back worse than this may be uneven noise, however clear they seem."""
 STRIDE_GROWTH = 1.4
 LOSS_GIVEN_UP, GAIN_GIVEN_UP = 0.02, 0.06
 """The share of the loss, or of the gain over rank 1, to give up for patterns that come back."""
@@ -97,9 +97,10 @@ class Ranks:
                     return rank
             elif not any(self._is_affordable(each, best) for each in self._losses if each < rank):
                 break
-        return self._drop_spikes(best) if self._is_faint else best
+        is_doubtful = self._is_faint and self._stability(best) < LEAST_CLEAR_COSINE
+        return self._drop_noise(best) if is_doubtful else best
 
-    def _drop_spikes(self, best: int) -> int:
+    def _drop_noise(self, best: int) -> int:
         """Where a few lines hold most counts, noise passes its edge and adds to a faint count.
 
         A lower rank then predicts better, and its patterns all come back.
@@ -108,7 +109,7 @@ class Ranks:
         for at, rank in enumerate(ranks):
             self._expect(ranks[at:])
             is_better = self._loss(rank) < min(self._losses[1], self._losses[best])
-            if is_better and self._stability(rank) >= SHAKY:
+            if is_better and self._stability(rank) >= STABLE:
                 return rank
         return best
 

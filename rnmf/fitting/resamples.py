@@ -11,6 +11,7 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from rnmf.core.arrays import Integers, Matrix
 from rnmf.core.dataset import Tallies
+from rnmf.core.spikes import cut_spikes
 from rnmf.evaluation.holdout import split
 from rnmf.inputs import Dataset, Graph
 from rnmf.params import Holdout
@@ -50,7 +51,8 @@ def take_part(problem: Problem, resample: Resample) -> Part:
     kind = sampling.hidden_kind(data, problem.method, problem.params)
     hidden = Holdout.model_construct(kind=kind, share=TRIAL_SHARE, seed=seed)
     params = problem.params.model_copy(update={"seed": resample.number})
-    if resample.whole or not is_sampled(problem):
+    is_city = len(data.regions) > 1 and sampling.can_be_sampled(data, problem.method)
+    if resample.whole or not (is_city or is_sampled(problem)):
         holdouts = [given, hidden] if given else [hidden]
         return Part(replace(problem, params=params), np.arange(len(data.regions)), holdouts)
 
@@ -116,7 +118,7 @@ def _spread(length: int, share: float, seed: int) -> Integers:
 
 
 class _SampledMatrices(Sequence[Matrix]):
-    """Some columns of some regions, without the cells that the caller holds out."""
+    """Some columns of some regions, without the cells that the caller holds out, or spikes."""
 
     def __init__(self, problem: Problem, regions: Integers, picks: dict[int, Integers]) -> None:
         self._problem, self._regions, self._picks = problem, regions, picks
@@ -134,7 +136,9 @@ class _SampledMatrices(Sequence[Matrix]):
         if holdout:
             matrix, _ = split(data, index, matrix, holdout)
         picks = self._picks[matrix.shape[1]]
-        return matrix.take(picks, axis=1) if isinstance(matrix, np.ndarray) else matrix[:, picks]
+        matrix = matrix.take(picks, axis=1) if isinstance(matrix, np.ndarray) else matrix[:, picks]
+        # The errors around one region's glitch would swamp all the other regions' loss.
+        return cut_spikes(matrix) if len(data.regions) > 1 else matrix
 
 
 def _line_up(graph: Graph) -> Integers:

@@ -8,13 +8,12 @@ large in few rows, and NMF of the sample, projected on that span, makes them non
 comes from every cell and the turn has no random start, so the same days give the same patterns.
 """
 
-import math
-
 import numpy as np
 from scipy import sparse
 
 from rnmf.core.arrays import Floats, Integers, Matrix
 from rnmf.core.matrices import to_dense
+from rnmf.core.spikes import find_ceiling, may_have_spikes
 from rnmf.core.steps import steps
 from rnmf.engine.crew import Crew
 from rnmf.engine.joined import JoinedMatrix
@@ -33,10 +32,6 @@ MOST_CELLS_DENSIFIED = 2**20
 ROUNDS = 40
 MOST_TURNS = 100
 JITTER = 1e-3
-SPIKE_SHARE, SPIKE_HEIGHT = 0.01, 10
-"""A spike is this many times as high as all but this share of its region's non-zero cells."""
-UNEVEN = 3
-"""Spikes are looked for where those cells' mean square is this many times their squared mean."""
 
 
 class CitySummary:
@@ -165,14 +160,12 @@ def _cut_spikes(region: PackedRegion, is_alone: bool) -> tuple[float, float]:
     A counter's glitch would otherwise take one of the city's patterns from all the other regions.
     """
     (tile,), count = region.tiles, region.stats.nonzero
-    if not is_alone and tile.square_sum * count > UNEVEN * (region.stats.total / region.scale) ** 2:
+    if not is_alone and may_have_spikes(count, region.stats.total / region.scale, tile.square_sum):
         values = tile.stored.values if tile.dense is None else tile.dense.ravel()
         if tile.dense is not None and tile.holes.length:  # They hold what the last fit left there.
             values = np.delete(values, np.ravel_multi_index(tile.holes.places, tile.dense.shape))
-        most = math.ceil(SPIKE_SHARE * count)
-        if np.count_nonzero(values > values.max() / SPIKE_HEIGHT) <= most:
-            ceiling = np.partition(values, -most - 1)[-most - 1]
-            return float(ceiling), float(np.square(np.minimum(values, ceiling), dtype=float).sum())
+        if (ceiling := find_ceiling(values, count)) < np.inf:
+            return ceiling, float(np.square(np.minimum(values, ceiling), dtype=float).sum())
     return np.inf, tile.square_sum
 
 

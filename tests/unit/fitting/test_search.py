@@ -76,6 +76,20 @@ def test_seeds_agree_on_the_rank_and_the_patterns():
         assert cosines.min() > 0.99
 
 
+@pytest.mark.parametrize(("regions", "form"), [(40, np.asarray), (8, sparse.csr_array)])
+def test_one_glitch_does_not_move_the_rank(regions, form):
+    data = counts(regions=regions, rows=48, columns=60, rank=4, level=5).astype(float)
+    data[5, 20, 30] = 99_999
+    assert rnmf.fit(dict(enumerate(map(form, data)))).rank == 4
+
+
+def test_a_shop_with_a_few_very_busy_members_gets_no_spare_patterns():
+    rng = np.random.default_rng(0)
+    rates = 0.02 * rng.gamma(0.3, 1, (3000, 3)) @ rng.gamma(0.3, 3, (3, 500))
+    model = rnmf.fit(sparse.csr_array(rng.poisson(rates)), method="nmf")
+    assert model.metrics["search"]["clear_of_noise"] > model.rank == 3
+
+
 def test_regions_with_unrelated_days_keep_their_rank():
     data = np.concatenate([counts(seed, regions=1, rows=48, level=1) for seed in range(6)])
     model = rnmf.fit(data, EDGES)
