@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from copy import copy
 from typing import Self
 
-from rnmf.evaluation.choice import price_pattern
+from rnmf.evaluation.choice import STANDARD_ERRORS, price_pattern
 from rnmf.evaluation.stability import STABLE
 from rnmf.fitting.first_look import FirstLook
 from rnmf.fitting.trials import Setting, Trials
@@ -59,7 +59,9 @@ class Ranks:
         loose.weights, loose._losses = self.weights | {"beta": LOOSE_BETA}, {}
         probe = min(self._guess // 2 + 1 if self._guess else 3, PROBED_RANK, self._largest)
         self._trials.expect([loose._at(probe), *map(self._at, self._first_ranks())])
-        return loose if self._loss(probe) * (1 - LOOSE_GAIN) > loose._loss(probe) else self
+        gain = self._loss(probe) - loose._loss(probe)
+        doubt = self._trials.doubt(loose._at(probe), self._at(probe), STANDARD_ERRORS)
+        return loose if gain > max(LOOSE_GAIN * self._loss(probe), doubt) else self
 
     def find_best(self) -> int:
         """Walk from the guess or climb from rank 1, then halve the gaps beside the best rank."""

@@ -44,10 +44,10 @@ class Trials:
     def loss(self, setting: Setting) -> float:
         return float(self._block_losses(setting).mean())
 
-    def doubt(self, setting: Setting, rival: Setting) -> float:
+    def doubt(self, setting: Setting, rival: Setting, errors: int = CHANCE_ERRORS) -> float:
         """Give the difference in loss that chance could explain."""
         losses = np.array([self._block_losses(rival), self._block_losses(setting)])
-        return CHANCE_ERRORS * float(simplest_near_best(losses).standard_error.max())
+        return errors * float(simplest_near_best(losses).standard_error.max())
 
     def beats(self, setting: Setting, rival: Setting) -> bool:
         """Whether it gains over a standard error. A few odd cells could decide a smaller gain."""

@@ -21,6 +21,18 @@ def walk(losses, look, stable_to=30):
     return ranks.find_stable(ranks.find_best()), [each["rank"] for each in ranks.settings()]
 
 
+def test_beta_is_loosened_only_for_a_gain_past_chance():
+    def beta(standard_error):
+        trials = SimpleNamespace(
+            expect=list,
+            loss=lambda setting: 100 if setting["beta"] == 10 else 90,
+            doubt=lambda _, __, errors: errors * standard_error,
+        )
+        return Ranks(trials, {"beta": 10}, FirstLook(6), 30, 10**5).loosen_beta().weights["beta"]
+
+    assert (beta(2), beta(6)) == (1, 10)
+
+
 def test_one_unlucky_fit_does_not_end_the_walk_down():
     assert walk([990, 520, 380, 335, 314, 305, 330, 304, 310], FirstLook(guess=8))[0] == 6
 
