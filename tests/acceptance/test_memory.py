@@ -168,6 +168,12 @@ def test_a_job_past_its_workers_memory_fails_alone_with_that_reason(service):
     assert (other["status"], other["failures"]) == ("succeeded", 0)
 
 
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
 def test_a_killed_api_leaves_no_copy_of_an_upload(service):
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
@@ -184,4 +190,4 @@ def test_a_killed_api_leaves_no_copy_of_an_upload(service):
     await_ready(service.url)
     assert not any(uploads.iterdir())
     assert not any(service.temporary.glob("rnmf*"))
-    wait_until(lambda: not any(each.is_running() and each.cmdline() for each in readers))
+    wait_until(lambda: not any(map(is_alive, readers)))
