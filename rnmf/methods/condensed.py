@@ -17,12 +17,15 @@ SAMPLED_LINES, CAPPINGS = 1024, 4
 ROUNDS, MOMENTUM = 40, 0.9
 LAST_SWEEPS = 2
 RIDGE = 1e-4
+FEWEST_CELLS = 2
+"""Non-zero cells for each weight of the long side. With fewer, the plain start ends better."""
 
 
 def can_condense(joined: JoinedMatrix, rank: int) -> bool:
     short, long = sorted((joined.rows, joined.columns))
     is_complete = not (joined.has_holes or joined.listed_only)
-    return is_complete and joined.mean > 0 and rank < short and long > 2 * SAMPLED_LINES
+    is_full = sum(region.stats.nonzero for region in joined.regions) >= FEWEST_CELLS * rank * long
+    return is_complete and is_full and rank < short and long > 2 * SAMPLED_LINES
 
 
 def condensed_start(joined: JoinedMatrix, rank: int, seed: int, loss: Loss) -> list[Floats]:
