@@ -30,7 +30,12 @@ def cut_spikes(matrix: Matrix) -> Matrix:
     values = cells[cells > 0].astype(np.float64)
     if not may_have_spikes(len(values), values.sum(), np.square(values).sum()):
         return matrix
-    if (ceiling := find_ceiling(values, len(values))) == np.inf:
+    return cut_at(matrix, find_ceiling(values, len(values)))
+
+
+def cut_at(matrix: Matrix, ceiling: float) -> Matrix:
+    """Lower the cells above the ceiling, in a copy."""
+    if ceiling == np.inf:
         return matrix
     cut = matrix.copy()
     cells = cut if isinstance(cut, np.ndarray) else cut.data

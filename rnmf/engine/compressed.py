@@ -8,7 +8,7 @@ import numpy as np
 
 from rnmf.core.arrays import Floats, Integers
 from rnmf.core.loss import Loss
-from rnmf.engine.joined import JoinedMatrix, padded_gram
+from rnmf.engine.joined import JoinedMatrix
 from rnmf.engine.packing import (
     FEWEST_COMPRESSED_CELLS,
     LARGEST_SLAB,
@@ -31,7 +31,7 @@ from rnmf.kernels.compressed import (
 )
 from rnmf.kernels.layout import COLUMNS, ROWS
 from rnmf.kernels.passes import Pass
-from rnmf.kernels.scratch import aligned_zeros
+from rnmf.kernels.scratch import aligned_zeros, pad_rows
 from rnmf.kernels.simd.panels import PADDING, padded
 from rnmf.kernels.simd.vectors import LANES
 from rnmf.problem.costs import SPARSE_BELOW
@@ -109,10 +109,10 @@ class CompressedMatrix(JoinedMatrix):
         return out
 
     def solve_left(self, left: Floats, right: Floats) -> None:
-        self._visit(Pass.SOLVE, left, right, ROWS, Loss.FROBENIUS, padded_gram(right @ right.T))
+        self._visit(Pass.SOLVE, left, right, ROWS, Loss.FROBENIUS, pad_rows(right @ right.T))
 
     def solve_right(self, left: Floats, right: Floats) -> float:
-        gram = padded_gram(left @ left.T)
+        gram = pad_rows(left @ left.T)
         explained = self._visit(Pass.SOLVE, left, right, COLUMNS, Loss.FROBENIUS, gram)
         return self._square_sum - explained
 

@@ -24,7 +24,7 @@ from rnmf.engine.packing import Arena, PackedRegion, block_table, block_work, pa
 from rnmf.engine.threads import Threads
 from rnmf.kernels.layout import COLUMNS, ROWS
 from rnmf.kernels.passes import SWEPT_AT_ONCE, Pass, run_pass, sweep_factor
-from rnmf.kernels.scratch import aligned_zeros
+from rnmf.kernels.scratch import aligned_zeros, pad_rows
 from rnmf.kernels.simd.panels import padded
 from rnmf.problem.costs import is_listed_only
 
@@ -159,7 +159,7 @@ class JoinedMatrix:
 
     def solve_right(self, left: Floats, right: Floats) -> float:
         """One HALS sweep over the right factor. Gives the loss after it."""
-        self._run(Pass.SOLVE, left, right, padded_gram(left @ left.T))
+        self._run(Pass.SOLVE, left, right, pad_rows(left @ left.T))
         return float(self._losses.sum())
 
     def _product(
@@ -224,10 +224,4 @@ class JoinedMatrix:
 def hals_sweep(threads: Threads, factor: Floats, products: Floats, gram: Floats) -> float:
     """One HALS sweep over any factor, given its products with the data and the others' Gram."""
     scratch = threads.reserve(len(factor), min(factor.shape[1], SWEPT_AT_ONCE))
-    return sweep_factor(scratch, factor, products, padded_gram(gram))
-
-
-def padded_gram(gram: Floats) -> Floats:
-    wide = np.zeros((len(gram), padded(len(gram))), dtype=np.float32)
-    wide[:, : gram.shape[1]] = gram
-    return wide
+    return sweep_factor(scratch, factor, products, pad_rows(gram))

@@ -37,6 +37,13 @@ def aligned_zeros(*shape: int) -> Floats:
     return memory[start : start + size].reshape(shape)
 
 
+def pad_rows(matrix: Floats) -> Floats:
+    """Copy a matrix as float32, with zeros after each row up to whole vectors."""
+    wide = np.zeros((len(matrix), padded(matrix.shape[1])), dtype=np.float32)
+    wide[:, : matrix.shape[1]] = matrix
+    return wide
+
+
 def allocate_scratch(rank: int, longest_side: int) -> Floats:
     height = max(padded(rank), CHUNK_ROWS)
     return aligned_zeros(SLOT_COUNT, max(height * padded(max(longest_side, rank)), CHUNK_CELLS))

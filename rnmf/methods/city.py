@@ -13,7 +13,7 @@ from scipy import sparse
 
 from rnmf.core.arrays import Floats, Integers, Matrix
 from rnmf.core.matrices import to_dense
-from rnmf.core.spikes import find_ceiling, may_have_spikes
+from rnmf.core.spikes import cut_at, find_ceiling, may_have_spikes
 from rnmf.core.steps import steps
 from rnmf.engine.crew import Crew
 from rnmf.engine.joined import JoinedMatrix
@@ -96,9 +96,7 @@ class CitySummary:
             (gram, row_sums), own_sums = np.split(total, [height]), moments[height:]
             for at in steps(batch.tolist(), "finding the patterns"):
                 index, region, gain, noise = tasks[at]
-                cells = _filled_cells(region, dense=self._has_gram)
-                if ceilings[at] < np.inf:
-                    cells = _limit(cells, np.float32(ceilings[at]))
+                cells = cut_at(_filled_cells(region, dense=self._has_gram), ceilings[at])
                 picks, dropped = self._pick(index, region)
                 if len(picks):
                     self._pieces[index] = cells[:, picks] * np.float32(gain)
@@ -189,10 +187,6 @@ def _filled_cells(region: PackedRegion, dense: bool) -> Matrix:
         return sparse.csr_array((values, tuple(places.astype(np.int64))), (height, width))
     cells[tile.holes.places] = imputed
     return cells if dense else sparse.csr_array(cells)
-
-
-def _limit(cells: Matrix, ceiling: np.float32) -> Matrix:
-    return np.minimum(cells, ceiling) if isinstance(cells, np.ndarray) else cells.minimum(ceiling)
 
 
 def _find_moments(out: Floats, cells: Matrix, dropped: Integers) -> None:

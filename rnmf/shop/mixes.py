@@ -65,8 +65,6 @@ def _layout(bought: sparse.csr_array) -> tuple[Integers, Integers]:
 
 
 def _widen(factor: Floats) -> Floats:
-    from rnmf.kernels.simd.panels import padded
+    from rnmf.kernels.scratch import pad_rows
 
-    wide = np.zeros((len(factor), padded(factor.shape[1])), np.float32)
-    wide[:, : factor.shape[1]] = factor
-    return wide
+    return pad_rows(factor)

@@ -1,6 +1,5 @@
 """Each member's best offers, and the reason for each, without forming members x items."""
 
-from concurrent.futures import ThreadPoolExecutor
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -9,9 +8,9 @@ from scipy import sparse
 
 from rnmf.core.arrays import Floats, Integers
 from rnmf.core.blas import serial_blas
-from rnmf.core.machine import usable_cores
 from rnmf.core.shop import Scale, Shop
 from rnmf.evaluation.ranking import highest_cells
+from rnmf.expectation.threads import map_threads
 from rnmf.shop.partners import PARTNER_POWER, find_ties, lift_by_ties, spread_ties
 from rnmf.shop.purchases import MARKED_LIFT, OLD_WEIGHT, TINY, Purchases, find_positions, to_shares
 from rnmf.shop.together import find_sources, spread_weights, weigh_baskets
@@ -35,8 +34,6 @@ LEAST_GROUP_POWER, GROUP_ITEMS = 0.1, 4
 BEST_SELLERS = 100
 MOST_CELLS = 2**23
 MEMBERS_AT_ONCE = 256
-MOST_THREADS = 4
-"""Each holds a block of up to `MOST_CELLS`."""
 SPARE_CANDIDATES = 200
 
 
@@ -88,8 +85,7 @@ def rank_offers(shop: Shop, shoppers: Shoppers, count: int, include_bought: bool
     ranker = _Ranker(shop, shoppers, count, include_bought)
     step = int(np.clip(MOST_CELLS // len(shop.demand.trial), 1, MEMBERS_AT_ONCE))
     firsts = range(0, max(len(shoppers.mixes), 1), step)
-    with ThreadPoolExecutor(min(usable_cores(), MOST_THREADS)) as pool:
-        blocks = list(pool.map(ranker.rank, (slice(first, first + step) for first in firsts)))
+    blocks = map_threads(ranker.rank, (slice(first, first + step) for first in firsts))
     return Offers._make(map(np.concatenate, zip(*blocks, strict=True)))
 
 

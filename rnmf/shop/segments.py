@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -96,17 +96,13 @@ def find_signatures(
     departments, the amounts tell segments apart instead.
     """
     items = np.flatnonzero(members.buyers >= FEWEST_BUYERS)
-    cells = segments[members.shoppers] * len(members.buyers) + members.items
     sizes = to_shares(np.bincount(segments, minlength=count).astype(np.float64))[:, None] + TINY
 
-    def add_up(values: Floats | None) -> Floats:
-        sums = np.bincount(cells, values, count * len(members.buyers)).reshape(count, -1)
-        return np.asarray(sums[:, items], np.float64)
-
-    buyers, weights = add_up(None), add_up(1 + np.log(members.times))
-    lifts, amount_lifts = (
-        to_shares(sums.T).T / sizes for sums in (buyers, add_up(members.amounts.data))
+    values = None, 1 + np.log(members.times), members.amounts.data
+    buyers, weights, amounts = (
+        sums[:, items] for sums in _add_up(members, segments, count, values)
     )
+    lifts, amount_lifts = (to_shares(sums.T).T / sizes for sums in (buyers, amounts))
     # The least that the lift may be, size of basket allowed for.
     baskets, totals = to_shares(weights.sum(axis=1))[:, None] + TINY, weights.sum(axis=0)
     least = (np.sqrt(weights) - 1).clip(0) ** 2 / (baskets * totals)
@@ -144,12 +140,7 @@ def find_signatures(
 
 def find_favourites(members: Purchases, segments: Integers, count: int) -> NDArray[np.bool_]:
     """Give K x items: whether the item has a markedly greater share of the segment's lines."""
-    items = len(members.buyers)
-    cells = segments[members.shoppers] * items + members.items
-    buyers, times = (
-        np.bincount(cells, each, count * items).reshape(count, items).astype(np.float64)
-        for each in (None, members.times)
-    )
+    buyers, times = _add_up(members, segments, count, (None, members.times))
     marked = to_shares(times) >= MARKED_LIFT * to_shares(times.sum(axis=0))
     return np.asarray(marked & (buyers >= FEWEST_WITNESSES))
 
@@ -167,6 +158,16 @@ def name_segments(signatures: Signatures, items: Mapping[int, str]) -> Labels:
         name = " + ".join(leading[:2]) if leading[1:] else " ".join([*leading, "buyers"])
         names.append(name if leading and name not in names else f"Segment {number}")
     return tuple(names)
+
+
+def _add_up(
+    members: Purchases, segments: Integers, count: int, values: Iterable[Floats | None]
+) -> Iterator[Floats]:
+    """Give K x items of the sums of each array of values. `None` counts the buyers."""
+    items = len(members.buyers)
+    cells = segments[members.shoppers] * items + members.items
+    for each in values:
+        yield np.asarray(np.bincount(cells, each, count * items).reshape(count, items), np.float64)
 
 
 def _share_repeated(members: Purchases) -> Floats:

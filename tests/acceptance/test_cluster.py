@@ -41,13 +41,6 @@ def shared_cluster(tmp_path_factory):
 
 
 @pytest.fixture
-def cluster(shared_cluster):
-    shared_cluster.await_workers()
-    yield shared_cluster
-    assert shared_cluster.broken_promises() == []
-
-
-@pytest.fixture
 def workload(cluster):
     return cluster.workload
 

@@ -18,13 +18,6 @@ def shared_cluster(tmp_path_factory):
         yield cluster
 
 
-@pytest.fixture
-def cluster(shared_cluster):
-    shared_cluster.await_workers()
-    yield shared_cluster
-    assert shared_cluster.broken_promises() == []
-
-
 @pytest.mark.parametrize("method", ["regional", "nmf", "ntf"])
 def test_a_search_on_three_workers_gives_the_bits_of_a_plain_fit(cluster, method):
     workload = cluster.workload
